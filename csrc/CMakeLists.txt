@@ -2,3 +2,8 @@
 add_library(fuselet_plan STATIC graph/steps.cpp)
 
 add_subdirectory(cpu)
+
+option(FUSELET_CUDA "Build the CUDA back end" OFF)
+if(FUSELET_CUDA)
+  add_subdirectory(cuda)
+endif()

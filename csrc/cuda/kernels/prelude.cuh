@@ -1,0 +1,121 @@
+// What every kernel starts with. NVRTC has no standard headers, and the tests also compile this source for
+// the host, so inline PTX needs a plain C++ twin for when __CUDA_ARCH__ is undefined.
+#pragma once
+
+#define FUSELET_DEVICE __device__ __forceinline__
+
+namespace fl::cuda {
+
+inline constexpr int kWarpSize = 32;
+inline constexpr unsigned kAllLanes = 0xffffffffu;
+
+template <class A, class B>
+inline constexpr bool same_type = false;
+template <class A>
+inline constexpr bool same_type<A, A> = true;
+
+/// A way to store a float. Both conversions are implicit, and rounding is to nearest even.
+struct bfloat16 {
+  unsigned short bits;
+
+  bfloat16() = default;
+  FUSELET_DEVICE bfloat16(float value) {
+#ifdef __CUDA_ARCH__
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+#else
+    const unsigned wide = __float_as_uint(value);
+    bits = value != value ? 0x7fff : (wide + 0x7fff + (wide >> 16 & 1)) >> 16;
+#endif
+  }
+  FUSELET_DEVICE operator float() const { return __uint_as_float(static_cast<unsigned>(bits) << 16); }
+};
+
+template <class T>
+struct ArithmeticOf {
+  using Type = T;
+};
+template <>
+struct ArithmeticOf<bfloat16> {
+  using Type = float;
+};
+/// The type that arithmetic on T is done in.
+template <class T>
+using Arithmetic = typename ArithmeticOf<T>::Type;
+
+/// N neighbouring elements, which move in accesses of up to 16 bytes. N is a power of two.
+template <class T, int N>
+struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
+  T items[N];
+
+  FUSELET_DEVICE T& operator[](int i) { return items[i]; }
+  FUSELET_DEVICE const T& operator[](int i) const { return items[i]; }
+};
+
+/// `address` must be aligned like the pack.
+template <int N, class T>
+FUSELET_DEVICE Pack<T, N> load(const T* address) {
+  return *reinterpret_cast<const Pack<T, N>*>(address);
+}
+
+template <int N, class T>
+FUSELET_DEVICE void store(T* address, const Pack<T, N>& pack) {
+  *reinterpret_cast<Pack<T, N>*>(address) = pack;
+}
+
+/// The block's `Grid::shared_bytes`, aligned to 16 bytes.
+template <class T>
+FUSELET_DEVICE T* dynamic_shared() {
+#ifdef __CUDA_ARCH__
+  extern __shared__ __align__(16) unsigned char dynamic_shared_memory[];
+#endif
+  return reinterpret_cast<T*>(dynamic_shared_memory);
+}
+
+/// Whether this block is the last of `blocks` to get here, in which case it sees all that they wrote before.
+/// The whole block calls it. It leaves `counter` zero.
+FUSELET_DEVICE bool arrives_last(unsigned* counter, unsigned blocks) {
+  __shared__ bool last;
+  __syncthreads();
+  if (threadIdx.x == 0) {
+    __threadfence();
+    last = atomicInc(counter, blocks - 1) == blocks - 1;
+    __threadfence();
+  }
+  __syncthreads();
+  return last;
+}
+
+/// An operand as a kernel receives it. One that changes between launches of a graph lives in `cell`, in the
+/// device's argument block. It converts to the type of the parameter that it is passed to.
+struct alignas(16) Word {
+  unsigned long long fixed;
+  const unsigned long long* cell;
+
+  FUSELET_DEVICE unsigned long long bits() const { return cell ? global(cell)[0] : fixed; }
+
+  template <class T>
+  FUSELET_DEVICE operator T*() const {
+    return global(reinterpret_cast<T*>(bits()));
+  }
+  template <class T>
+  FUSELET_DEVICE operator T() const {
+    if constexpr (same_type<T, double> || same_type<T, float>) {
+      return static_cast<T>(__longlong_as_double(bits()));
+    } else {
+      return static_cast<T>(bits());
+    }
+  }
+
+ private:
+  /// Tells the compiler the address space, so that it emits global rather than generic accesses.
+  template <class T>
+  static FUSELET_DEVICE T* global(T* address) {
+#ifdef __CUDA_ARCH__
+    return static_cast<T*>(__cvta_global_to_generic(reinterpret_cast<unsigned long long>(address)));
+#else
+    return address;
+#endif
+  }
+};
+
+}  // namespace fl::cuda
