@@ -1,1 +1,48 @@
+find_package(Threads REQUIRED)
 
+# Compiled once, for any processor.
+add_library(fuselet_cpu STATIC
+  threads.cpp
+)
+target_link_libraries(fuselet_cpu PUBLIC fuselet_plan Threads::Threads)
+
+# Compiled once for each instruction set.
+file(GLOB kernel_sources CONFIGURE_DEPENDS kernels.cpp conv/*.cpp map/*.cpp matmul/*.cpp steps/*.cpp)
+
+# Linking `fuselet_isa_NAME` compiles a target for that instruction set.
+function(add_instruction_set isa)
+  add_library(fuselet_isa_${isa} INTERFACE)
+  target_compile_definitions(fuselet_isa_${isa} INTERFACE FUSELET_ISA=${isa})
+  target_compile_options(fuselet_isa_${isa} INTERFACE
+    ${ARGN} -ffp-contract=fast -fno-math-errno -fno-trapping-math -Wno-psabi
+    $<$<CXX_COMPILER_ID:GNU>:-fno-gnu-unique -fvect-cost-model=dynamic>)
+
+  add_library(fuselet_kernels_${isa} OBJECT ${kernel_sources})
+  target_link_libraries(fuselet_kernels_${isa} PRIVATE fuselet_isa_${isa})
+  set(objects $<TARGET_OBJECTS:fuselet_kernels_${isa}>)
+  if(ARGN)
+    set(sealed ${CMAKE_CURRENT_BINARY_DIR}/kernels_${isa}.o)
+    add_custom_command(OUTPUT ${sealed}
+      COMMAND ${CMAKE_COMMAND} -DISA=${isa} "-DOBJECTS=${objects}" -DOUTPUT=${sealed} -DLINKER=${CMAKE_LINKER}
+              -DOBJCOPY=${CMAKE_OBJCOPY} -DNM=${CMAKE_NM} -P ${CMAKE_CURRENT_SOURCE_DIR}/seal.cmake
+      DEPENDS fuselet_kernels_${isa} ${objects} seal.cmake
+      VERBATIM)
+    set(objects ${sealed})
+  endif()
+  target_sources(fuselet_cpu PRIVATE ${objects})
+  string(TOUPPER ${isa} name)
+  target_compile_definitions(fuselet_cpu PRIVATE FUSELET_HAS_${name})
+  set_property(GLOBAL APPEND PROPERTY FUSELET_INSTRUCTION_SETS ${isa})
+endfunction()
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  add_instruction_set(neon)
+else()
+  add_instruction_set(baseline)
+endif()
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|amd64" AND CMAKE_EXECUTABLE_FORMAT STREQUAL "ELF")
+  # Generic tuning would split each unaligned 256-bit access, and vectorize loops with half a register.
+  add_instruction_set(avx2 -mavx2 -mfma -mbmi2 -mtune=skylake)
+  add_instruction_set(avx512 -mavx512f -mavx512bw -mavx512dq -mavx512vl -mfma -mbmi2 -mtune=skylake-avx512
+                      -mprefer-vector-width=512)
+endif()

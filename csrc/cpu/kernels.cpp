@@ -1,0 +1,3 @@
+#include "cpu/kernels.h"
+
+namespace fl::cpu::FUSELET_ISA {}
