@@ -1,0 +1,84 @@
+"""What every engine has in common: its settings, a check of its losses, and a timer."""
+
+import importlib
+import itertools
+import os
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from workloads import Workload
+
+# Each engine's module and class. An engine's process imports no other engine.
+ENGINES = {
+    "fuselet": ("engine_fuselet", "Fuselet"),
+    "torch": ("engine_torch", "Eager"),
+    "torch-nhwc": ("engine_torch", "ChannelsLast"),
+    "torch-compile": ("engine_torch", "Compiled"),
+    "torch-graphs": ("engine_torch", "ReduceOverhead"),
+    "jax": ("engine_jax", "Jax"),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    device: str = "cpu"
+    precision: str = "float32"
+    threads: int | None = None
+
+
+class Engine(ABC):
+    """Trains one workload."""
+
+    batches: Sequence[tuple[Any, Any]]
+
+    @abstractmethod
+    def step(self, images: Any, companions: Any) -> Any:
+        """One update from a batch in host memory. Returns the loss."""
+
+    @abstractmethod
+    def finish(self) -> None:
+        """Waits for all pending work."""
+
+    @abstractmethod
+    def set_dropout(self, enabled: bool) -> None: ...
+
+    @abstractmethod
+    def gpu_name(self) -> str: ...
+
+    def first_losses(self, count: int) -> list[float]:
+        """Dropout is off meanwhile, because every engine has its own random numbers."""
+        self.set_dropout(False)
+        losses = [self.step(*batch).item() for batch in self.batches[:count]]
+        self.set_dropout(True)
+        return losses
+
+    def seconds_per_step(self, count: int) -> float:
+        self.batches = [*self.batches[1:], self.batches[0]]
+        start = time.perf_counter()
+        for batch in itertools.islice(itertools.cycle(self.batches), count):
+            self.step(*batch)
+        self.finish()
+        return (time.perf_counter() - start) / count
+
+    def warm_up(self) -> tuple[list[float], float]:
+        """Returns the first losses and a rough time for a step."""
+        losses = self.first_losses(3)
+        estimate = self.seconds_per_step(1)
+        for _ in range(2):
+            estimate = self.seconds_per_step(max(1, min(20, int(0.05 / estimate))))
+        return losses, estimate
+
+
+def engine_class(name: str) -> Any:
+    module, attribute = ENGINES[name]
+    return getattr(importlib.import_module(module), attribute)
+
+
+def make_engine(name: str, workload: Workload, settings: Settings) -> Engine:
+    if settings.threads:
+        # JAX has no thread setting: it follows the affinity mask.
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: settings.threads])
+    return engine_class(name)(workload, settings)

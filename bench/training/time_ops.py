@@ -1,0 +1,132 @@
+"""Times single operations beside PyTorch's, forward and (where marked) backward."""
+
+import argparse
+import importlib
+import re
+import statistics
+import time
+from contextlib import ExitStack, closing
+from typing import Any
+
+import numpy as np
+from remote import Remote
+from report import cpu_name, print_table
+
+ROUNDS = 5
+SHAPES = {
+    "a": (1024, 1024),
+    "b": (1024, 1024),
+    "row": (1024,),
+    "batch": (32, 128, 128),
+    "maps": (32, 64, 32, 32),
+    "photos": (8, 3, 128, 128),
+    "channel": (64,),
+    "w1": (64, 64, 1, 1),
+    "w3": (64, 64, 3, 3),
+    "w4": (64, 64, 4, 4),
+    "w7": (64, 3, 7, 7),
+    "depthwise": (64, 1, 3, 3),
+}
+FORWARD = [
+    *("a + b", "a * row", "a.relu()", "a.exp()", "a.tanh()", "a.sigmoid()", "a.erf()", "a.sin()"),
+    *("a.abs().log()", "a.abs() ** b", "lib.where(a > b, a, b)", "a.long()", "a.t().contiguous()"),
+    *("a.sum()", "a.sum(0)", "a.sum(1)", "a.var(1)", "a.amax(1)", "a.argmax(1)", "a.norm()"),
+    *("lib.cat([a, b], 1)", "a.flip(1)", "a[labels]", "a.gather(1, labels[:, None])"),
+    *("a @ b", "a @ b.t()", "a @ row", "batch @ batch"),
+]
+BACKWARD = [
+    *("F.linear(a, b, row)", "a.softmax(1)", "F.cross_entropy(a, labels)", "a[labels]"),
+    "F.conv2d(maps, w1)",
+    "F.conv2d(maps, w3, channel, padding=1)",
+    "F.conv2d(maps, w3, stride=2, padding=1)",
+    "F.conv2d(maps, w3, padding=2, dilation=2)",
+    "F.conv2d(maps, depthwise, padding=1, groups=64)",
+    "F.conv2d(photos, w7, stride=2, padding=3)",
+    "F.conv_transpose2d(maps[:8], w4, stride=2, padding=1)",
+    *("F.max_pool2d(maps, 2)", "F.max_pool2d(maps, 3, 2, 1)", "F.avg_pool2d(maps, 2)"),
+    "F.adaptive_avg_pool2d(maps, 1)",
+    "F.batch_norm(maps, None, None, channel, channel, training=True)",
+]
+RANDOM = ["lib.rand_like(a)", "lib.randn_like(a)", "F.dropout(a, 0.3)"]
+CASES = [*FORWARD, *RANDOM, *(f"backward({expression})" for expression in BACKWARD)]
+
+
+class Runner:
+    def __init__(self, engine: str, device: str, threads: int | None) -> None:
+        self.lib = lib = importlib.import_module(engine.partition("-")[0])
+        self.engine, self.device = engine, device
+        if threads:
+            lib.set_num_threads(threads)
+        random = np.random.default_rng(0)
+        arrays = {name: random.standard_normal(shape, np.float32) for name, shape in SHAPES.items()}
+        self.inputs = {name: self.tensor(array).requires_grad_() for name, array in arrays.items()}
+        self.names = {"lib": lib, "F": lib.nn.functional, "backward": self.backward, **self.inputs}
+        self.names["labels"] = self.tensor(random.integers(1024, size=1024))
+
+    def tensor(self, array: np.ndarray) -> Any:
+        tensor = self.lib.from_numpy(array).to(self.device)
+        if self.engine == "torch-nhwc" and tensor.ndim == 4:
+            return tensor.contiguous(memory_format=self.lib.channels_last)
+        return tensor
+
+    def backward(self, output: Any) -> list[Any]:
+        """The output is its own cotangent, so that the forward pass cannot be skipped."""
+        inputs = list(self.inputs.values())
+        grads = self.lib.autograd.grad(output, inputs, output.detach(), allow_unused=True)
+        return [output, *(grad for grad in grads if grad is not None)]
+
+    def run(self, case: str, count: int) -> tuple[Any, float]:
+        code = compile(case, "case", "eval")
+        with self.lib.set_grad_enabled(case.startswith("backward")):
+            start = time.perf_counter()
+            for _ in range(count):
+                result = eval(code, self.names)
+                if self.engine == "fuselet":
+                    self.lib.synchronize()
+                elif self.device == "cuda":
+                    self.lib.cuda.synchronize()
+            return result, (time.perf_counter() - start) / count
+
+    def norms(self, case: str) -> list[float]:
+        result, _ = self.run(case, 2)
+        tensors = result if isinstance(result, list) else [result]
+        return [np.linalg.norm(t.detach().cpu().numpy().astype(np.float64)) for t in tensors]
+
+    def seconds(self, case: str, count: int) -> float:
+        return self.run(case, count)[1]
+
+
+def race(case: str, runners: list[Remote], seconds: float) -> list[str]:
+    ours, theirs, *_ = [runner.call("norms", case) for runner in runners]
+    if not np.allclose(ours, theirs, rtol=1e-2 if case in RANDOM else 1e-3):
+        return [case, *["-"] * len(runners), "wrong"]
+    counts = [1 + int(seconds / ROUNDS / runner.call("seconds", case, 1)) for runner in runners]
+    turns: list[list[float]] = [[] for _ in runners]
+    for _ in range(ROUNDS):
+        for runner, count, times in zip(runners, counts, turns, strict=True):
+            time.sleep(0.005)  # The last engine's threads stop spinning.
+            times.append(runner.call("seconds", case, count))
+    medians = [statistics.median(times) for times in turns]
+    return [case, *(f"{1e6 * t:.0f}" for t in medians), f"{min(medians[1:]) / medians[0]:.2f}x"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pattern", nargs="?", default="", help="only the cases that match")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--threads", type=int)
+    parser.add_argument("--seconds", type=float, default=0.05, help="for each engine and case")
+    options = parser.parse_args()
+    engines = ["fuselet", "torch", "torch-nhwc"]
+    with ExitStack() as cleanup:
+        runners = [Remote(Runner, engine, options.device, options.threads) for engine in engines]
+        for runner in runners:
+            cleanup.enter_context(closing(runner))
+        cases = [case for case in CASES if re.search(options.pattern, case)]
+        rows = [race(case, runners, options.seconds) for case in cases]
+    print(f"Microseconds on {options.device}, with {cpu_name(options.threads)}; the target is 0.9x")
+    print_table(["operation", *engines, "ratio"], rows)
+
+
+if __name__ == "__main__":
+    main()
