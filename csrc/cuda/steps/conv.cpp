@@ -1,0 +1,73 @@
+#include "cuda/steps/libraries.h"
+#include "cuda/steps/product.h"
+#include "cuda/steps/sizes.h"
+
+namespace fl::cuda {
+namespace {
+
+bool suits_cudnn(const ConvStep& step, const Product& product) {
+  const ConvGeometry& g = step.geometry;
+  return product.multiply_adds() >= 1 << 28 && std::min(g.in_channels, g.out_channels) >= 64;
+}
+
+}  // namespace
+
+Product product_of(const ConvStep& step, const Plan& plan) {
+  const ConvGeometry& g = step.geometry;
+  const int64_t in = g.in_channels / g.groups, out = g.out_channels / g.groups;
+  const int64_t pixels = g.batch * volume(g.axes, &WindowAxis::output);
+  const int64_t window = in * volume(g.axes, &WindowAxis::kernel);
+  const auto vector = [&](SlotId id, int64_t length) { return vector_width(step.dtype, plan, {id}, {length}); };
+  const auto out_vector = [&](SlotId id, int64_t length) { return std::min(4, vector(id, length)); };
+  const WindowShape input{in, std::to_array(g.axes), true};
+
+  if (step.pass == ConvPass::Forward) {
+    return {step.dtype, step.allow_tf32, g.groups, pixels, out, window,
+            {{true, vector(step.x, in)}, input}, {{true, vector(step.w, window)}}, out_vector(step.y, out)};
+  }
+  if (step.pass == ConvPass::WeightGrad) {
+    return {step.dtype, step.allow_tf32, g.groups, out, window, pixels,
+            {{false, vector(step.y, out)}}, {{false, vector(step.x, in)}, input}, out_vector(step.w, window)};
+  }
+  WindowShape gradient{out, {}, std::ranges::all_of(g.axes, phases_are_alike)};
+  std::ranges::transform(g.axes, gradient.axes.begin(), phase_windows);
+  return {step.dtype,
+          step.allow_tf32,
+          g.groups * phase_count(g.axes[0]) * phase_count(g.axes[1]) * phase_count(g.axes[2]),
+          g.batch * volume(gradient.axes, &WindowAxis::output),
+          in,
+          out * volume(gradient.axes, &WindowAxis::kernel),
+          {{true, vector(step.y, out)}, gradient},
+          {{false, vector(step.w, in)}},
+          out_vector(step.x, in)};
+}
+
+ProductKernel kernel_of(const ConvStep& step) {
+  const ConvGeometry& g = step.geometry;
+  const int64_t x_count = g.batch * volume(g.axes, &WindowAxis::input) * g.in_channels;
+  const int64_t y_count = g.batch * volume(g.axes, &WindowAxis::output) * g.out_channels;
+  const int64_t w_count = g.out_channels * volume(g.axes, &WindowAxis::kernel) * (g.in_channels / g.groups);
+  const auto kernel = [&](const char* pass, SlotId a, SlotId b, SlotId out, int64_t count, int64_t columns) {
+    return ProductKernel{"cuda/kernels/conv.cuh",
+                         text("Conv<Config>::", pass),
+                         text("static constexpr ConvGeometry geometry = {0,", g.in_channels, ',', g.out_channels,
+                              ',', g.groups, ',', initialiser(g.axes), "};"),
+                         std::max({x_count, y_count, w_count, g.batch * padded_volume(g.axes)}),
+                         {slot(a), slot(b), integer(g.batch)},
+                         out,
+                         count,
+                         columns,
+                         step.epilogue};
+  };
+  if (step.pass == ConvPass::Forward) return kernel("forward", step.x, step.w, step.y, y_count, g.out_channels);
+  if (step.pass == ConvPass::InputGrad) return kernel("input_grad", step.y, step.w, step.x, x_count, g.in_channels);
+  return kernel("weight_grad", step.y, step.x, step.w, w_count, 1);
+}
+
+void lower(const ConvStep& step, Commands& commands) {
+  const Product product = product_of(step, commands.plan);
+  if (commands.device.use_libraries && suits_cudnn(step, product) && call_cudnn(step, commands)) return;
+  launch_product(product, rank_schedules(product, commands.device).front(), kernel_of(step), commands);
+}
+
+}  // namespace fl::cuda

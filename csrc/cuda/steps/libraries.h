@@ -1,0 +1,12 @@
+// Large products and convolutions in NVIDIA's libraries. Each function takes the library's `rank`th suggestion
+// among those that give the same bits on every run. If there is none, it adds no command and returns false.
+#pragma once
+
+#include "cuda/commands.h"
+
+namespace fl::cuda {
+
+bool call_cublas(const MatmulStep& step, Commands& commands, int rank = 0);
+bool call_cudnn(const ConvStep& step, Commands& commands, int rank = 0);
+
+}  // namespace fl::cuda

@@ -1,0 +1,70 @@
+// The host's side of kernels/product.cuh, shared by matrix products and convolutions.
+#pragma once
+
+#include <array>
+#include <optional>
+
+#include "cuda/commands.h"
+#include "cuda/kernels/tiling.h"
+
+namespace fl::cuda {
+
+/// The windows of a convolution, as an operand.
+struct WindowShape {
+  int64_t channels;
+  std::array<WindowAxis, kSpatialAxes> axes;
+  bool same_taps;  ///< In every product of the batch.
+};
+
+struct ProductOperand {
+  Staging staging;  ///< Without a patch.
+  std::optional<WindowShape> windows;
+};
+
+/// out[batch, m, n] = sum over k of a[batch, m, k] b[batch, n, k], as far as choosing a tiling goes.
+struct Product {
+  DType dtype;
+  bool allow_tf32;
+  int64_t batch, m, n, k;
+  ProductOperand a, b;
+  int out_vector;
+
+  bool tensor_cores() const { return dtype == DType::BFloat16 || (dtype == DType::Float32 && allow_tf32); }
+  double multiply_adds() const { return static_cast<double>(batch) * m * n * k; }
+};
+
+struct Schedule {
+  Tiling tiling;
+  int64_t tiles;
+  int splits;
+  int shared_bytes;
+  int resident_blocks;  ///< On one multiprocessor at a time.
+  double cycles;        ///< An estimate.
+};
+
+/// Every schedule worth considering, the best estimate first. There is at least one.
+std::vector<Schedule> rank_schedules(const Product& product, const DeviceInfo& device);
+
+/// A kernel that wraps `tiled_product`. Its parameters are (out, count, bias, relu), then `operands`.
+struct ProductKernel {
+  std::string header, function;
+  std::string constants;  ///< Further members of its Config.
+  int64_t index_bound;    ///< Above every offset and position.
+  std::vector<Operand> operands;
+  SlotId out;
+  int64_t out_count, out_columns;
+  Epilogue epilogue;
+};
+
+void launch_product(const Product& product, const Schedule& schedule, const ProductKernel& kernel,
+                    Commands& commands);
+
+/// Applies an epilogue, if there is one, in place to `count` results in rows of `columns`.
+void launch_epilogue(DType dtype, SlotId out, int64_t count, int64_t columns, Epilogue epilogue, Commands& commands);
+
+Product product_of(const MatmulStep& step, const Plan& plan);
+Product product_of(const ConvStep& step, const Plan& plan);
+ProductKernel kernel_of(const MatmulStep& step);
+ProductKernel kernel_of(const ConvStep& step);
+
+}  // namespace fl::cuda
