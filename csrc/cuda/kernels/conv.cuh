@@ -22,8 +22,8 @@ struct Conv {
   static constexpr Index kTaps =
       Config::geometry.axes[0].kernel * Config::geometry.axes[1].kernel * Config::geometry.axes[2].kernel;
 
-  static FUSELET_DEVICE void forward(void* y, long long count, const T* bias, bool relu, const T* x, const T* w,
-                                     Index images) {
+  static FUSELET_DEVICE void forward(void* y, long long count, const T* bias, bool relu, const T* x,
+                                     const T* w, Index images) {
     Windows<Index> input = input_windows(images);
     const TileOrigin<Config> origin(input.rows, kOut);
     const Index group = origin.product % kGroups;
@@ -43,8 +43,9 @@ struct Conv {
     input.base = group * kIn;
     const Strided<Index> gradient{group * kOut, input.rows, kOut, kGroups * kOut};
     tiled_product(TileOfA<Config, Strided<Index>>{y, gradient, origin.m},
-                  stage<Config::tiling.b, Config::tiling.tile_n(), kIn, false>(x, input, origin.n), input.rows,
-                  origin, Strided<Index>{group * kOut * input.columns, kOut, input.columns, input.columns},
+                  stage<Config::tiling.b, Config::tiling.tile_n(), kIn, false>(x, input, origin.n),
+                  input.rows, origin,
+                  Strided<Index>{group * kOut * input.columns, kOut, input.columns, input.columns},
                   Destination<T>{w, count});
   }
 
@@ -85,10 +86,11 @@ struct Conv {
       number /= phases;
 
       Index first = dilation == 1 ? (residue + padding) % stride : 0;
-      while (dilation != 1 && first < kernel && first * dilation % stride != (residue + padding) % stride) ++first;
+      while (dilation != 1 && first < kernel && first * dilation % stride != (residue + padding) % stride)
+        ++first;
       const Index taps = phases_are_alike(a) ? kernel / period : (kernel + period - 1 - first) / period;
-      // The filter is walked backwards, so that the windows over y run forwards. A phase with no tap has no depth,
-      // and keeps a divisor of 1.
+      // The filter is walked backwards, so that the windows over y run forwards. A phase with no tap has no
+      // depth, and keeps a divisor of 1.
       const Index divisor = taps ? taps : 1, last = first + (divisor - 1) * period;
       y.axes[Axis] = widest;
       y.axes[Axis].kernel = divisor;
@@ -103,8 +105,10 @@ struct Conv {
   };
 
   static FUSELET_DEVICE Windows<Index> input_windows(Index images) {
-    constexpr WindowAxis d = Config::geometry.axes[0], h = Config::geometry.axes[1], w = Config::geometry.axes[2];
-    return {0, images * Index(d.output * h.output * w.output), kTaps * kIn, images, kIn, kGroups * kIn, {d, h, w}};
+    constexpr WindowAxis d = Config::geometry.axes[0], h = Config::geometry.axes[1],
+                         w = Config::geometry.axes[2];
+    return {0,        images * Index(d.output * h.output * w.output), kTaps * kIn, images, kIn, kGroups * kIn,
+            {d, h, w}};
   }
 
   template <Staging S, int Lines, Index Channels, bool Phased>

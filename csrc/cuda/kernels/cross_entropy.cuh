@@ -47,7 +47,8 @@ FUSELET_DEVICE void cross_entropy(const T* logits, const long long* labels, cons
 
   if (loss_grad) {
     for (long long c = lane; c < classes; c += Lanes)
-      out[row * classes + c] = label < 0 ? 0 : (formulas::exp(logits[c] - top) / total - T(c == label)) * scale;
+      out[row * classes + c] =
+          label < 0 ? 0 : (formulas::exp(logits[c] - top) / total - T(c == label)) * scale;
   } else if (lane == 0) {
     out[row] = label < 0 ? 0 : formulas::log(total) - (logits[label] - top);
   }

@@ -22,8 +22,8 @@ FUSELET_DEVICE void add_to(Pack<T, N>& total, const Pack<T, N>& part) {
   for (int i = 0; i < N; ++i) total[i] += part[i];
 }
 
-/// Finishes a split product: out[i] = relu(bias[i % columns] + sum over s of partials[s, i]). `Slices` threads
-/// share each vector of results.
+/// Finishes a split product: out[i] = relu(bias[i % columns] + sum over s of partials[s, i]). `Slices`
+/// threads share each vector of results.
 template <class T, int Vector, int Slices, int Threads>
 FUSELET_DEVICE void sum_partials(const Arithmetic<T>* partials, int splits, long long count, T* out,
                                  const T* bias, unsigned columns, bool relu) {
@@ -33,7 +33,8 @@ FUSELET_DEVICE void sum_partials(const Arithmetic<T>* partials, int splits, long
   Pack<Arithmetic<T>, Vector> total{};
   if (i < count) {
 #pragma unroll 8
-    for (int s = threadIdx.x / across; s < splits; s += Slices) add_to(total, load<Vector>(partials + s * count + i));
+    for (int s = threadIdx.x / across; s < splits; s += Slices)
+      add_to(total, load<Vector>(partials + s * count + i));
   }
   if constexpr (Slices > 1) {
     totals[threadIdx.x] = total;

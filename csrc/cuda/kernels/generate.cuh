@@ -34,8 +34,8 @@ FUSELET_DEVICE T draw(const formulas::Words<unsigned>& words, int d, double prob
 
 /// The type settles the sequence, except that a floating one is uniform or `Normal`.
 template <class T, bool Normal>
-FUSELET_DEVICE void generate(T* out, long long count, unsigned long long seed, unsigned long long first_counter,
-                             double probability) {
+FUSELET_DEVICE void generate(T* out, long long count, unsigned long long seed,
+                             unsigned long long first_counter, double probability) {
   constexpr int draws = sizeof(T) == 8 ? 2 : 4;
   const long long counter = static_cast<long long>(blockIdx.x) * blockDim.x + threadIdx.x;
   const formulas::Words<unsigned> words = formulas::philox(seed, first_counter + counter);

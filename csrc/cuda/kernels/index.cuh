@@ -37,9 +37,9 @@ FUSELET_DEVICE void gather(const T* table, const long long* index, T* items, con
 /// threads, and a group applies only the items whose index is its own modulo `owners`, a power of two. One
 /// group thus makes all the changes to an element of the table, in the items' order, with no atomics.
 template <class T, bool Add, int Lanes, int Rank>
-FUSELET_DEVICE void scatter(T* table, const long long* index, const T* items, const Word* axes, long long fibres,
-                            long long owners, long long length, long long axis_stride, long long index_stride,
-                            long long item_stride) {
+FUSELET_DEVICE void scatter(T* table, const long long* index, const T* items, const Word* axes,
+                            long long fibres, long long owners, long long length, long long axis_stride,
+                            long long index_stride, long long item_stride) {
   const unsigned long long group = (static_cast<long long>(blockIdx.x) * blockDim.x + threadIdx.x) / Lanes;
   const long long owner = group / fibres;
   if (owner >= owners) return;
@@ -62,7 +62,8 @@ FUSELET_DEVICE void scatter(T* table, const long long* index, const T* items, co
         if (owned(targets[i])) apply(targets[i], items[at.items + (first + i) * item_stride]);
     }
   } else {
-    // The lanes read 32 items at once. Of those with one target, the first lane combines them and applies them.
+    // The lanes read 32 items at once. Of those with one target, the first lane combines them and applies
+    // them.
     const int lane = threadIdx.x % kWarpSize;
     for (long long first = 0; first < length; first += kWarpSize) {
       const long long target = target_of(first + lane);

@@ -7,10 +7,9 @@ namespace fl::cuda {
 
 /// Each operand's `stride` is the one of its two that is not 1.
 template <class Config, class T = typename Config::T, class Index = typename Config::Index>
-FUSELET_DEVICE void matmul(void* out, long long count, const T* bias, bool relu,
-                           const T* a, const T* b, long long m, long long n,
-                           long long k, long long a_batch_stride, long long a_stride, long long b_batch_stride,
-                           long long b_stride) {
+FUSELET_DEVICE void matmul(void* out, long long count, const T* bias, bool relu, const T* a, const T* b,
+                           long long m, long long n, long long k, long long a_batch_stride,
+                           long long a_stride, long long b_batch_stride, long long b_stride) {
   constexpr Tiling tiling = Config::tiling;
   const TileOrigin<Config> origin(m, n);
   const auto view = [&](bool depth_contiguous, Index lines, Index batch_stride, Index stride) {

@@ -27,8 +27,10 @@ struct PoolPixel {
 };
 
 template <class Real>
-FUSELET_DEVICE Real average_divisor(const PoolGeometry& g, const Window& d, const Window& h, const Window& w) {
-  return g.divisor_override ? Real(g.divisor_override) : Real(int(d.divisor) * int(h.divisor) * int(w.divisor));
+FUSELET_DEVICE Real average_divisor(const PoolGeometry& g, const Window& d, const Window& h,
+                                    const Window& w) {
+  return g.divisor_override ? Real(g.divisor_override)
+                            : Real(int(d.divisor) * int(h.divisor) * int(w.divisor));
 }
 
 /// Of two taps, whether `value` beats `best`: the first maximum wins, except that the last NaN beats it.
@@ -66,7 +68,8 @@ FUSELET_DEVICE void pool(const T* x, T* y, typename Config::Winner* winners, Ind
 #pragma unroll
     for (int axis = 0; axis < kSpatialAxes; ++axis) {
       inside &= digits[axis] >= int(windows[axis].first) && digits[axis] < int(windows[axis].last);
-      pixel = pixel * Index(g.axes[axis].input) + Index(windows[axis].origin + digits[axis] * g.axes[axis].dilation);
+      pixel = pixel * Index(g.axes[axis].input) +
+              Index(windows[axis].origin + digits[axis] * g.axes[axis].dilation);
     }
     const Pack<T, V> values = inside ? load<V>(x + (pixel * Index(g.channels) + out.channel)) : Pack<T, V>{};
 #pragma unroll
@@ -95,7 +98,8 @@ FUSELET_DEVICE void pool(const T* x, T* y, typename Config::Winner* winners, Ind
         winner[v] = tap;
       }
     }
-    results[v] = Maximum ? result[v] : result[v] / average_divisor<Real>(g, windows[0], windows[1], windows[2]);
+    results[v] =
+        Maximum ? result[v] : result[v] / average_divisor<Real>(g, windows[0], windows[1], windows[2]);
     winning_taps[v] = winner[v];
   }
   if (wanted >= count || threadIdx.x % lanes != 0) return;
@@ -141,7 +145,9 @@ FUSELET_DEVICE void pool_grad(T* x, const T* y, const typename Config::Winner* w
     for_each_cover<Config, 1>(in.h, [&](Index h, const Window& window_h, int tap_h) {
       for_each_cover<Config, 2>(in.w, [&](Index w, const Window& window_w, int tap_w) {
         constexpr PoolGeometry g = Config::geometry;
-        const Index pixel = ((in.image * Index(g.axes[0].output) + d) * Index(g.axes[1].output) + h) * Index(g.axes[2].output) + w;
+        const Index pixel = ((in.image * Index(g.axes[0].output) + d) * Index(g.axes[1].output) + h) *
+                                Index(g.axes[2].output) +
+                            w;
         const Index offset = pixel * Index(g.channels) + in.channel;
         const Pack<T, V> gradient = load<V>(y + offset);
         if constexpr (Maximum) {
@@ -151,7 +157,8 @@ FUSELET_DEVICE void pool_grad(T* x, const T* y, const typename Config::Winner* w
           for (int v = 0; v < V; ++v) total[v] += winner[v] == tap ? Real(gradient[v]) : 0;
         } else {
 #pragma unroll
-          for (int v = 0; v < V; ++v) total[v] += gradient[v] / average_divisor<Real>(g, window_d, window_h, window_w);
+          for (int v = 0; v < V; ++v)
+            total[v] += gradient[v] / average_divisor<Real>(g, window_d, window_h, window_w);
         }
       });
     });

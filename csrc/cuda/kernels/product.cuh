@@ -1,9 +1,9 @@
 // out[m, n] = relu(bias[n] + sum over k of a[m, k] b[n, k]), for operands given as views. It is the matrix
 // product and all three passes of the convolution.
 //
-// A block computes one tile of results. Stages of both operands stream through a ring in shared memory, and the
-// warps multiply one while later ones load. The sums then pass through shared memory, where the warps along k
-// add up and the stores become coalesced. Every sum has a fixed order.
+// A block computes one tile of results. Stages of both operands stream through a ring in shared memory, and
+// the warps multiply one while later ones load. The sums then pass through shared memory, where the warps
+// along k add up and the stores become coalesced. Every sum has a fixed order.
 //
 // A Config names the element type T, an unsigned Index that spans every tensor, and a constant `tiling`.
 #pragma once
@@ -63,8 +63,8 @@ FUSELET_DEVICE void store_tile(const Arithmetic<T>* tile, const TileOrigin<Confi
     if constexpr (tiling.split) {
       store(static_cast<Arithmetic<T>*>(out.data) + blockIdx.y * out.count + offset, total);
     } else {
-      store_results(static_cast<T*>(out.data) + offset, total, out.bias ? out.bias + origin.n + column : nullptr,
-                    out.relu);
+      store_results(static_cast<T*>(out.data) + offset, total,
+                    out.bias ? out.bias + origin.n + column : nullptr, out.relu);
     }
   }
 }
@@ -88,9 +88,12 @@ FUSELET_DEVICE void tiled_product(const A& a, const B& b, Index depth, const Til
     last = first + share < last ? first + share : last;
   }
 
-  constexpr int resident = A::kResident ? A::kElements : 0, stage_size = A::kElements - resident + B::kElements;
+  constexpr int resident = A::kResident ? A::kElements : 0,
+                stage_size = A::kElements - resident + B::kElements;
   T* const shared = dynamic_shared<T>();
-  const auto b_buffer = [&](Index stage) { return shared + resident + (stage - first) % tiling.stages * stage_size; };
+  const auto b_buffer = [&](Index stage) {
+    return shared + resident + (stage - first) % tiling.stages * stage_size;
+  };
   const auto a_buffer = [&](Index stage) { return A::kResident ? shared : b_buffer(stage) + B::kElements; };
 
   Sum sums[M][N][4] = {};
@@ -133,7 +136,8 @@ FUSELET_DEVICE void tiled_product(const A& a, const B& b, Index depth, const Til
   for (int i = 0; i < 2 * M; ++i) {
 #pragma unroll
     for (int n = 0; n < N; ++n)
-      store<2>(corner + i * 8 * pitch + n * kFragmentN, {sums[i / 2][n][i % 2 * 2], sums[i / 2][n][i % 2 * 2 + 1]});
+      store<2>(corner + i * 8 * pitch + n * kFragmentN,
+               {sums[i / 2][n][i % 2 * 2], sums[i / 2][n][i % 2 * 2 + 1]});
   }
   __syncthreads();
   store_tile<Config, pitch>(tile, origin, out_view, out);

@@ -1,6 +1,6 @@
-// Two ways to hold one block's part of an operand in shared memory. `copy(buffer, k)` starts to load the stage
-// that begins at depth k, and element (line, k + d) then lies at `line_offset(line) + depth_offset(k, d)`.
-// Elements that do not exist read as zero.
+// Two ways to hold one block's part of an operand in shared memory. `copy(buffer, k)` starts to load the
+// stage that begins at depth k, and element (line, k + d) then lies at `line_offset(line) + depth_offset(k,
+// d)`. Elements that do not exist read as zero.
 #pragma once
 
 #include "cuda/kernels/views.cuh"

@@ -62,7 +62,9 @@ FUSELET_FORMULA constexpr long long patch_extent(WindowAxis a) {
 // The input gradient of a strided convolution falls into phases: inputs r, r + stride, r + 2 stride, ...
 // meet the same taps, which are `tap_period` apart, so each phase is a convolution of y with stride 1.
 
-FUSELET_FORMULA constexpr long long phase_count(WindowAxis a) { return a.stride < a.input ? a.stride : a.input; }
+FUSELET_FORMULA constexpr long long phase_count(WindowAxis a) {
+  return a.stride < a.input ? a.stride : a.input;
+}
 
 FUSELET_FORMULA constexpr long long tap_period(WindowAxis a) {
   long long divisor = a.stride;
@@ -81,8 +83,8 @@ FUSELET_FORMULA constexpr bool phases_are_alike(WindowAxis a) {
 /// The windows over y of the phase with the most taps, apart from their padding.
 FUSELET_FORMULA constexpr WindowAxis phase_windows(WindowAxis a) {
   const long long period = tap_period(a);
-  return {a.output, (a.input + a.stride - 1) / a.stride, (a.kernel + period - 1) / period,
-          1,        0,                                   a.dilation * period / a.stride};
+  return {a.output, (a.input + a.stride - 1) / a.stride, (a.kernel + period - 1) / period, 1,
+          0,        a.dilation * period / a.stride};
 }
 
 }  // namespace fl::cuda

@@ -4,6 +4,7 @@
 
 #include "cuda/kernels/tiling.h"
 #include "cuda/kernels/warp_instructions.cuh"
+#include "formulas/elementwise.h"
 
 namespace fl::cuda {
 
@@ -33,11 +34,13 @@ FUSELET_DEVICE void load_fragment(unsigned (&words)[Count], const Source& source
   if constexpr (Source::kDepthContiguous) {
     load_matrices<false>(words, source.at(line + lane % (8 * groups), depth) + matrix / groups * half);
   } else if constexpr (sizeof(T) == 2) {
-    load_matrices<true>(words, source.at(line + matrix % groups * 8, depth + matrix / groups * half + lane % 8));
+    load_matrices<true>(words,
+                        source.at(line + matrix % groups * 8, depth + matrix / groups * half + lane % 8));
   } else {
 #pragma unroll
     for (int i = 0; i < Count; ++i)
-      words[i] = __float_as_uint(*source.at(line + i % groups * 8 + lane / 4, depth + i / groups * half + lane % 4));
+      words[i] =
+          __float_as_uint(*source.at(line + i % groups * 8 + lane / 4, depth + i / groups * half + lane % 4));
   }
   if constexpr (same_type<T, float>) {
 #pragma unroll
@@ -86,7 +89,10 @@ FUSELET_DEVICE void multiply_exactly(T (&sums)[M][N][4], const A& a, const B& b,
 #pragma unroll
     for (int d = 0; d < step; ++d) {
 #pragma unroll
-      for (int i = 0; i < 2 * M; ++i) sums[i / 2][j / 2][i % 2 * 2 + j % 2] += left[i][d] * right[d];
+      for (int i = 0; i < 2 * M; ++i) {
+        T& sum = sums[i / 2][j / 2][i % 2 * 2 + j % 2];
+        sum = formulas::mul_add(left[i][d], right[d], sum);
+      }
     }
   }
 }

@@ -17,17 +17,33 @@ Product product_of(const ConvStep& step, const Plan& plan) {
   const int64_t in = g.in_channels / g.groups, out = g.out_channels / g.groups;
   const int64_t pixels = g.batch * volume(g.axes, &WindowAxis::output);
   const int64_t window = in * volume(g.axes, &WindowAxis::kernel);
-  const auto vector = [&](SlotId id, int64_t length) { return vector_width(step.dtype, plan, {id}, {length}); };
+  const auto vector = [&](SlotId id, int64_t length) {
+    return vector_width(step.dtype, plan, {id}, {length});
+  };
   const auto out_vector = [&](SlotId id, int64_t length) { return std::min(4, vector(id, length)); };
   const WindowShape input{in, std::to_array(g.axes), true};
 
   if (step.pass == ConvPass::Forward) {
-    return {step.dtype, step.allow_tf32, g.groups, pixels, out, window,
-            {{true, vector(step.x, in)}, input}, {{true, vector(step.w, window)}}, out_vector(step.y, out)};
+    return {step.dtype,
+            step.allow_tf32,
+            g.groups,
+            pixels,
+            out,
+            window,
+            {{true, vector(step.x, in)}, input},
+            {{true, vector(step.w, window)}},
+            out_vector(step.y, out)};
   }
   if (step.pass == ConvPass::WeightGrad) {
-    return {step.dtype, step.allow_tf32, g.groups, out, window, pixels,
-            {{false, vector(step.y, out)}}, {{false, vector(step.x, in)}, input}, out_vector(step.w, window)};
+    return {step.dtype,
+            step.allow_tf32,
+            g.groups,
+            out,
+            window,
+            pixels,
+            {{false, vector(step.y, out)}},
+            {{false, vector(step.x, in)}, input},
+            out_vector(step.w, window)};
   }
   WindowShape gradient{out, {}, std::ranges::all_of(g.axes, phases_are_alike)};
   std::ranges::transform(g.axes, gradient.axes.begin(), phase_windows);
@@ -50,17 +66,19 @@ ProductKernel kernel_of(const ConvStep& step) {
   const auto kernel = [&](const char* pass, SlotId a, SlotId b, SlotId out, int64_t count, int64_t columns) {
     return ProductKernel{"cuda/kernels/conv.cuh",
                          text("Conv<Config>::", pass),
-                         text("static constexpr ConvGeometry geometry = {0,", g.in_channels, ',', g.out_channels,
-                              ',', g.groups, ',', initialiser(g.axes), "};"),
-                         std::max({x_count, y_count, w_count, g.batch * padded_volume(g.axes)}),
+                         text("static constexpr ConvGeometry geometry = {0,", g.in_channels, ',',
+                              g.out_channels, ',', g.groups, ',', initialiser(g.axes), "};"),
+                         std::max<int64_t>({x_count, y_count, w_count, g.batch * padded_volume(g.axes)}),
                          {slot(a), slot(b), integer(g.batch)},
                          out,
                          count,
                          columns,
                          step.epilogue};
   };
-  if (step.pass == ConvPass::Forward) return kernel("forward", step.x, step.w, step.y, y_count, g.out_channels);
-  if (step.pass == ConvPass::InputGrad) return kernel("input_grad", step.y, step.w, step.x, x_count, g.in_channels);
+  if (step.pass == ConvPass::Forward)
+    return kernel("forward", step.x, step.w, step.y, y_count, g.out_channels);
+  if (step.pass == ConvPass::InputGrad)
+    return kernel("input_grad", step.y, step.w, step.x, x_count, g.in_channels);
   return kernel("weight_grad", step.y, step.x, step.w, w_count, 1);
 }
 

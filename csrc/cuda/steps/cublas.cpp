@@ -1,4 +1,10 @@
 // cuBLASLt is column-major, so it computes the transpose: out' = b' a'. Its bias then runs along our rows.
+
+// Its header needs just the names of the 16-bit types, whose own headers would need another NVIDIA package.
+#define __CUDA_FP16_H__
+#define __CUDA_BF16_H__
+struct __half;
+struct __nv_bfloat16;
 #include <cublasLt.h>
 
 #include <map>
@@ -47,11 +53,14 @@ void set(Opaque& target, auto attribute, const Value& value) {
   }
 }
 
-/// The memory of our matrix[rows, columns], seen as column-major. It is our transpose if our rows are contiguous.
-cublasLtMatrixLayoutOpaque_t layout_of(const MatmulStep& step, const Matrix& matrix, int64_t rows, int64_t columns) {
+/// The memory of our matrix[rows, columns], seen as column-major. It is our transpose if our rows are
+/// contiguous.
+cublasLtMatrixLayoutOpaque_t layout_of(const MatmulStep& step, const Matrix& matrix, int64_t rows,
+                                       int64_t columns) {
   if (matrix.column_stride == 1) std::swap(rows, columns);
   cublasLtMatrixLayoutOpaque_t layout;
-  FUSELET_CUBLAS(cublasLtMatrixLayoutInit_internal, &layout, sizeof layout, data_type(step.dtype), rows, columns,
+  FUSELET_CUBLAS(cublasLtMatrixLayoutInit_internal, &layout, sizeof layout, data_type(step.dtype), rows,
+                 columns,
                  std::max(rows, matrix.column_stride == 1 ? matrix.row_stride : matrix.column_stride));
   if (step.batch > 1) {
     set(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<int32_t>(step.batch));
@@ -68,9 +77,10 @@ struct Call {
 };
 
 void describe(Call& call, const MatmulStep& step, const Plan& plan) {
-  const cublasComputeType_t compute = step.dtype == DType::Float64                       ? CUBLAS_COMPUTE_64F
-                                      : step.dtype == DType::Float32 && step.allow_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32
-                                                                                        : CUBLAS_COMPUTE_32F;
+  const cublasComputeType_t compute = step.dtype == DType::Float64 ? CUBLAS_COMPUTE_64F
+                                      : step.dtype == DType::Float32 && step.allow_tf32
+                                          ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                          : CUBLAS_COMPUTE_32F;
   FUSELET_CUBLAS(cublasLtMatmulDescInit_internal, &call.operation, sizeof call.operation, compute,
                  data_type(arithmetic_type(step.dtype)));
   set(call.operation, CUBLASLT_MATMUL_DESC_TRANSA, step.b.column_stride == 1 ? CUBLAS_OP_N : CUBLAS_OP_T);
@@ -92,7 +102,8 @@ cublasLtMatmulPreferenceOpaque_t preference_of(const MatmulStep& step, const Pla
   set(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMostWorkspace);
   // The other schemes would round the partial sums of a bfloat16 product.
   if (step.dtype == DType::BFloat16)
-    set(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+    set(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+        uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
   const auto alignment = [&](SlotId id) { return static_cast<uint32_t>(plan.slots[id].alignment); };
   set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment(step.b.slot));
   set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment(step.a.slot));
@@ -112,7 +123,8 @@ bool call_cublas(const MatmulStep& step, Commands& commands, int rank) {
   std::vector<cublasLtMatmulHeuristicResult_t> choices(rank + 1);
   int count = 0;
   const cublasStatus_t status = FUSELET_IMPORT(CublasLt, cublasLtMatmulAlgoGetHeuristic)(
-      handle, &call->operation, &call->b, &call->a, &call->out, &call->out, &preference, rank + 1, choices.data(), &count);
+      handle, &call->operation, &call->b, &call->a, &call->out, &call->out, &preference, rank + 1,
+      choices.data(), &count);
   if (status != CUBLAS_STATUS_SUCCESS || count <= rank) return false;
   call->choice = choices[rank];
 
@@ -124,12 +136,13 @@ bool call_cublas(const MatmulStep& step, Commands& commands, int rank) {
                   void *a = addresses[0], *b = addresses[1], *out = addresses[2], *bias = addresses[3];
                   if (bias) set(call->operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
                   FUSELET_CUBLAS(cublasLtMatmul, handle, &call->operation,
-                                 wide ? static_cast<const void*>(&wide_one) : &one, b, &call->b, a, &call->a, &zero, out,
-                                 &call->out, out, &call->out, &call->choice.algo, addresses[4],
+                                 wide ? static_cast<const void*>(&wide_one) : &one, b, &call->b, a, &call->a,
+                                 &zero, out, &call->out, out, &call->out, &call->choice.algo, addresses[4],
                                  call->choice.workspaceSize, stream);
                 });
   // cuBLASLt does not promise that its own ReLU keeps a NaN.
-  launch_epilogue(step.dtype, step.out, step.batch * step.m * step.n, step.n, {kNoSlot, step.epilogue.relu}, commands);
+  launch_epilogue(step.dtype, step.out, step.batch * step.m * step.n, step.n, {kNoSlot, step.epilogue.relu},
+                  commands);
   return true;
 }
 

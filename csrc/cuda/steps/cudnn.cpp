@@ -1,5 +1,5 @@
-// A convolution through cuDNN's graph API: describe one operation, ask the heuristic for engines, and take the
-// first that is precompiled, repeatable and exact enough.
+// A convolution through cuDNN's graph API: describe one operation, ask the heuristic for engines, and take
+// the first that is precompiled, repeatable and exact enough.
 #include <cudnn.h>
 
 #include <algorithm>
@@ -24,8 +24,9 @@ void check(cudnnStatus_t status, const char* function) {
   if (status == CUDNN_STATUS_SUCCESS) return;
   char cause[512] = "";
   FUSELET_IMPORT(Cudnn, cudnnGetLastErrorString)(cause, sizeof cause);
-  fail(status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED ? ErrorKind::Memory : ErrorKind::Runtime,
-       function, " failed: ", FUSELET_IMPORT(Cudnn, cudnnGetErrorString)(status), ' ', cause);
+  fail(
+      status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED ? ErrorKind::Memory : ErrorKind::Runtime,
+      function, " failed: ", FUSELET_IMPORT(Cudnn, cudnnGetErrorString)(status), ' ', cause);
 }
 
 cudnnHandle_t handle_of(int device) {
@@ -37,8 +38,8 @@ cudnnHandle_t handle_of(int device) {
   return handle;
 }
 
-/// Keeps alive the descriptors that it is built from. One that cuDNN rejects is not `valid`, and neither is any
-/// that is built from it.
+/// Keeps alive the descriptors that it is built from. One that cuDNN rejects is not `valid`, and neither is
+/// any that is built from it.
 class Descriptor {
  public:
   using Name = cudnnBackendAttributeName_t;
@@ -51,11 +52,14 @@ class Descriptor {
   }
 
   Descriptor& set(Name name, Type type, int64_t count, const void* values) {
-    valid_ = valid_ && FUSELET_IMPORT(Cudnn, cudnnBackendSetAttribute)(raw(), name, type, count, values) == CUDNN_STATUS_SUCCESS;
+    valid_ = valid_ && FUSELET_IMPORT(Cudnn, cudnnBackendSetAttribute)(raw(), name, type, count, values) ==
+                           CUDNN_STATUS_SUCCESS;
     return *this;
   }
   Descriptor& set(Name name, Type type, auto value) { return set(name, type, 1, &value); }
-  Descriptor& set(Name name, const Shape& values) { return set(name, CUDNN_TYPE_INT64, values.size(), values.data()); }
+  Descriptor& set(Name name, const Shape& values) {
+    return set(name, CUDNN_TYPE_INT64, values.size(), values.data());
+  }
   Descriptor& set(Name name, const Descriptor& part) {
     valid_ = valid_ && part.valid_;
     parts_.push_back(part);
@@ -84,13 +88,16 @@ class Descriptor {
 };
 
 cudnnDataType_t data_type(DType dtype) {
-  return dtype == DType::BFloat16 ? CUDNN_DATA_BFLOAT16 : dtype == DType::Float32 ? CUDNN_DATA_FLOAT : CUDNN_DATA_DOUBLE;
+  return dtype == DType::BFloat16  ? CUDNN_DATA_BFLOAT16
+         : dtype == DType::Float32 ? CUDNN_DATA_FLOAT
+                                   : CUDNN_DATA_DOUBLE;
 }
 
 /// cuDNN takes two or three spatial axes.
 std::span<const WindowAxis> axes_of(const ConvGeometry& g) {
   const WindowAxis& depth = g.axes[0];
-  return std::span(g.axes).subspan(depth.input == 1 && depth.output == 1 && depth.kernel == 1 && depth.padding == 0);
+  return std::span(g.axes).subspan(depth.input == 1 && depth.output == 1 && depth.kernel == 1 &&
+                                   depth.padding == 0);
 }
 
 Shape along_axes(const ConvGeometry& g, auto size) {
@@ -160,9 +167,12 @@ Descriptor operation_graph(const ConvStep& step, const Plan& plan, cudnnHandle_t
   const PassNames& names = kPasses[static_cast<int>(step.pass)];
   Descriptor operation(names.operation);
   operation.set(names.convolution, convolution(step))
-      .set(names.x, tensor(kX, step.dtype, plan.slots[step.x].alignment, g.batch, g.in_channels, along_axes(g, &WindowAxis::input)))
-      .set(names.w, tensor(kW, step.dtype, plan.slots[step.w].alignment, g.out_channels, g.in_channels / g.groups, along_axes(g, &WindowAxis::kernel)))
-      .set(names.y, tensor(kY, step.dtype, plan.slots[step.y].alignment, g.batch, g.out_channels, along_axes(g, &WindowAxis::output)));
+      .set(names.x, tensor(kX, step.dtype, plan.slots[step.x].alignment, g.batch, g.in_channels,
+                           along_axes(g, &WindowAxis::input)))
+      .set(names.w, tensor(kW, step.dtype, plan.slots[step.w].alignment, g.out_channels,
+                           g.in_channels / g.groups, along_axes(g, &WindowAxis::kernel)))
+      .set(names.y, tensor(kY, step.dtype, plan.slots[step.y].alignment, g.batch, g.out_channels,
+                           along_axes(g, &WindowAxis::output)));
   if (step.dtype == DType::Float64) {
     operation.set(names.alpha, CUDNN_TYPE_DOUBLE, 1.0).set(names.beta, CUDNN_TYPE_DOUBLE, 0.0);
   } else {
@@ -175,12 +185,15 @@ Descriptor operation_graph(const ConvStep& step, const Plan& plan, cudnnHandle_t
 }
 
 std::vector<Descriptor> suggestions(const Descriptor& heuristic) {
-  const int64_t count = heuristic.get(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, nullptr);
+  const int64_t count =
+      heuristic.get(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, nullptr);
   std::vector<Descriptor> configs;
   std::vector<cudnnBackendDescriptor_t> raw;
-  for (int64_t i = 0; i < count; ++i) raw.push_back(configs.emplace_back(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR).raw());
+  for (int64_t i = 0; i < count; ++i)
+    raw.push_back(configs.emplace_back(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR).raw());
   if (count == 0) return configs;
-  const int64_t filled = heuristic.get(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, count, raw.data());
+  const int64_t filled =
+      heuristic.get(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, count, raw.data());
   configs.erase(configs.begin() + std::min(filled, count), configs.end());
   return configs;
 }
@@ -191,24 +204,29 @@ bool is_acceptable(const Descriptor& config, const ConvStep& step) {
   config.get(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &raw);
 
   std::vector<cudnnBackendBehaviorNote_t> behaviours(CUDNN_BEHAVIOR_NOTE_TYPE_COUNT);
-  behaviours.resize(engine.get(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE, behaviours.size(), behaviours.data()));
+  behaviours.resize(engine.get(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE, behaviours.size(),
+                               behaviours.data()));
   if (std::ranges::count(behaviours, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION)) return false;
 
   std::vector<cudnnBackendNumericalNote_t> notes(CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
-  notes.resize(engine.get(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, notes.size(), notes.data()));
+  notes.resize(
+      engine.get(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, notes.size(), notes.data()));
   return std::ranges::none_of(notes, [&](cudnnBackendNumericalNote_t note) {
-    return note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC || note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
+    return note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC ||
+           note == CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS ||
            note == CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION || note == CUDNN_NUMERICAL_NOTE_FFT ||
            (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && step.dtype == DType::Float32 && !step.allow_tf32);
   });
 }
 
-void execute(cudnnHandle_t handle, const Descriptor& plan, CUstream stream, std::span<void* const> addresses) {
-  const Descriptor pack = Descriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
-                              .set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, Shape{kX, kW, kY})
-                              .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, 3, addresses.data())
-                              .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, addresses[3])
-                              .finalize();
+void execute(cudnnHandle_t handle, const Descriptor& plan, CUstream stream,
+             std::span<void* const> addresses) {
+  const Descriptor pack =
+      Descriptor(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR)
+          .set(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, Shape{kX, kW, kY})
+          .set(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, 3, addresses.data())
+          .set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, addresses[3])
+          .finalize();
   FUSELET_CUDNN(cudnnSetStream, handle, stream);
   FUSELET_CUDNN(cudnnBackendExecute, handle, plan.raw(), pack.raw());
 }
@@ -217,10 +235,11 @@ void execute(cudnnHandle_t handle, const Descriptor& plan, CUstream stream, std:
 
 bool call_cudnn(const ConvStep& step, Commands& commands, int rank) {
   const cudnnHandle_t handle = handle_of(commands.device.index);
-  const Descriptor heuristic = Descriptor(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
-                                   .set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, operation_graph(step, commands.plan, handle))
-                                   .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, CUDNN_HEUR_MODE_A)
-                                   .finalize();
+  const Descriptor heuristic =
+      Descriptor(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
+          .set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, operation_graph(step, commands.plan, handle))
+          .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, CUDNN_HEUR_MODE_A)
+          .finalize();
   if (!heuristic.valid()) return false;
   for (const Descriptor& config : suggestions(heuristic)) {
     if (!is_acceptable(config, step)) continue;

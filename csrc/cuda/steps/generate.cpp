@@ -13,10 +13,11 @@ void lower(const GenerateStep& step, Commands& commands) {
   const int64_t counters = size_of(step.dtype) == 8 ? formulas::counters_for<2>(step.count)
                                                     : formulas::counters_for<4>(step.count);
   const bool bernoulli = step.sequence == Sequence::Bernoulli;
-  commands.launch({kHeader, instance("generate", type_name(step.dtype), step.sequence == Sequence::Normal), kThreads},
-                  {ceil_div(counters, kThreads)},
-                  {slot(step.out), integer(step.count), argument(step.seed), argument(step.counter),
-                   bernoulli ? argument(step.probability) : real(0)});
+  commands.launch(
+      {kHeader, instance("generate", type_name(step.dtype), step.sequence == Sequence::Normal), kThreads},
+      {ceil_div(counters, kThreads)},
+      {slot(step.out), integer(step.count), argument(step.seed), argument(step.counter),
+       bernoulli ? argument(step.probability) : real(0)});
 }
 
 }  // namespace fl::cuda

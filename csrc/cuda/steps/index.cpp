@@ -15,7 +15,7 @@ Axis axis_of(const IndexStep& step, int i) {
 }
 
 /// The step's axes but `skipped`, innermost first in the memory of `order`, and merged where possible.
-std::vector<Axis> merged_axes(const IndexStep& step, int skipped, int64_t Axis::*order) {
+std::vector<Axis> merged_axes(const IndexStep& step, int skipped, int64_t Axis::* order) {
   std::vector<Axis> axes, merged;
   for (int i = 0; i < step.extents.size(); ++i)
     if (i != skipped && step.extents[i] > 1) axes.push_back(axis_of(step, i));
@@ -51,10 +51,12 @@ const char* type_of_size(int64_t bytes) {
 void lower_gather(const IndexStep& step, Commands& commands) {
   const std::vector<Axis> axes = merged_axes(step, -1, &Axis::items);
   const int64_t count = element_count(step.extents);
-  commands.launch({kHeader, instance("gather", type_of_size(size_of(step.dtype)), index_type(count), axes.size()), kThreads},
-                  {ceil_div(count, kThreads)},
-                  {slot(step.table.slot), slot(step.index.slot), slot(step.items.slot), table_of(axes, commands),
-                   integer(count), integer(step.axis_stride)});
+  commands.launch(
+      {kHeader, instance("gather", type_of_size(size_of(step.dtype)), index_type(count), axes.size()),
+       kThreads},
+      {ceil_div(count, kThreads)},
+      {slot(step.table.slot), slot(step.index.slot), slot(step.items.slot), table_of(axes, commands),
+       integer(count), integer(step.axis_stride)});
 }
 
 void lower_scatter(const IndexStep& step, Commands& commands) {
@@ -70,9 +72,9 @@ void lower_scatter(const IndexStep& step, Commands& commands) {
       std::clamp<int64_t>(commands.device.multiprocessors * 1024 / (fibres * lanes), 1, most_owners));
   commands.launch({kHeader, instance("scatter", type, add, lanes, axes.size()), kThreads},
                   {ceil_div(fibres * owners * lanes, kThreads)},
-                  {slot(step.table.slot), slot(step.index.slot), slot(step.items.slot), table_of(axes, commands),
-                   integer(fibres), integer(owners), integer(along.size), integer(step.axis_stride),
-                   integer(along.index), integer(along.items)});
+                  {slot(step.table.slot), slot(step.index.slot), slot(step.items.slot),
+                   table_of(axes, commands), integer(fibres), integer(owners), integer(along.size),
+                   integer(step.axis_stride), integer(along.index), integer(along.items)});
 }
 
 }  // namespace

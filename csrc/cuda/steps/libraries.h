@@ -1,5 +1,6 @@
-// Large products and convolutions in NVIDIA's libraries. Each function takes the library's `rank`th suggestion
-// among those that give the same bits on every run. If there is none, it adds no command and returns false.
+// Large products and convolutions in NVIDIA's libraries. Each function takes the library's `rank`th
+// suggestion among those that give the same bits on every run. If there is none, it adds no command and
+// returns false.
 #pragma once
 
 #include "cuda/commands.h"

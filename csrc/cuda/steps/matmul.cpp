@@ -20,8 +20,9 @@ int64_t span(const Matrix& matrix, int64_t batch, int64_t rows, int64_t columns)
 
 Product product_of(const MatmulStep& step, const Plan& plan) {
   const auto vector = [&](const Matrix& matrix, int64_t rows, int64_t columns) {
-    return vector_width(step.dtype, plan, {matrix.slot},
-                        {matrix.column_stride == 1 ? columns : rows, long_stride(matrix), matrix.batch_stride});
+    return vector_width(
+        step.dtype, plan, {matrix.slot},
+        {matrix.column_stride == 1 ? columns : rows, long_stride(matrix), matrix.batch_stride});
   };
   return {step.dtype,
           step.allow_tf32,
@@ -36,17 +37,18 @@ Product product_of(const MatmulStep& step, const Plan& plan) {
 
 ProductKernel kernel_of(const MatmulStep& step) {
   const int64_t count = step.batch * step.m * step.n;
-  return {"cuda/kernels/matmul.cuh",
-          "matmul<Config>",
-          "",
-          std::max({count, span(step.a, step.batch, step.m, step.k), span(step.b, step.batch, step.k, step.n)}),
-          {slot(step.a.slot), slot(step.b.slot), integer(step.m), integer(step.n), integer(step.k),
-           integer(step.a.batch_stride), integer(long_stride(step.a)), integer(step.b.batch_stride),
-           integer(long_stride(step.b))},
-          step.out,
-          count,
-          step.n,
-          step.epilogue};
+  return {
+      "cuda/kernels/matmul.cuh",
+      "matmul<Config>",
+      "",
+      std::max({count, span(step.a, step.batch, step.m, step.k), span(step.b, step.batch, step.k, step.n)}),
+      {slot(step.a.slot), slot(step.b.slot), integer(step.m), integer(step.n), integer(step.k),
+       integer(step.a.batch_stride), integer(long_stride(step.a)), integer(step.b.batch_stride),
+       integer(long_stride(step.b))},
+      step.out,
+      count,
+      step.n,
+      step.epilogue};
 }
 
 void lower(const MatmulStep& step, Commands& commands) {

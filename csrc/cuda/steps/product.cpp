@@ -12,8 +12,8 @@ std::string initialiser(const Staging& s) {
 }
 
 std::string initialiser(const Tiling& t) {
-  return text(std::boolalpha, '{', t.tensor_cores, ',', t.fragments_m, ',', t.fragments_n, ',', t.warps_m, ',',
-              t.warps_n, ',', t.warps_k, ',', t.depth, ',', t.stages, ',', initialiser(t.a), ',',
+  return text(std::boolalpha, '{', t.tensor_cores, ',', t.fragments_m, ',', t.fragments_n, ',', t.warps_m,
+              ',', t.warps_n, ',', t.warps_k, ',', t.depth, ',', t.stages, ',', initialiser(t.a), ',',
               initialiser(t.b), ',', t.out_vector, ',', t.split, '}');
 }
 
@@ -23,7 +23,8 @@ void launch_product(const Product& product, const Schedule& schedule, const Prod
                     Commands& commands) {
   const Tiling& tiling = schedule.tiling;
   const std::string config =
-      text("struct Config { using T = ", type_name(product.dtype), "; using Index = ", index_type(kernel.index_bound),
+      text("struct Config { using T = ", type_name(product.dtype),
+           "; using Index = ", index_type(kernel.index_bound),
            "; static constexpr Tiling tiling = ", initialiser(tiling), "; ", kernel.constants, "};");
   const Operand bias = slot(kernel.epilogue.bias), relu = integer(kernel.epilogue.relu);
   const int64_t partial_bytes = schedule.splits * kernel.out_count * size_of(arithmetic_type(product.dtype));
@@ -44,10 +45,12 @@ void launch_product(const Product& product, const Schedule& schedule, const Prod
                    integer(kernel.out_columns), relu});
 }
 
-void launch_epilogue(DType dtype, SlotId out, int64_t count, int64_t columns, Epilogue epilogue, Commands& commands) {
+void launch_epilogue(DType dtype, SlotId out, int64_t count, int64_t columns, Epilogue epilogue,
+                     Commands& commands) {
   if (epilogue.bias == kNoSlot && !epilogue.relu) return;
   const int vector = vector_width(dtype, commands.plan, {out}, {columns});
-  commands.launch({"cuda/kernels/epilogue.cuh", instance("apply_epilogue", type_name(dtype), vector, index_type(count)), kSumThreads},
+  commands.launch({"cuda/kernels/epilogue.cuh",
+                   instance("apply_epilogue", type_name(dtype), vector, index_type(count)), kSumThreads},
                   {ceil_div(count / vector, kSumThreads)},
                   {slot(out), integer(count), slot(epilogue.bias), integer(columns), integer(epilogue.relu)});
 }

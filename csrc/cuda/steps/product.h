@@ -60,7 +60,8 @@ void launch_product(const Product& product, const Schedule& schedule, const Prod
                     Commands& commands);
 
 /// Applies an epilogue, if there is one, in place to `count` results in rows of `columns`.
-void launch_epilogue(DType dtype, SlotId out, int64_t count, int64_t columns, Epilogue epilogue, Commands& commands);
+void launch_epilogue(DType dtype, SlotId out, int64_t count, int64_t columns, Epilogue epilogue,
+                     Commands& commands);
 
 Product product_of(const MatmulStep& step, const Plan& plan);
 Product product_of(const ConvStep& step, const Plan& plan);

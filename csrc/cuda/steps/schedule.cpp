@@ -52,8 +52,16 @@ class Scheduler {
     for (int warps : {4, 8}) {
       for (int warps_m = 1; warps_m <= warps; warps_m *= 2) {
         for (int warps_n = 1; warps_m * warps_n <= warps; warps_n *= 2) {
-          const Tiling tiling{product_.tensor_cores(), fragments_m, fragments_n, warps_m, warps_n,
-                              warps / (warps_m * warps_n), 0, 0, product_.a.staging, product_.b.staging,
+          const Tiling tiling{product_.tensor_cores(),
+                              fragments_m,
+                              fragments_n,
+                              warps_m,
+                              warps_n,
+                              warps / (warps_m * warps_n),
+                              0,
+                              0,
+                              product_.a.staging,
+                              product_.b.staging,
                               product_.out_vector};
           if (tiling.tile_m() >= 2 * round_up(product_.m, kFragmentM)) continue;
           if (tiling.tile_n() >= 2 * round_up(product_.n, kFragmentN)) continue;
@@ -75,16 +83,18 @@ class Scheduler {
     if (!product_.a.windows || product_.a.windows->channels % step_ != 0) return;
     const WindowShape& windows = *product_.a.windows;
     const int64_t tap = windows.channels, row = windows.same_taps ? tap * windows.axes[2].kernel : tap;
+    const int64_t plane = windows.same_taps ? row * windows.axes[1].kernel : tap;
     int64_t previous = 0;
-    for (int64_t depth : {tap / 4, tap / 2, tap, row, windows.same_taps ? row * windows.axes[1].kernel : tap}) {
-      if (depth == std::exchange(previous, depth) || depth == 0 || depth % least != 0 || depth > 40 * least) continue;
+    for (int64_t depth : {tap / 4, tap / 2, tap, row, plane}) {
+      if (depth == std::exchange(previous, depth) || depth == 0 || depth % least != 0 || depth > 40 * least)
+        continue;
       if (tap % depth != 0 && depth < tap) continue;
       tiling.depth = depth;
       try_patch(tiling, &Tiling::a, windows, tiling.tile_m());
     }
   }
 
-  void try_patch(Tiling tiling, Staging Tiling::*operand, const WindowShape& windows, int count) {
+  void try_patch(Tiling tiling, Staging Tiling::* operand, const WindowShape& windows, int count) {
     const double length = patch_length(windows, count);
     if (length * windows.channels * bytes_ > device_.shared_bytes) return;
     if (length >= count * volume(windows.axes, &WindowAxis::kernel)) return;
@@ -109,7 +119,8 @@ class Scheduler {
   }
 
   int staged_bytes(const ProductOperand& operand, Staging staging, int lines, int depth) const {
-    return bytes_ * staged_elements(staging, lines, depth, staging.patch ? operand.windows->channels : 0, bytes_);
+    return bytes_ *
+           staged_elements(staging, lines, depth, staging.patch ? operand.windows->channels : 0, bytes_);
   }
 
   /// Each block multiplies `rounds` stages.
@@ -122,12 +133,13 @@ class Scheduler {
     schedule.shared_bytes = std::max(ring, sums);
     if (schedule.shared_bytes > device_.shared_bytes) return;
     // A thread's copies are unrolled, and keep their addresses in registers.
-    const int copies = ((t.a.patch ? 0 : t.tile_m() / double(t.a.vector)) + (t.b.patch ? 0 : t.tile_n() / double(t.b.vector))) *
+    const int copies = ((t.a.patch ? 0 : t.tile_m() / double(t.a.vector)) +
+                        (t.b.patch ? 0 : t.tile_n() / double(t.b.vector))) *
                        t.depth / t.threads();
     if (copies > 40) return;
 
-    const int registers = t.fragments_m * t.fragments_n * sum_bytes_ + 8 * t.fragments_m + 2 * t.fragments_n +
-                          2 * copies + 40;
+    const int registers =
+        t.fragments_m * t.fragments_n * sum_bytes_ + 8 * t.fragments_m + 2 * t.fragments_n + 2 * copies + 40;
     const int64_t blocks = ceil_div(schedule.tiles * schedule.splits, device_.multiprocessors);
     schedule.resident_blocks = std::min<int64_t>(
         {blocks, 8, kRegisters / (std::min(registers, 255) * t.threads()),
@@ -141,7 +153,8 @@ class Scheduler {
     double copies, bytes, fetched_bytes;
   };
 
-  Traffic traffic(const ProductOperand& operand, Staging staging, int lines, int depth, int64_t rounds) const {
+  Traffic traffic(const ProductOperand& operand, Staging staging, int lines, int depth,
+                  int64_t rounds) const {
     const double elements = !staging.patch ? static_cast<double>(lines) * depth * rounds
                                            : static_cast<double>(staging.patch) * operand.windows->channels *
                                                  (staging.depth_contiguous ? 1 : rounds);
@@ -151,18 +164,22 @@ class Scheduler {
             elements * bytes_ / rereads};
   }
 
-  /// A multiprocessor runs `blocks` blocks. They share its arithmetic, its shared memory and its path to the L2
-  /// cache, and each wave of resident blocks also waits out one block's latencies.
+  /// A multiprocessor runs `blocks` blocks. They share its arithmetic, its shared memory and its path to the
+  /// L2 cache, and each wave of resident blocks also waits out one block's latencies.
   double estimate(const Schedule& schedule, int64_t rounds, int64_t blocks) const {
     const Tiling& t = schedule.tiling;
     const Traffic a = traffic(product_.a, t.a, t.tile_m(), t.depth, rounds);
     const Traffic b = traffic(product_.b, t.b, t.tile_n(), t.depth, rounds);
-    const double steps = static_cast<double>(rounds) * t.depth / step_, warp_steps = steps * t.warps_m * t.warps_n;
+    const double steps = static_cast<double>(rounds) * t.depth / step_,
+                 warp_steps = steps * t.warps_m * t.warps_n;
     const double results = t.tile_m() * t.tile_n();
     const double arithmetic = warp_steps * t.fragments_m * t.fragments_n * (t.tensor_cores ? 1.6 : 4.5);
-    const double reads = t.tensor_cores ? 4 * t.fragments_m + 2 * t.fragments_n : 6 * (t.fragments_m + t.fragments_n);
-    const double shared = warp_steps * reads + (a.bytes + b.bytes) / 64 + results * t.warps_k * sum_bytes_ / 64;
-    const double fetching = (a.fetched_bytes + b.fetched_bytes + results * (t.split ? sum_bytes_ : bytes_)) / 40;
+    const double reads =
+        t.tensor_cores ? 4 * t.fragments_m + 2 * t.fragments_n : 6 * (t.fragments_m + t.fragments_n);
+    const double shared =
+        warp_steps * reads + (a.bytes + b.bytes) / 64 + results * t.warps_k * sum_bytes_ / 64;
+    const double fetching =
+        (a.fetched_bytes + b.fetched_bytes + results * (t.split ? sum_bytes_ : bytes_)) / 40;
     const double addressing = 2 * (a.copies + b.copies);
     const double busiest = std::max({arithmetic, shared, fetching});
     const double crowding = 1 + 32.0 / (schedule.resident_blocks * t.threads());

@@ -23,7 +23,7 @@ inline int vector_width(DType dtype, const Plan& plan, std::initializer_list<Slo
 inline const char* index_type(int64_t bound) { return bound < (1 << 30) ? "unsigned" : "unsigned long long"; }
 
 template <class Axes>
-int64_t volume(const Axes& axes, long long WindowAxis::*size) {
+int64_t volume(const Axes& axes, long long WindowAxis::* size) {
   return axes[0].*size * axes[1].*size * axes[2].*size;
 }
 
@@ -39,7 +39,8 @@ inline int64_t padded_volume(const WindowAxis (&axes)[kSpatialAxes]) {
 inline std::string initialiser(const WindowAxis (&axes)[kSpatialAxes]) {
   std::string list = "{";
   for (const WindowAxis& a : axes)
-    list += text('{', a.input, ',', a.output, ',', a.kernel, ',', a.stride, ',', a.padding, ',', a.dilation, "},");
+    list += text('{', a.input, ',', a.output, ',', a.kernel, ',', a.stride, ',', a.padding, ',', a.dilation,
+                 "},");
   return list + '}';
 }
 
