@@ -6,10 +6,13 @@
 namespace fl::cuda {
 
 /// Each operand's `stride` is the one of its two that is not 1.
-template <class Config, class T = typename Config::T, class Index = typename Config::Index>
-FUSELET_DEVICE void matmul(void* out, long long count, const T* bias, bool relu, const T* a, const T* b,
-                           long long m, long long n, long long k, long long a_batch_stride,
-                           long long a_stride, long long b_batch_stride, long long b_stride) {
+template <class Config>
+FUSELET_DEVICE void matmul(void* out, long long count, const typename Config::T* bias, bool relu,
+                           const typename Config::T* a, const typename Config::T* b, long long m, long long n,
+                           long long k, long long a_batch_stride, long long a_stride,
+                           long long b_batch_stride, long long b_stride) {
+  using T = typename Config::T;
+  using Index = typename Config::Index;
   constexpr Tiling tiling = Config::tiling;
   const TileOrigin<Config> origin(m, n);
   const auto view = [&](bool depth_contiguous, Index lines, Index batch_stride, Index stride) {

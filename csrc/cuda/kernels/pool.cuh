@@ -41,8 +41,12 @@ FUSELET_DEVICE bool beats(Real value, int tap, Real best, int best_tap) {
 }
 
 /// `Config::lanes` neighbouring threads share the taps of a window.
-template <class Config, bool Maximum, class T = typename Config::T, class Index = typename Config::Index>
-FUSELET_DEVICE void pool(const T* x, T* y, typename Config::Winner* winners, Index count) {
+template <class Config, bool Maximum>
+FUSELET_DEVICE void pool(const typename Config::T* x, typename Config::T* y, typename Config::Winner* winners,
+                         typename Config::Index count) {
+  using T = typename Config::T;
+  using Index = typename Config::Index;
+
   using Real = Arithmetic<T>;
   constexpr PoolGeometry g = Config::geometry;
   constexpr int V = Config::vector, lanes = Config::lanes;
@@ -130,8 +134,11 @@ FUSELET_DEVICE void for_each_cover(Index input, Visit visit) {
   }
 }
 
-template <class Config, bool Maximum, class T = typename Config::T, class Index = typename Config::Index>
-FUSELET_DEVICE void pool_grad(T* x, const T* y, const typename Config::Winner* winners, Index count) {
+template <class Config, bool Maximum>
+FUSELET_DEVICE void pool_grad(typename Config::T* x, const typename Config::T* y,
+                              const typename Config::Winner* winners, typename Config::Index count) {
+  using T = typename Config::T;
+  using Index = typename Config::Index;
   using Real = Arithmetic<T>;
   constexpr int V = Config::vector;
   constexpr WindowAxis depth = Config::geometry.axes[0], height = Config::geometry.axes[1],

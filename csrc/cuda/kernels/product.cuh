@@ -45,29 +45,50 @@ struct Destination {
   bool relu;
 };
 
-/// Stores a tile of sums that lies in shared memory, once for each warp along k.
-template <class Config, int Pitch, class T, class View>
-FUSELET_DEVICE void store_tile(const Arithmetic<T>* tile, const TileOrigin<Config>& origin, const View& view,
-                               const Destination<T>& out) {
-  constexpr Tiling tiling = Config::tiling;
-  constexpr unsigned width = tiling.out_vector, across = tiling.tile_n() / width;
-#pragma unroll 4
-  for (unsigned v = threadIdx.x; v < tiling.tile_m() * across; v += tiling.threads()) {
-    const unsigned row = v / across, column = v % across * width;
-    typename Config::Index offset;
-    if (!locate(view, origin.m + row, origin.n + column, offset)) continue;
-    auto total = load<width>(tile + row * Pitch + column);
+/// Stores a tile of sums that lies in shared memory, once for each warp along k. A thread keeps to one vector
+/// of columns, and fetches its bias early so that the wait is hidden.
+template <class Config>
+struct TileWriter {
+  using T = typename Config::T;
+  using Sum = Arithmetic<T>;
+  static constexpr int kRows = Config::tiling.tile_m(), kWidth = Config::tiling.out_vector;
+  static constexpr int kPitch = row_pitch(Config::tiling.tile_n(), false, sizeof(Sum));
+  static constexpr unsigned kAcross = Config::tiling.tile_n() / kWidth,
+                            kDown = Config::tiling.threads() / kAcross;
+
+  const TileOrigin<Config>& origin;
+  const Destination<T>& out;
+  const unsigned top = threadIdx.x / kAcross, column = threadIdx.x % kAcross * kWidth;
+  Pack<Sum, kWidth> bias;
+
+  template <class View>
+  FUSELET_DEVICE TileWriter(const TileOrigin<Config>& origin, const View& view, const Destination<T>& out)
+      : origin(origin),
+        out(out),
+        bias(load_bias<kWidth>(origin.n + column < view.columns ? out.bias : nullptr, origin.n + column)) {}
+
+  template <class View>
+  FUSELET_DEVICE void write(const Sum* tile, const View& view) const {
+    if (Config::tiling.threads() % kAcross != 0 && top >= kDown) return;
+#pragma unroll 8
+    for (unsigned r = 0; r < kRows; r += kDown) {
+      const unsigned row = r + top;
+      if (kRows % kDown != 0 && row >= kRows) return;
+      auto total = load<kWidth>(tile + row * kPitch + column);
 #pragma unroll
-    for (int part = 1; part < tiling.warps_k; ++part)
-      add_to(total, load<width>(tile + (part * tiling.tile_m() + row) * Pitch + column));
-    if constexpr (tiling.split) {
-      store(static_cast<Arithmetic<T>*>(out.data) + blockIdx.y * out.count + offset, total);
-    } else {
-      store_results(static_cast<T*>(out.data) + offset, total,
-                    out.bias ? out.bias + origin.n + column : nullptr, out.relu);
+      for (int part = 1; part < Config::tiling.warps_k; ++part)
+        add_to(total, load<kWidth>(tile + (part * kRows + row) * kPitch + column));
+      typename Config::Index offset;
+      const bool inside = locate(view, origin.m + row, origin.n + column, offset);
+      if constexpr (Config::tiling.split) {
+        if (inside) store(static_cast<Sum*>(out.data) + blockIdx.y * out.count + offset, total);
+      } else {
+        const Pack<T, kWidth> results = finish<T>(total, bias, out.relu);
+        if (inside) store(static_cast<T*>(out.data) + offset, results);
+      }
     }
   }
-}
+};
 
 template <class Config, class A, class B, class View, class T, class Index>
 FUSELET_DEVICE void tiled_product(const A& a, const B& b, Index depth, const TileOrigin<Config>& origin,
@@ -96,6 +117,7 @@ FUSELET_DEVICE void tiled_product(const A& a, const B& b, Index depth, const Til
   };
   const auto a_buffer = [&](Index stage) { return A::kResident ? shared : b_buffer(stage) + B::kElements; };
 
+  const TileWriter<Config> writer(origin, out_view, out);
   Sum sums[M][N][4] = {};
   if constexpr (A::kResident) a.copy(shared, 0);
   constexpr int lead = tiling.stages - 1;
@@ -129,7 +151,7 @@ FUSELET_DEVICE void tiled_product(const A& a, const B& b, Index depth, const Til
   await_copy_groups<0>();
   __syncthreads();
 
-  constexpr int pitch = row_pitch(tiling.tile_n(), false, sizeof(Sum));
+  constexpr int pitch = TileWriter<Config>::kPitch;
   Sum* const tile = dynamic_shared<Sum>();
   Sum* const corner = tile + (warp_k * tiling.tile_m() + warp_m + lane / 4) * pitch + warp_n + lane % 4 * 2;
 #pragma unroll
@@ -140,7 +162,7 @@ FUSELET_DEVICE void tiled_product(const A& a, const B& b, Index depth, const Til
                {sums[i / 2][n][i % 2 * 2], sums[i / 2][n][i % 2 * 2 + 1]});
   }
   __syncthreads();
-  store_tile<Config, pitch>(tile, origin, out_view, out);
+  writer.write(tile, out_view);
 }
 
 }  // namespace fl::cuda

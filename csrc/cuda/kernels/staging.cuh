@@ -1,6 +1,6 @@
 // Two ways to hold one block's part of an operand in shared memory. `copy(buffer, k)` starts to load the
-// stage that begins at depth k, and element (line, k + d) then lies at `line_offset(line) + depth_offset(k,
-// d)`. Elements that do not exist read as zero.
+// stage that begins at depth k, and element (line, k + d) then lies at the sum of `stage_offset(k)`,
+// `line_offset(line)` and `depth_offset(k, d)`. Elements that do not exist read as zero.
 #pragma once
 
 #include "cuda/kernels/views.cuh"
@@ -51,6 +51,7 @@ struct Tile {
     }
   }
 
+  FUSELET_DEVICE int stage_offset(Index) const { return 0; }
   FUSELET_DEVICE int line_offset(int line) const { return kDepthContiguous ? line * kPitch : line; }
   FUSELET_DEVICE int depth_offset(Index, int d) const { return kDepthContiguous ? d : d * kPitch; }
 };
@@ -92,11 +93,12 @@ struct Patch {
     }
   }
 
+  FUSELET_DEVICE int stage_offset(Index k) const { return kResident ? tap_offset(k) : 0; }
   FUSELET_DEVICE int line_offset(int line) const {
     return kResident ? window_offset(first_line, line) : tap_offset(first_line + line);
   }
   FUSELET_DEVICE int depth_offset(Index k, int d) const {
-    return kResident ? tap_offset(k) + tap_offset(d) : window_offset(k, d);
+    return kResident ? tap_offset(d) : window_offset(k, d);
   }
 
   /// Where a window starts in the sequence of padded pixels.

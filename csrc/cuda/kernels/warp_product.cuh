@@ -18,7 +18,8 @@ struct Stage {
   int first_line;
 
   FUSELET_DEVICE const T* at(int line, int depth) const {
-    return buffer + staged.line_offset(first_line + line) + staged.depth_offset(k, depth);
+    return buffer + (staged.stage_offset(k) + staged.line_offset(first_line + line)) +
+           staged.depth_offset(k, depth);
   }
 };
 

@@ -65,6 +65,7 @@ class Scheduler {
                               product_.out_vector};
           if (tiling.tile_m() >= 2 * round_up(product_.m, kFragmentM)) continue;
           if (tiling.tile_n() >= 2 * round_up(product_.n, kFragmentN)) continue;
+          if (tiling.tile_n() > tiling.threads() * tiling.out_vector) continue;
           if (fragments_n % 9 == 0 && product_.n % tiling.tile_n() != 0) continue;
           try_depths(tiling);
         }
