@@ -1,4 +1,4 @@
-"""PyTorch in each of its fast modes, always with fused Adam, pinned batches and cuDNN's autotuner."""
+"""PyTorch in each fast mode, always with fused Adam, pinned batches and cuDNN autotuning."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""The nets, their first weights and their data. Each net is written once, over any engine's `nn`."""
+"""The nets, their first weights and their data. Each net is written once, for every engine."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -157,6 +157,6 @@ WORKLOADS = {
 
 
 def first_weights(position: int, shape: tuple[int, ...]) -> np.ndarray:
-    """The weights of a net's `position`-th product or convolution, in PyTorch's layout and scale."""
+    """For the `position`-th product or convolution of a net, in PyTorch's layout and scale."""
     uniform = np.random.default_rng(position).random(shape, np.float32)
     return (2 * uniform - 1) / math.sqrt(math.prod(shape[1:]))

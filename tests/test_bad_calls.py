@@ -1,0 +1,175 @@
+"""A bad call raises at once, names its cause, and leaves the library usable."""
+
+import re
+
+import pytest
+from support.cases import execute
+
+import fuselet as fl
+
+# The call, the exception, and what the message must mention. x is 2x3, and maps is 2x4x5x5.
+BAD_CALLS = [
+    ("x + new(4)", RuntimeError, "(2, 3)", "(4,)"),
+    ("x.add_(new(5, 2, 3))", RuntimeError, "(2, 3)", "(5, 2, 3)"),
+    ("whole.add_(0.5)", RuntimeError, "float32", "int64"),
+    ("x + 'one'", TypeError, "str"),
+    ("x.add(None)", TypeError, "NoneType"),
+    ("x & x", RuntimeError, "float32"),
+    ("-(x > 0)", RuntimeError, "bool"),
+    ("(x > 0) - (x > 0)", RuntimeError, "bool"),
+    ("whole + 2**70", (OverflowError, RuntimeError, ValueError)),
+    ("x.div(2, rounding_mode='up')", RuntimeError, "up"),
+    ("x.clamp()", RuntimeError, "min", "max"),
+    ("lib.where(x, x, x)", RuntimeError, "bool", "float32"),
+    ("x.masked_fill(x, 0)", RuntimeError, "bool", "float32"),
+    ("x.sum(2)", IndexError, "2"),
+    ("x.sum((0, 0))", RuntimeError, "0"),
+    ("x.sum(colour=1)", TypeError, "colour"),
+    ("whole.mean()", RuntimeError, "int64"),
+    ("new(0, 3).amax(0)", (IndexError, RuntimeError), "max"),
+    ("new(0).argmax()", (IndexError, RuntimeError), "argmax"),
+    ("x.reshape(4, 2)", RuntimeError, "(4, 2)"),
+    ("x.reshape(-1, -1)", RuntimeError, "-1"),
+    ("x.reshape(-2, -3)", RuntimeError, "-2"),
+    ("new(0, 3).reshape(0, -1)", RuntimeError, "-1"),
+    ("x.reshape([1] * 70 + [6])", RuntimeError, "16"),
+    ("x.unflatten(1, (2, 2))", RuntimeError, "(2, 2)"),
+    ("x.permute(0, 0)", RuntimeError, "0"),
+    ("x.permute(0)", RuntimeError, "permute"),
+    ("x.transpose(0, 5)", IndexError, "5"),
+    ("x.unsqueeze(4)", IndexError, "4"),
+    ("maps.t()", RuntimeError, "2"),
+    ("x.expand(2, 4)", RuntimeError, "(2, 3)", "(2, 4)"),
+    ("x.expand(3)", RuntimeError, "(2, 3)"),
+    ("x[0].expand(2, 3).add_(x)", RuntimeError),
+    ("x.narrow(1, 2, 2)", (IndexError, RuntimeError), "narrow"),
+    ("x.split([1, 1], 1)", RuntimeError, "3"),
+    ("x.split(0)", RuntimeError, "split"),
+    ("x.chunk(0)", RuntimeError, "chunk"),
+    ("x.repeat(2)", RuntimeError, "repeat"),
+    ("lib.cat([])", (RuntimeError, ValueError), "cat"),
+    ("lib.cat([x, new(2, 4)])", RuntimeError, "(2, 3)", "(2, 4)"),
+    ("lib.stack([x, new(3, 3)])", RuntimeError, "(2, 3)", "(3, 3)"),
+    ("x[2]", IndexError, "2"),
+    ("x[:, -4]", IndexError, "-4", "3"),
+    ("x[0, 0, 0]", IndexError, "2"),
+    ("x[::0]", ValueError, "step"),
+    ("x[::-1]", ValueError, "step"),
+    ("x[..., ...]", IndexError),
+    ("x[0.5]", (IndexError, TypeError), "float"),
+    ("x[x]", IndexError, "float32"),
+    ("x[[0, 7]]", IndexError, "7", "2"),
+    ("x[new(3) > 0]", IndexError, "(3,)"),
+    ("x[[0, 1], [0, 1, 2]]", (IndexError, RuntimeError), "(2,)", "(3,)"),
+    ("x[0] = new(2); x", RuntimeError, "(2,)", "(3,)"),
+    ("x.gather(1, x)", (IndexError, RuntimeError), "float32"),
+    ("x.gather(1, whole[0])", RuntimeError, "gather"),
+    ("x.scatter_add(1, whole, new(1, 1))", RuntimeError, "(1, 1)"),
+    ("x @ x", RuntimeError, "(2, 3)"),
+    ("x @ new(3, 2).double()", RuntimeError, "float32", "float64"),
+    ("x @ new()", RuntimeError, "matmul"),
+    ("new(2, 3, 4) @ new(3, 4, 5)", RuntimeError, "2", "3"),
+    ("lib.mm(maps, maps)", RuntimeError, "(2, 4, 5, 5)"),
+    ("x.dot(x)", RuntimeError, "(2, 3)"),
+    ("F.linear(x, new(5, 4))", RuntimeError, "(2, 3)", "4"),
+    ("F.linear(x, new(5, 3), new(4))", RuntimeError, "4", "5"),
+    ("F.conv2d(maps, new(6, 3, 3, 3))", RuntimeError, "conv", "4", "3"),
+    ("F.conv2d(maps, new(6, 4, 7, 7))", RuntimeError, "conv", "5", "7"),
+    ("F.conv2d(maps, new(6, 4, 3, 3), new(5))", RuntimeError, "bias", "5", "6"),
+    ("F.conv2d(maps, new(6, 4, 3, 3), stride=0)", RuntimeError, "stride"),
+    ("F.conv2d(maps, new(6, 4, 3, 3), stride=(1, 1, 1))", RuntimeError, "stride"),
+    ("F.conv2d(maps, new(6, 4, 3, 3), padding=-1)", RuntimeError, "padding"),
+    ("F.conv2d(maps, new(6, 4, 3, 3), padding='same', stride=2)", RuntimeError, "same"),
+    ("F.conv2d(maps, new(6, 4, 3, 3), dilation=0)", RuntimeError, "dilation"),
+    ("F.conv2d(maps, new(5, 2, 3, 3), groups=2)", RuntimeError, "groups"),
+    ("F.conv2d(maps, new(6, 4, 3, 3), groups=0)", RuntimeError, "groups"),
+    ("F.conv2d(maps, new(6, 4, 0, 3))", RuntimeError, "conv"),
+    ("F.conv2d(x, new(6, 4, 3, 3))", RuntimeError, "(2, 3)"),
+    ("F.conv2d(maps.double(), new(6, 4, 3, 3))", RuntimeError, "float64", "float32"),
+    ("F.conv2d(maps.byte(), new(6, 4, 3, 3))", RuntimeError, "uint8"),
+    ("F.conv_transpose2d(maps, new(3, 4, 3, 3))", RuntimeError, "4", "3"),
+    ("F.conv_transpose2d(maps, new(4, 4, 3, 3), output_padding=1)", RuntimeError, "padding"),
+    ("F.conv_transpose2d(maps, new(4, 4, 3, 3), padding=9)", RuntimeError, "conv"),
+    ("F.max_pool2d(maps, 6)", RuntimeError, "pool", "6"),
+    ("F.max_pool2d(maps, 0)", RuntimeError, "kernel"),
+    ("F.max_pool2d(maps, 2, padding=2)", RuntimeError, "padding"),
+    ("F.avg_pool2d(x, 2)", RuntimeError, "(2, 3)"),
+    ("F.adaptive_avg_pool2d(maps, -1)", RuntimeError, "-1"),
+    ("F.batch_norm(maps, new(3), new(3))", RuntimeError, "3", "4"),
+    ("F.batch_norm(maps, None, None)", (RuntimeError, ValueError), "running"),
+    ("F.batch_norm(x[:1], None, None, training=True)", ValueError, "(1, 3)"),
+    ("F.batch_norm(maps[:1, :, :1, :1], None, None, training=True)", ValueError, "(1, 4, 1, 1)"),
+    ("F.cross_entropy(x, whole[0])", (RuntimeError, ValueError), "(2, 3)", "(3,)"),
+    ("F.cross_entropy(x, whole[:, :1])", (RuntimeError, ValueError), "(2, 3)", "(2, 1)"),
+    ("F.cross_entropy(x, whole[:, 0], reduction='all')", ValueError, "all"),
+    ("F.mse_loss(new(4, 1), new(4))", (RuntimeError, ValueError), "(4, 1)", "(4,)"),
+    ("F.dropout(x, 1.5)", ValueError, "1.5"),
+    ("F.pad(x, (1, 2, 3))", RuntimeError, "pad"),
+    ("lib.zeros(2, -3)", RuntimeError, "-3"),
+    ("lib.arange(0, 5, 0)", RuntimeError, "step"),
+    ("lib.randint(5, 5, (2,))", RuntimeError, "5"),
+    ("lib.rand(2, dtype=lib.int64)", RuntimeError, "int64"),
+    ("lib.tensor([[1, 2], [3]])", ValueError),
+    ("lib.tensor(['one'])", (TypeError, ValueError)),
+    ("x.to('tpu')", (RuntimeError, ValueError), "tpu"),
+    ("x.item()", RuntimeError, "6"),
+    ("bool(x)", RuntimeError, "6"),
+    ("len(new())", TypeError),
+    ("whole.requires_grad_()", RuntimeError, "int64"),
+    ("x.sum().backward()", RuntimeError, "grad"),
+    ("(x.requires_grad_() * 2).backward()", RuntimeError, "(2, 3)"),
+    ("(x.requires_grad_() * 2).backward(new(3))", RuntimeError, "(2, 3)", "(3,)"),
+    ("x.requires_grad_().add_(1)", RuntimeError, "leaf"),
+    ("x.requires_grad_()[0].zero_()", RuntimeError, "leaf"),
+    ("x.requires_grad_().numpy()", RuntimeError),
+    ("x.grad = new(3); x", RuntimeError, "(2, 3)", "(3,)"),
+    ("lib.set_num_threads(0)", (RuntimeError, ValueError), "0"),
+]
+
+# These depend on values, so they may raise as late as when the result is read.
+BAD_VALUES = [
+    ("F.cross_entropy(x, lib.tensor([0, 3], device=device))", IndexError, "3"),
+    ("F.cross_entropy(x, lib.tensor([-1, 0], device=device))", IndexError, "-1"),
+    ("F.cross_entropy(x, whole[:, 0] + 70)", IndexError, "cross_entropy", "71", "3"),
+    ("x[whole * 9]", IndexError, "9", "2"),
+    ("x[:, whole * -9]", IndexError, "-9", "3"),
+    ("x[whole[0] * 9] = 1; x", IndexError, "9", "2"),
+    ("x.gather(1, whole * 9)", IndexError, "9", "3"),
+    ("x.gather(1, -whole)", IndexError, "-1"),
+    ("x.scatter_add(1, whole * 9, x)", IndexError, "9", "3"),
+    ("x.index_select(1, whole[0] * 9)", IndexError, "9", "3"),
+    ("whole // (whole - 1)", ZeroDivisionError),
+    ("whole % 0", ZeroDivisionError),
+]
+
+
+def table(rows):
+    return pytest.mark.parametrize("row", rows, ids=[row[0] for row in rows])
+
+
+def run(source, device):
+    def new(*shape):
+        return fl.ones(shape, device=device)
+
+    inputs = {"x": new(2, 3), "whole": new(2, 3).long(), "maps": new(2, 4, 5, 5), "new": new}
+    return execute(fl, source, device, inputs)
+
+
+def mentioning(words):
+    return "(?s)" + "".join(f"(?=.*{re.escape(word)})" for word in words) or None
+
+
+@table(BAD_CALLS)
+def test_bad_call_raises_at_its_own_line(row):
+    source, exception, *words = row
+    with pytest.raises(exception, match=mentioning(words)):
+        run(source, "cpu")
+    assert fl.ones(3).sum().item() == 3
+
+
+@table(BAD_VALUES)
+def test_bad_value_raises_by_the_time_it_is_read(row, device):
+    source, exception, *words = row
+    with pytest.raises(exception, match=mentioning(words)):
+        run(source, device)[0].tolist()
+    assert fl.ones(3, device=device).sum().item() == 3

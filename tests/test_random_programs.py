@@ -1,0 +1,37 @@
+"""Random programs must give PyTorch's results, however they are fused and whenever they run.
+
+To hunt further, set FUSELET_TEST_SEEDS to a range such as 1000:3000. A failure prints the shrunk
+program as a script.
+"""
+
+import os
+
+import pytest
+from support.generator import Generator, LargeGenerator, NetGenerator
+from support.programs import check
+
+
+def seeds(count, small=0):
+    """Only the first few run on the stand-in, where each plan is compiled for the host."""
+    chosen = range(*map(int, os.environ.get("FUSELET_TEST_SEEDS", f"0:{count}").split(":")))
+    marked = [pytest.param(seed, marks=[pytest.mark.large] * (seed >= small)) for seed in chosen]
+    return pytest.mark.parametrize("seed", marked)
+
+
+def precision(seed):
+    return "float64" if seed % 4 == 3 else "float32"
+
+
+@seeds(200, small=12)
+def test_small_tensors(seed, device):
+    check(Generator(seed).program(40), device, precision(seed))
+
+
+@seeds(30)
+def test_large_tensors(seed, device):
+    check(LargeGenerator(seed).program(30), device, precision(seed))
+
+
+@seeds(40)
+def test_chains_of_layers(seed, device):
+    check(NetGenerator(seed).program(16), device, precision(seed))
