@@ -1,0 +1,30 @@
+"""Deep learning with PyTorch's API, where each training step runs as one fused, cached plan.
+
+Importing stays quick because NumPy, safetensors and tqdm are loaded only by the functions that use them.
+"""
+
+import math as _math
+
+from fuselet import _core, autograd as autograd, data as data, nn as nn, optim as optim, utils as utils
+from fuselet._core import *  # noqa: F403  Tensors, dtypes and every tensor function.
+from fuselet._printing import set_printoptions as set_printoptions
+from fuselet.autograd import (
+    enable_grad as enable_grad,
+    inference_mode as inference_mode,
+    no_grad as no_grad,
+    set_grad_enabled as set_grad_enabled,  # type: ignore[assignment]
+)
+from fuselet.serialization import load as load, save as save
+
+__version__ = "0.1.0"
+
+float = _core.float32
+double = _core.float64
+int = _core.int32
+long = _core.int64
+Size = tuple
+e, inf, nan, pi = _math.e, _math.inf, _math.nan, _math.pi
+
+initial_seed = _core.default_generator.initial_seed
+get_rng_state = _core.default_generator.get_state
+set_rng_state = _core.default_generator.set_state

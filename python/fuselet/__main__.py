@@ -1,0 +1,3 @@
+from fuselet.cli import main
+
+main()

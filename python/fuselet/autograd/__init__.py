@@ -1,0 +1,16 @@
+"""Reverse-mode differentiation: gradient modes, explicit gradients and user-defined functions."""
+
+from fuselet.autograd.function import Function, FunctionCtx
+from fuselet.autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
+from fuselet.autograd.gradients import backward, grad
+
+__all__ = [
+    "Function",
+    "FunctionCtx",
+    "backward",
+    "enable_grad",
+    "grad",
+    "inference_mode",
+    "no_grad",
+    "set_grad_enabled",
+]

@@ -1,0 +1,18 @@
+"""`fuselet info`: what this installation runs on."""
+
+from __future__ import annotations
+
+import platform
+
+import fuselet as fl
+
+
+def info() -> None:
+    facts = {
+        "fuselet": fl.__version__,
+        "python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
+        "instruction set": f"{fl.instruction_set()} (available: {', '.join(fl.instruction_sets())})",
+        "threads": fl.get_num_threads(),
+    }
+    for name, fact in facts.items():
+        print(f"{name:<17}{fact}")

@@ -1,0 +1,93 @@
+"""Optimizers that are one formula over the elements of a parameter, its gradient and its state."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from fuselet import _core
+from fuselet._core import Tensor, evaluate, grads_of, update_each
+from fuselet.autograd import enable_grad
+from fuselet.optim.optimizer import Group, Optimizer
+
+Formula = Callable[..., tuple[Tensor, ...]]
+
+
+class ElementwiseOptimizer(Optimizer, evaluates=True):
+    """A subclass names its state and gives its formula, which is recorded once for a whole group.
+
+    State tensors have their parameter's shape and start at zero. Beside them, "step" counts their updates.
+    """
+
+    def _state_names(self, group: Group) -> tuple[str, ...]:
+        raise NotImplementedError
+
+    def _formula(self, group: Group, step: int) -> Formula:
+        """Update number `step`, from 1, as a function from (param, *state, grad) to the new (param, *state)."""
+        raise NotImplementedError
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        loss = None
+        if closure is not None:
+            with enable_grad():
+                loss = closure()
+        updated = []
+        for group in self.param_groups:
+            updated += self._record_update(group)
+        evaluate()
+        for state in updated:  # Only now, because a failed step does not count.
+            state["step"] += 1
+        return loss
+
+    def _record_update(self, group: Group) -> list[dict[str, Any]]:
+        """Returns the states that take part."""
+        names = self._state_names(group)
+        # The formula depends on the count of steps, which differs if some parameters have missed some.
+        cohorts: dict[int, tuple[list[Tensor], list[Tensor], list[dict[str, Any]]]] = {}
+        latest = None
+        for param, grad in zip(group["params"], grads_of(group["params"]), strict=True):
+            if grad is None:
+                continue
+            state = (self.state[param] or self._start_state(param, names)) if names else {"step": 0}
+            if state["step"] != latest:
+                latest = state["step"]
+                params, grads, states = cohorts.setdefault(latest, ([], [], []))
+            params.append(param)
+            grads.append(grad)
+            states.append(state)
+
+        updated = []
+        for done, (params, grads, states) in cohorts.items():
+            tensors = [[state[name] for state in states] for name in names]
+            update_each(self._formula(group, done + 1), [params, *tensors], [grads])
+            updated += states
+        return updated
+
+    def _start_state(self, param: Tensor, names: tuple[str, ...]) -> dict[str, Any]:
+        self.state[param] = {"step": 0} | {name: _core.zeros_like(param) for name in names}
+        return self.state[param]
+
+    def _restored_state(self, saved: Mapping[str, Any], param: Tensor, group: Group) -> dict[str, Any]:
+        for name in self._state_names(group):
+            if (shape := getattr(saved.get(name), "shape", None)) != param.shape:
+                found = "none" if shape is None else f"one of shape {shape}"
+                raise ValueError(
+                    f"a parameter of shape {param.shape} needs '{name}', but the saved state has {found}"
+                )
+        # PyTorch keeps the count in a tensor, and its SGD keeps none: having state means having stepped.
+        return super()._restored_state(saved, param, group) | {"step": int(saved.get("step", 1))}
+
+
+def require_non_negative(group: Group, *names: str) -> None:
+    for name in names:
+        if not group[name] >= 0:
+            raise ValueError(f"{name} must be at least 0, but got {group[name]}")
+
+
+def penalised_gradient(group: Group, param: Tensor, grad: Tensor) -> Tensor:
+    """The gradient of what is minimised: the objective or, with "maximize", its negative, plus the L2 penalty."""
+    if group["maximize"]:
+        grad = -grad
+    if group["weight_decay"] and not group.get("decoupled_weight_decay"):
+        grad = grad.add(param, alpha=group["weight_decay"])
+    return grad

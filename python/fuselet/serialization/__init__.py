@@ -1,0 +1,47 @@
+"""Saves tensors, and nested containers of them, as safetensors. Nothing is ever pickled or unpickled."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import IO, Any
+
+from fuselet import _core
+
+__all__ = ["load", "save"]
+
+File = str | bytes | os.PathLike[str] | IO[bytes]
+
+
+def save(obj: Any, f: File) -> None:
+    """Writes tensors, arrays, numbers, strings and None, in any nesting of dictionaries, lists and tuples.
+
+    A file is replaced atomically: whenever the process dies, the old or the new one is there, whole.
+    """
+    from fuselet.serialization import atomic, container, structure
+
+    content = container.encode(*structure.flatten(obj))
+    if isinstance(f, str | bytes | os.PathLike):
+        atomic.write(Path(os.fsdecode(f)), content)
+    else:
+        f.write(content)
+
+
+def load(f: File, map_location: _core.device | str | None = None, *, weights_only: bool = True) -> Any:
+    """Reads what `save` wrote, or any other safetensors file as a dictionary.
+
+    Tensors come without history, on `map_location` or else the CPU. Loading never runs code from the file,
+    so `weights_only` makes no difference.
+    """
+    from fuselet.serialization import container, structure
+
+    if isinstance(f, str | bytes | os.PathLike):
+        with Path(os.fsdecode(f)).open("rb") as file:
+            return load(file, map_location)
+    device = _core.device(str(map_location or "cpu"))
+    try:
+        obj = structure.unflatten(*container.decode(f), device)
+    except ValueError as error:
+        raise ValueError(f"cannot load {getattr(f, 'name', 'the file')}: {error}") from error
+    _core.evaluate()  # What is still pending is lost if the next step fails.
+    return obj

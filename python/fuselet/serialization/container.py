@@ -1,0 +1,87 @@
+"""Named arrays and text metadata in the safetensors format: a header's length, the JSON header, the data."""
+
+from __future__ import annotations
+
+import json
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+import safetensors
+from numpy.typing import NDArray
+
+MAX_HEADER_BYTES = 100_000_000  # The safetensors library's limit.
+METADATA_KEY = "__metadata__"
+
+_LENGTH_BYTES = 8
+_PICKLE_MAGICS = (b"PK\x03\x04", b"\x80")
+_DTYPES = {
+    "BOOL": "bool",
+    "BF16": "bfloat16",
+    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+}
+
+
+class Entry(NamedTuple):
+    """`dtype` is the array's own, except that bfloat16 values are held in a float32 array."""
+
+    dtype: str
+    array: NDArray[Any]
+
+
+def encode(entries: dict[str, Entry], metadata: dict[str, str]) -> bytes:
+    stored = {name: _stored(name, entry) for name, entry in entries.items()}  # Keeps the pointers valid.
+    specs = {
+        name: safetensors.TensorSpec(
+            dtype=entries[name].dtype, shape=array.shape, data_ptr=array.ctypes.data, data_len=array.nbytes
+        )
+        for name, array in stored.items()
+    }
+    try:
+        return bytes(safetensors.serialize(specs, metadata))
+    except safetensors.SafetensorError as error:
+        raise ValueError(
+            f"cannot save: {error}; names and plain values may take {MAX_HEADER_BYTES} bytes"
+        ) from error
+
+
+def decode(file: IO[bytes]) -> tuple[dict[str, Entry], dict[str, str]]:
+    start = file.read(_LENGTH_BYTES)
+    header_bytes = int.from_bytes(start, "little")
+    if header_bytes > MAX_HEADER_BYTES:  # Checked first, so that a large file of another kind is not read.
+        if start.startswith(_PICKLE_MAGICS):
+            raise ValueError(
+                "it is a pickle or a zip archive; save it with safetensors.torch.save_file instead"
+            )
+        raise ValueError(f"it is not a safetensors file, or its header is over {MAX_HEADER_BYTES} bytes")
+    content = start + file.read()
+    try:
+        stored = dict(safetensors.deserialize(content))
+    except safetensors.SafetensorError as error:
+        raise ValueError(f"it is damaged, or not a safetensors file ({error})") from error
+    header = json.loads(content[_LENGTH_BYTES : _LENGTH_BYTES + header_bytes])
+    metadata = header.pop(METADATA_KEY, None) or {}
+    return {name: _entry(name, **stored[name]) for name in header}, metadata
+
+
+def _stored(name: str, entry: Entry) -> NDArray[Any]:
+    if entry.dtype not in _DTYPES.values():
+        raise TypeError(f"cannot save '{name}': arrays of {entry.array.dtype} are not supported")
+    array = entry.array
+    if entry.dtype == "bfloat16":
+        array = (array.view(np.uint32) >> 16).astype(np.uint16)
+    return np.asarray(array, array.dtype.newbyteorder("<"), order="C")
+
+
+def _entry(name: str, dtype: str, shape: list[int], data: bytearray) -> Entry:
+    if dtype not in _DTYPES:
+        raise ValueError(f"'{name}' has the unsupported dtype {dtype}")
+    array: NDArray[Any]
+    if dtype == "BF16":
+        array = (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32)
+    elif dtype == "BOOL":
+        array = np.frombuffer(data, np.uint8) != 0
+    else:
+        array = np.frombuffer(data, np.dtype(_DTYPES[dtype]).newbyteorder("<"))
+    return Entry(_DTYPES[dtype], array.reshape(shape))
