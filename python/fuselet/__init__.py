@@ -8,11 +8,11 @@ import math as _math
 from fuselet import _core, autograd as autograd, data as data, nn as nn, optim as optim, utils as utils
 from fuselet._core import *  # noqa: F403  Tensors, dtypes and every tensor function.
 from fuselet._printing import set_printoptions as set_printoptions
-from fuselet.autograd import (
+from fuselet.autograd import (  # type: ignore[assignment]
     enable_grad as enable_grad,
     inference_mode as inference_mode,
     no_grad as no_grad,
-    set_grad_enabled as set_grad_enabled,  # type: ignore[assignment]
+    set_grad_enabled as set_grad_enabled,
 )
 from fuselet.serialization import load as load, save as save
 
@@ -22,7 +22,7 @@ float = _core.float32
 double = _core.float64
 int = _core.int32
 long = _core.int64
-Size = tuple
+Size = tuple  # type: ignore[type-arg]
 e, inf, nan, pi = _math.e, _math.inf, _math.nan, _math.pi
 
 initial_seed = _core.default_generator.initial_seed

@@ -1,4 +1,4 @@
-"""Switches for the recording of gradients. Each is a context manager and a decorator, and acts on one thread."""
+"""Context managers and decorators that switch the recording of gradients, for the calling thread."""
 
 from __future__ import annotations
 

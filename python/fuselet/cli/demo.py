@@ -32,9 +32,7 @@ def demo(epochs: int, device: str) -> None:
                 optimizer.step()
                 schedule.step()
             progress.set_postfix(loss=f"{loss.item():.4f}", refresh=False)
-    print(
-        f"{epochs * len(loader)} steps on {len(labels) - _TEST_IMAGES} images in {time.perf_counter() - start:.2f} s"
-    )
+    print(f"{epochs * len(loader)} steps on {len(train)} images in {time.perf_counter() - start:.2f} s")
 
     with fl.no_grad():
         correct = net.eval()(images[:_TEST_IMAGES]).argmax(1) == labels[:_TEST_IMAGES]

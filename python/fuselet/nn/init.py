@@ -1,4 +1,4 @@
-"""Initial values for parameters. Each function fills its tensor in place, outside autograd, and returns it."""
+"""Initial values for parameters. Each function fills its tensor outside autograd, and returns it."""
 
 from __future__ import annotations
 

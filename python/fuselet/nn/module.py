@@ -241,8 +241,8 @@ class Module:
     ) -> Self:
         """Moves all state to a device, and its floating-point part to a dtype. Either may come first."""
         if isinstance(device, Tensor):
-            device, dtype = device.device, device.dtype
-        elif isinstance(device, _core.dtype):
+            return self.to(device.device, device.dtype)
+        if isinstance(device, _core.dtype):
             device, dtype = None, device
         state.convert(self, _core.device("cuda", device) if isinstance(device, int) else device, dtype)
         return self

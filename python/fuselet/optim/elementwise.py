@@ -23,7 +23,7 @@ class ElementwiseOptimizer(Optimizer, evaluates=True):
         raise NotImplementedError
 
     def _formula(self, group: Group, step: int) -> Formula:
-        """Update number `step`, from 1, as a function from (param, *state, grad) to the new (param, *state)."""
+        """Update number `step`, from 1, which maps (param, *state, grad) to the new (param, *state)."""
         raise NotImplementedError
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
@@ -85,7 +85,7 @@ def require_non_negative(group: Group, *names: str) -> None:
 
 
 def penalised_gradient(group: Group, param: Tensor, grad: Tensor) -> Tensor:
-    """The gradient of what is minimised: the objective or, with "maximize", its negative, plus the L2 penalty."""
+    """The gradient of what is minimised: the objective (negated to maximize) plus the L2 penalty."""
     if group["maximize"]:
         grad = -grad
     if group["weight_decay"] and not group.get("decoupled_weight_decay"):

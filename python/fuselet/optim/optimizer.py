@@ -140,7 +140,7 @@ def _params_of(groups: list[Group]) -> list[Tensor]:
 
 
 def _copy_for(param: Tensor, value: Any) -> Any:
-    """Copies saved state to the parameter's device, and its floating-point tensors to the parameter's dtype."""
+    """Copies saved state to the parameter's device and, if it is floating-point, to its dtype."""
     if isinstance(value, Tensor):
         dtype = param.dtype if value.dtype.is_floating_point else value.dtype
         return value.detach().to(param.device, dtype).clone()
