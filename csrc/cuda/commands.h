@@ -33,6 +33,7 @@ struct Kernel {
   /// Source that `function` may name, such as a struct of constants. It is private to this kernel.
   std::string definitions;
   int min_blocks = 1;  ///< Limits registers so that this many blocks fit on a multiprocessor.
+  bool contracts = true;  ///< Whether a * b + c may be rounded once.
 };
 
 struct Grid {
@@ -42,9 +43,11 @@ struct Grid {
 
 /// 64 bits for one parameter of a kernel's function, which may be a pointer, an integer or a real number.
 struct Operand {
-  enum class Kind : uint8_t { Constant, Slot, Argument, Workspace, Counters, Table, Status };
+  enum class Kind : uint8_t { Constant, Slot, Argument, Workspace, Counters, Table, Status, Serial };
   Kind kind;
   int64_t value;
+
+  bool operator==(const Operand&) const = default;
 };
 
 inline Operand integer(int64_t value) { return {Operand::Kind::Constant, value}; }
@@ -55,6 +58,8 @@ inline Operand slot(SlotId id) { return id == kNoSlot ? integer(0) : Operand{Ope
 inline Operand argument(ArgumentId id) { return id < 0 ? integer(0) : Operand{Operand::Kind::Argument, id}; }
 /// The device's `Status`, through which kernels report a failed check.
 inline Operand status() { return {Operand::Kind::Status, 0}; }
+/// `Launch::serial`.
+inline Operand serial() { return {Operand::Kind::Serial, 0}; }
 
 struct KernelLaunch {
   Kernel kernel;

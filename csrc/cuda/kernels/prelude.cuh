@@ -54,12 +54,12 @@ struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Pack {
 /// `address` must be aligned like the pack.
 template <int N, class T>
 FUSELET_DEVICE Pack<T, N> load(const T* address) {
-  return *reinterpret_cast<const Pack<T, N>*>(address);
+  return *static_cast<const Pack<T, N>*>(__builtin_assume_aligned(address, alignof(Pack<T, N>)));
 }
 
 template <int N, class T>
 FUSELET_DEVICE void store(T* address, const Pack<T, N>& pack) {
-  *reinterpret_cast<Pack<T, N>*>(address) = pack;
+  *static_cast<Pack<T, N>*>(__builtin_assume_aligned(address, alignof(Pack<T, N>))) = pack;
 }
 
 /// The block's `Grid::shared_bytes`, aligned to 16 bytes.
@@ -85,37 +85,49 @@ FUSELET_DEVICE bool arrives_last(unsigned* counter, unsigned blocks) {
   return last;
 }
 
-/// An operand as a kernel receives it. One that changes between launches of a graph lives in `cell`, in the
-/// device's argument block. It converts to the type of the parameter that it is passed to.
-struct alignas(16) Word {
-  unsigned long long fixed;
-  const unsigned long long* cell;
-
-  FUSELET_DEVICE unsigned long long bits() const { return cell ? global(cell)[0] : fixed; }
+/// An operand's 64 bits. It converts to the type of the parameter that it is passed to.
+struct Word {
+  unsigned long long bits;
 
   template <class T>
   FUSELET_DEVICE operator T*() const {
-    return global(reinterpret_cast<T*>(bits()));
+#ifdef __CUDA_ARCH__
+    // Knowing the address space, the compiler emits global rather than generic accesses.
+    return static_cast<T*>(__cvta_global_to_generic(bits));
+#else
+    return reinterpret_cast<T*>(bits);
+#endif
   }
   template <class T>
   FUSELET_DEVICE operator T() const {
     if constexpr (same_type<T, double> || same_type<T, float>) {
-      return static_cast<T>(__longlong_as_double(bits()));
+      return static_cast<T>(__longlong_as_double(bits));
     } else {
-      return static_cast<T>(bits());
+      return static_cast<T>(bits);
     }
   }
-
- private:
-  /// Tells the compiler the address space, so that it emits global rather than generic accesses.
-  template <class T>
-  static FUSELET_DEVICE T* global(T* address) {
-#ifdef __CUDA_ARCH__
-    return static_cast<T*>(__cvta_global_to_generic(reinterpret_cast<unsigned long long>(address)));
-#else
-    return address;
-#endif
-  }
 };
+
+/// An operand as a kernel receives it. One that changes between launches of a graph lives in `cell`, in the
+/// argument block.
+struct Parameter {
+  Word fixed, cell;
+
+  FUSELET_DEVICE Word get() const { return cell.bits ? *cell.operator const Word*() : fixed; }
+};
+
+template <int N>
+struct Parameters {
+  Parameter items[N];
+};
+
+/// A kernel may start while its predecessors still run. This waits for their results, and then lets the
+/// kernel's own successors start.
+FUSELET_DEVICE void await_predecessors() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
 
 }  // namespace fl::cuda

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <cstdlib>
 #include <filesystem>
 #include <mutex>
 
@@ -32,7 +33,9 @@ void* open(const Entry& entry) {
   // Two copies of one library in a process, ours and PyTorch's, would mix up their sub-libraries.
   if (void* loaded = dlopen(entry.file, RTLD_LAZY | RTLD_NOLOAD)) return loaded;
   std::filesystem::path path = entry.file;
-  for (const std::filesystem::path directory : search_directories) {
+  std::vector<std::string> directories = search_directories;
+  if (const char* first = std::getenv("FUSELET_CUDA_PATH")) directories.insert(directories.begin(), first);
+  for (const std::filesystem::path directory : directories) {
     if (!exists(directory / entry.file)) continue;
     path = directory / entry.file;
     for (const auto& neighbour : std::filesystem::directory_iterator(directory))

@@ -1,0 +1,137 @@
+#include "cuda/backend.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+
+#include "cuda/runtime/driver.h"
+#include "cuda/runtime/executable.h"
+
+namespace fl::cuda {
+namespace {
+
+constexpr int64_t kUploadChunkBytes = 1 << 20;
+constexpr int64_t kUploadSegmentBytes = 3 << 20;
+/// Far enough for a weight gradient to finish beside the next layer's backward pass.
+constexpr int kReuseDistance = 6;
+
+class GpuBackend : public Gpu {
+ public:
+  explicit GpuBackend(Context& context)
+      : context_(context), upload_ring_(context.stream, kUploadSegmentBytes, kUploadChunkBytes) {
+    FUSELET_DRIVER(cuEventCreate, &handover_, CU_EVENT_DISABLE_TIMING);
+  }
+
+  Traits traits() const override {
+    return {.defers_checks = true, .costly_steps = true, .native_bfloat16 = true, .reuse_distance = kReuseDistance};
+  }
+  uint64_t configuration() const override { return 0; }
+  int64_t memory_bytes() const override { return context_.memory_bytes; }
+
+  std::byte* allocate(int64_t bytes) override {
+    const CurrentContext current(context_.handle);
+    return context_.try_allocate(bytes);
+  }
+
+  void release(std::byte* address, int64_t) noexcept override {
+    try {
+      const CurrentContext current(context_.handle);
+      context_.release(address);
+    } catch (const Error&) {
+      // After a fork or a fault the driver can free nothing, and the next call reports why.
+    }
+  }
+
+  void upload(std::byte* device, const std::byte* host, int64_t bytes) override {
+    const CurrentContext current(context_.handle);
+    const std::lock_guard lock(upload_mutex_);
+    for (int64_t done = 0; done < bytes; done += kUploadChunkBytes) {
+      const int64_t chunk = std::min(bytes - done, kUploadChunkBytes);
+      std::memcpy(upload_ring_.head(), host + done, chunk);
+      FUSELET_DRIVER(cuMemcpyHtoDAsync, device_pointer(device + done), upload_ring_.head(), chunk, context_.stream);
+      upload_ring_.advance(chunk);
+    }
+  }
+
+  void download(std::byte* host, const std::byte* device, int64_t bytes) override {
+    const CurrentContext current(context_.handle);
+    FUSELET_DRIVER(cuMemcpyDtoHAsync, host, device_pointer(device), bytes, context_.stream);
+    context_.synchronize();
+  }
+
+  std::unique_ptr<Executable> compile(const Plan& plan) override {
+    const CurrentContext current(context_.handle);
+    std::vector<Commands> steps;
+    for (const Step& step : plan.steps)
+      std::visit([&](const auto& kind) { lower(kind, steps.emplace_back(plan, context_.info)); }, step);
+    return make_executable(context_, plan, std::move(steps));
+  }
+
+  void synchronize() override {
+    const CurrentContext current(context_.handle);
+    context_.synchronize();
+  }
+
+  std::optional<CheckFailure> take_failure() override {
+    require_unforked();
+    FailureReport& report = *context_.failure_report;
+    if (!std::atomic_ref(report.ready).load()) return std::nullopt;
+    const CurrentContext current(context_.handle);
+    context_.synchronize();
+    const FailureReport taken = std::exchange(report, {});
+    FUSELET_DRIVER(cuMemsetD8Async, device_pointer(context_.status) + offsetof(Status, failed), 0,
+                   sizeof(Status::failed), context_.stream);
+    return CheckFailure{static_cast<int>(taken.kind), taken.value, taken.bound, static_cast<uint64_t>(taken.serial)};
+  }
+
+  DeviceReport report() const override {
+    const CurrentContext current(context_.handle);
+    size_t free, total;
+    FUSELET_DRIVER(cuMemGetInfo, &free, &total);
+    return {context_.name,
+            context_.info.architecture,
+            static_cast<int64_t>(free),
+            static_cast<int64_t>(total),
+            context_.kernels.compilations(),
+            context_.graphs_captured,
+            context_.graphs_launched};
+  }
+
+  StreamHandle stream() const override { return reinterpret_cast<StreamHandle>(context_.stream); }
+
+  void order_before(StreamHandle other) override {
+    const CurrentContext current(context_.handle);
+    FUSELET_DRIVER(cuEventRecord, handover_, context_.stream);
+    FUSELET_DRIVER(cuStreamWaitEvent, reinterpret_cast<CUstream>(other), handover_, 0);
+  }
+
+  void copy(std::byte* to, const std::byte* from, int64_t bytes) override {
+    const CurrentContext current(context_.handle);
+    FUSELET_DRIVER(cuMemcpyDtoDAsync, device_pointer(to), device_pointer(from), bytes, context_.stream);
+  }
+
+  void synchronize_device() override {
+    const CurrentContext current(context_.handle);
+    const std::lock_guard lock(context_.capture_mutex);
+    FUSELET_DRIVER(cuCtxSynchronize);
+  }
+
+ private:
+  Context& context_;
+  std::mutex upload_mutex_;
+  PinnedRing upload_ring_;
+  CUevent handover_;
+};
+
+}  // namespace
+
+std::unique_ptr<Gpu> make_backend(int index) {
+  Context& context = Context::of_device(index);
+  const CurrentContext current(context.handle);
+  return std::make_unique<GpuBackend>(context);
+}
+
+}  // namespace fl::cuda
+
+const fl::cuda::Exports fuselet_cuda_exports{fl::cuda::set_library_directories, fl::cuda::device_count,
+                                             fl::cuda::make_backend};

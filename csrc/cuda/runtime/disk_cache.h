@@ -1,0 +1,13 @@
+// Compiled kernels on disk, a file for each, under `FUSELET_CACHE_DIR` or else the user's cache directory.
+// Processes may share it. A file that is damaged is a miss, and a directory that cannot be written is ignored.
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace fl::cuda {
+
+std::optional<std::string> read_cached(const std::string& key);
+void write_cached(const std::string& key, const std::string& value);
+
+}  // namespace fl::cuda
