@@ -1,13 +1,14 @@
 find_package(Threads REQUIRED)
 
 # Compiled once, for any processor.
-add_library(fuselet_cpu STATIC
-  threads.cpp
-)
+file(GLOB common_sources CONFIGURE_DEPENDS *.cpp map/*.cpp)
+list(FILTER common_sources EXCLUDE REGEX "/kernels.cpp$")
+add_library(fuselet_cpu STATIC ${common_sources})
+target_compile_options(fuselet_cpu PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
 target_link_libraries(fuselet_cpu PUBLIC fuselet_plan Threads::Threads)
 
 # Compiled once for each instruction set.
-file(GLOB kernel_sources CONFIGURE_DEPENDS kernels.cpp conv/*.cpp map/*.cpp matmul/*.cpp steps/*.cpp)
+file(GLOB kernel_sources CONFIGURE_DEPENDS kernels.cpp conv/*.cpp map/routines/*.cpp matmul/*.cpp steps/*.cpp)
 
 # Linking `fuselet_isa_NAME` compiles a target for that instruction set.
 function(add_instruction_set isa)

@@ -66,9 +66,4 @@ class SlicedKernel {
   virtual void finish(const Frame&) const {}
 };
 
-/// The entry points of one instruction set.
-struct KernelSet {
-  std::unique_ptr<Kernel> (*make)(const Step& step, int threads);
-};
-
 }  // namespace fl::cpu

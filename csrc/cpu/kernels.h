@@ -2,18 +2,20 @@
 #pragma once
 
 #include "cpu/kernel.h"
+#include "cpu/map/routines.h"
 
 namespace fl::cpu::FUSELET_ISA {
 
-std::unique_ptr<Kernel> make_kernel(const MapStep& step, int threads);
+const MapRoutines& map_routines();
+
 std::unique_ptr<Kernel> make_kernel(const MatmulStep& step, int threads);
 std::unique_ptr<Kernel> make_kernel(const ConvStep& step, int threads);
 std::unique_ptr<Kernel> make_kernel(const PoolStep& step, int threads);
 std::unique_ptr<Kernel> make_kernel(const CrossEntropyStep& step, int threads);
-std::unique_ptr<Kernel> make_kernel(const IndexStep& step, int threads);
 std::unique_ptr<Kernel> make_kernel(const GenerateStep& step, int threads);
 
 /// Null where the step would be slower in slices, as when its weights outweigh a slice.
 std::unique_ptr<SlicedKernel> make_sliced_kernel(const ConvStep& step, int threads);
+std::unique_ptr<SlicedKernel> make_sliced_kernel(const PoolStep& step, int threads);
 
 }  // namespace fl::cpu::FUSELET_ISA

@@ -108,6 +108,15 @@ FUSELET_INLINE void store_first(T* to, Vec<T> value, int count) {
   }
 }
 
+/// `store_first`, for where the vector is usually whole.
+template <class T>
+FUSELET_INLINE void store_lanes(T* to, Vec<T> value, int lanes) {
+  if (lanes == kLanes<T>)
+    store(to, value);
+  else
+    store_first(to, value, lanes);
+}
+
 /// a * b + c, rounded once where the hardware can.
 template <class V>
 FUSELET_INLINE V multiply_add(V a, V b, V c) {

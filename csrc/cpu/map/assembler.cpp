@@ -1,0 +1,243 @@
+#include "cpu/map/assembler.h"
+
+#include <algorithm>
+#include <optional>
+#include <span>
+
+#include "core/error.h"
+#include "cpu/kernel.h"
+
+namespace fl::cpu {
+namespace {
+
+constexpr int kNoValue = -1;
+constexpr Addressing kAddressingIn[kSections] = {Addressing::Still, Addressing::Repeating,
+                                                 Addressing::Advancing};
+
+std::span<const int> operands_of(const Instruction& instruction) {
+  return std::span(instruction.operands).first(operand_count(instruction.opcode));
+}
+
+Section section_of(Placement placement) {
+  return placement == Placement::Fixed      ? kFixedSection
+         : placement == Placement::Periodic ? kPeriodicSection
+                                            : kVaryingSection;
+}
+
+struct Value {
+  Section section = kFixedSection;
+  int uses_left = 0;
+  bool leaves_section = false;
+  std::optional<Location> location;
+  bool temporary = false;
+  std::vector<int> sinks;  ///< The output operands that it has yet to be stored to.
+};
+
+class Assembler {
+ public:
+  Assembler(const Program& program, const Loop& loop, const Tiling& tiling, const MapRoutines& routines)
+      : program_(program), loop_(loop), tiling_(tiling), routines_(routines), values_(program.code.size()) {}
+
+  Assembly assemble() && {
+    add_operand_buffers();
+    for (int value = 0; value < values_.size(); ++value) classify(value);
+    add_outputs();
+    for (Section section : {kFixedSection, kPeriodicSection, kVaryingSection}) assemble_section(section);
+    return std::move(assembly_);
+  }
+
+ private:
+  const Instruction& instruction(int value) const { return program_.code[value]; }
+  int first_output() const { return static_cast<int>(loop_.inputs.size()); }
+
+  uint32_t add_buffer(int64_t elements, int64_t size) {
+    assembly_.buffers.push_back(assembly_.buffer_bytes);
+    assembly_.buffer_bytes += round_up(round_up(elements, routines_.strip) * size, kCacheLine);
+    return static_cast<uint32_t>(assembly_.buffers.size() - 1);
+  }
+
+  void add_operand_buffers() {
+    for (const Operand& operand : tiling_.operands) {
+      int64_t elements = operand.placement == Placement::Periodic ? tiling_.period_elements() : 1;
+      // Rows that are run one by one need room for the last row's last strip.
+      if (operand.placement >= Placement::Staged) elements = tiling_.tile_elements() + routines_.strip;
+      add_buffer(elements, operand.size);
+    }
+  }
+
+  Location location_of_operand(int operand) const {
+    return {static_cast<uint32_t>(operand), kAddressingIn[section_of(tiling_.operands[operand].placement)]};
+  }
+
+  void classify(int index) {
+    const Instruction& source = instruction(index);
+    Value& value = values_[index];
+    if (source.opcode == Opcode::Load) {
+      value.section = section_of(tiling_.operands[source.immediate].placement);
+      value.location = location_of_operand(source.immediate);
+    } else if (source.opcode == Opcode::Argument || source.opcode == Opcode::Failed) {
+      value.location = {add_buffer(1, size_of(source.dtype)), Addressing::Still};
+      const ArgumentId argument = source.opcode == Opcode::Argument ? loop_.arguments[source.immediate] : -1;
+      assembly_.scalars.push_back({value.location->pointer, source.dtype, argument});
+    }
+    for (int operand : operands_of(source)) value.section = std::max(value.section, values_[operand].section);
+    for (int operand : operands_of(source)) use(operand, value.section);
+  }
+
+  void use(int value, Section section) {
+    ++values_[value].uses_left;
+    values_[value].leaves_section |= section != values_[value].section;
+  }
+
+  void add_sink(int value, int operand) {
+    values_[value].sinks.push_back(operand);
+    use(value, kVaryingSection);
+  }
+
+  void add_outputs() {
+    for (int i = 0; i < program_.outputs.size(); ++i)
+      if (program_.outputs[i].reduction == Reduction::None)
+        add_sink(program_.outputs[i].value, first_output() + i);
+    for (int i = 0; i < program_.outputs.size(); ++i) {
+      const auto [value, reduction] = program_.outputs[i];
+      if (reduction == Reduction::None) continue;
+      const Instruction& source = instruction(value);
+      const bool is_input = source.opcode == Opcode::Load && values_[value].section == kVaryingSection;
+      if (!is_input && values_[value].sinks.empty()) add_sink(value, first_output() + i);
+      assembly_.reductions.push_back({routines_.reducer(reduction, source.dtype), first_output() + i,
+                                      is_input ? source.immediate : values_[value].sinks[0]});
+    }
+  }
+
+  void assemble_section(Section section) {
+    code_ = &assembly_.code[section];
+    held_ = kNoValue;
+    std::vector<int> order;
+    for (int value = 0; value < values_.size(); ++value)
+      if (values_[value].section == section && !values_[value].location) order.push_back(value);
+    if (section == kVaryingSection) detach_stored_inputs();
+    for (size_t i = 0; i < order.size(); ++i)
+      compute(order[i], i + 1 < order.size() ? order[i + 1] : kNoValue);
+    if (section == kVaryingSection) store_remaining_outputs();
+    if (!code_->empty()) code_->push_back({routines_.stop});
+  }
+
+  bool is_direct(int operand) const { return tiling_.operands[operand].placement == Placement::Direct; }
+  bool is_direct_input(int value) const {
+    const std::optional<Location>& location = values_[value].location;
+    return location && location->pointer < first_output() && is_direct(location->pointer);
+  }
+
+  /// An output may lie on top of an input, so it is stored only once no input of its size is left to read.
+  bool may_store(int operand) const {
+    if (!is_direct(operand)) return true;
+    for (int value = 0; value < values_.size(); ++value)
+      if (values_[value].uses_left > 0 && is_direct_input(value) &&
+          tiling_.operands[values_[value].location->pointer].size == tiling_.operands[operand].size)
+        return false;
+    return true;
+  }
+
+  /// An input that is also an output's value must be read before any other output can overwrite it.
+  void detach_stored_inputs() {
+    if (program_.outputs.size() == 1) return;
+    for (int index = 0; index < values_.size(); ++index) {
+      if (values_[index].sinks.empty() || !is_direct_input(index)) continue;
+      const Location copy = allocate(index);
+      emit_copy(index, copy);
+      values_[index].location = copy;
+    }
+  }
+
+  Location allocate(int index) {
+    Value& value = values_[index];
+    if (value.leaves_section)
+      return {add_buffer(value.section == kPeriodicSection ? tiling_.period_elements() : 1,
+                         size_of(instruction(index).dtype)),
+              kAddressingIn[value.section]};
+    value.temporary = true;
+    if (free_.empty()) return {add_buffer(1, sizeof(double)), Addressing::Still};
+    const Location location = free_.back();
+    free_.pop_back();
+    return location;
+  }
+
+  /// Where `user` can take `value` from the accumulator.
+  int position_to_hold(int user, int value) const {
+    if (user == kNoValue || !in_registers(user, kNoOperand)) return kNoOperand;
+    const std::span<const int> operands = operands_of(instruction(user));
+    const auto found = std::ranges::find(operands, value);
+    return found == operands.end() ? kNoOperand : static_cast<int>(found - operands.begin());
+  }
+
+  Handler in_registers(int value, int held) const {
+    const Instruction& source = instruction(value);
+    return source.dtype == DType::Float32 ? routines_.in_registers(source.opcode, held) : nullptr;
+  }
+
+  void compute(int index, int next) {
+    const Instruction& source = instruction(index);
+    const std::span<const int> operands = operands_of(source);
+    const int held = position_to_hold(index, held_);
+    Operation operation{.handler = in_registers(index, held), .check_kind = source.immediate};
+    held_ = operation.handler ? index : kNoValue;
+    if (!operation.handler)
+      operation.handler =
+          routines_.in_memory(source.opcode, source.dtype, instruction(operands.back()).dtype);
+    require(operation.handler, "map: opcode ", static_cast<int>(source.opcode), " cannot give ",
+            source.dtype);
+
+    for (int i = 0; i < operands.size(); ++i) {
+      if (i != held) operation.operands[i] = *values_[operands[i]].location;
+      --values_[operands[i]].uses_left;
+    }
+    Value& value = values_[index];
+    if (value.section == kVaryingSection && !value.sinks.empty() && may_store(value.sinks[0])) {
+      value.location = location_of_operand(value.sinks[0]);
+      value.sinks.erase(value.sinks.begin());
+      --value.uses_left;
+    } else if (held_ != index || value.uses_left > 1 || position_to_hold(next, index) == kNoOperand) {
+      value.location = allocate(index);
+    }
+    operation.stores = value.location.has_value();
+    operation.result = value.location.value_or(Location{});
+    code_->push_back(operation);
+
+    for (int operand : operands)
+      if (values_[operand].uses_left == 0 && std::exchange(values_[operand].temporary, false))
+        free_.push_back(*values_[operand].location);
+  }
+
+  void emit_copy(int value, Location to) {
+    const DType dtype = instruction(value).dtype;
+    const Handler handler = dtype == DType::Float32
+                                ? routines_.in_registers(Opcode::Load, held_ == value ? 0 : kNoOperand)
+                                : routines_.in_memory(Opcode::Load, dtype, dtype);
+    code_->push_back({handler, {*values_[value].location}, to});
+    held_ = dtype == DType::Float32 ? value : kNoValue;
+  }
+
+  void store_remaining_outputs() {
+    for (int value = static_cast<int>(values_.size()) - 1; value >= 0; --value)
+      for (int operand : values_[value].sinks) emit_copy(value, location_of_operand(operand));
+  }
+
+  const Program& program_;
+  const Loop& loop_;
+  const Tiling& tiling_;
+  const MapRoutines& routines_;
+  Assembly assembly_;
+  std::vector<Value> values_;
+  std::vector<Location> free_;
+  std::vector<Operation>* code_ = nullptr;
+  int held_ = kNoValue;  ///< The value in the accumulator.
+};
+
+}  // namespace
+
+Assembly assemble(const Program& program, const Loop& loop, const Tiling& tiling,
+                  const MapRoutines& routines) {
+  return Assembler(program, loop, tiling, routines).assemble();
+}
+
+}  // namespace fl::cpu

@@ -1,0 +1,38 @@
+// Turns a program into operations of the map machine, for one tiling.
+#pragma once
+
+#include <vector>
+
+#include "cpu/map/tiling.h"
+
+namespace fl::cpu {
+
+/// A value is computed in the first section that has all its operands, which hoists it out of the later ones.
+enum Section { kFixedSection, kPeriodicSection, kVaryingSection, kSections };
+
+struct Assembly {
+  /// A strip to fill with a scalar before anything runs.
+  struct Scalar {
+    uint32_t pointer;
+    DType dtype;
+    ArgumentId argument;  ///< Negative for zero.
+  };
+  struct ReducedOutput {
+    Reducer reducer;
+    int operand;
+    int source;  ///< The operand whose tile holds the values.
+  };
+
+  std::vector<Operation> code[kSections];  ///< Each is empty or ends in a stop.
+  /// For each pointer, where its buffer lies in a thread's scratch memory. Operands have the first pointers.
+  /// A direct one uses its buffer only for a last strip that is not whole.
+  std::vector<int64_t> buffers;
+  int64_t buffer_bytes = 0;
+  std::vector<Scalar> scalars;
+  std::vector<ReducedOutput> reductions;
+};
+
+Assembly assemble(const Program& program, const Loop& loop, const Tiling& tiling,
+                  const MapRoutines& routines);
+
+}  // namespace fl::cpu

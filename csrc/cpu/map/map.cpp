@@ -1,0 +1,175 @@
+// Shares a map's tiles among threads.
+#include "cpu/map/map.h"
+
+#include "cpu/map/walker.h"
+
+namespace fl::cpu {
+namespace {
+
+/// More tasks than threads let the others help one that falls behind.
+constexpr int64_t kTasksForEachThread = 8;
+constexpr int64_t kLeastTaskCycles = 16000;
+
+bool has_checks(const Program& program) {
+  return std::ranges::any_of(program.code, [](const Instruction& i) { return i.opcode == Opcode::Check; });
+}
+
+/// How many tasks to cut work of so many cycles into.
+int64_t task_count(int64_t cycles, int threads) {
+  if (threads == 1) return 1;
+  return threads * std::clamp<int64_t>(cycles / kLeastTaskCycles / threads, 1, kTasksForEachThread);
+}
+
+/// Each task runs whole groups of one loop.
+class GroupsKernel final : public Kernel {
+ public:
+  GroupsKernel(std::vector<CompiledLoop> loops, int64_t cycles, int threads)
+      : loops_(std::move(loops)), threads_(threads) {
+    const int64_t task_cycles = ceil_div(cycles, task_count(cycles, threads));
+    for (const CompiledLoop& loop : loops_) {
+      const TileCounts counts = loop.count_tiles(loop.leading_extent());
+      const int64_t pieces = std::min(counts.groups, ceil_div(loop.cycles, task_cycles));
+      for (int64_t piece = 0; piece < pieces; ++piece)
+        tasks_.push_back({&loop, share(counts.groups, pieces, piece), counts.in_group});
+      scratch_bytes_ = std::max(scratch_bytes_, loop.scratch_bytes);
+    }
+  }
+
+  int64_t workspace_bytes() const override { return threads_ * scratch_bytes_; }
+
+  void run(const Frame& frame) const override {
+    parallel_for(threads_, tasks_.size(), [&](int64_t index, int part) {
+      const auto& [loop, groups, in_group] = tasks_[index];
+      Walker(*loop, frame, frame.workspace + part * scratch_bytes_, loop->leading_extent(),
+             groups.begin * in_group)
+          .run_groups(groups.size(), in_group);
+    });
+  }
+
+ private:
+  struct Task {
+    const CompiledLoop* loop;
+    Range groups;
+    int64_t tiles_in_group;
+  };
+
+  std::vector<CompiledLoop> loops_;
+  std::vector<Task> tasks_;
+  int threads_;
+  int64_t scratch_bytes_ = 0;
+};
+
+/// Totals for each piece of each group, kept apart until they are merged in a fixed order.
+struct PieceTotals {
+  const CompiledLoop& loop;
+  int64_t groups, pieces;
+
+  int64_t bytes() const { return groups * pieces * loop.totals_bytes; }
+  std::byte* of(const Frame& frame, int64_t group, int64_t piece) const {
+    return frame.workspace + (group * pieces + piece) * loop.totals_bytes;
+  }
+
+  void merge_and_write(const Frame& frame, std::byte* scratch) const {
+    const int64_t in_group = loop.count_tiles(loop.leading_extent()).in_group;
+    for (int64_t group = 0; group < groups; ++group) {
+      const Walker walker(loop, frame, scratch, loop.leading_extent(), group * in_group);
+      for (int64_t piece = 1; piece < pieces; ++piece)
+        walker.merge(of(frame, group, 0), of(frame, group, piece));
+      walker.write(of(frame, group, 0));
+    }
+  }
+};
+
+/// For a reduction with too few groups to go round: each task runs a piece of one.
+class PiecesKernel final : public Kernel {
+ public:
+  PiecesKernel(CompiledLoop loop, TileCounts counts, int64_t pieces, int threads)
+      : loop_(std::move(loop)),
+        totals_{loop_, counts.groups, pieces},
+        in_group_(counts.in_group),
+        threads_(threads) {}
+
+  int64_t workspace_bytes() const override { return totals_.bytes() + threads_ * loop_.scratch_bytes; }
+
+  void run(const Frame& frame) const override {
+    std::byte* scratch = frame.workspace + totals_.bytes();
+    parallel_for(threads_, totals_.groups * totals_.pieces, [&](int64_t index, int part) {
+      const int64_t group = index % totals_.groups, piece = index / totals_.groups;
+      const Range tiles = share(in_group_, totals_.pieces, piece);
+      Walker walker(loop_, frame, scratch + part * loop_.scratch_bytes, loop_.leading_extent(),
+                    group * in_group_ + tiles.begin);
+      walker.clear(totals_.of(frame, group, piece));
+      walker.run_tiles(tiles.size(), totals_.of(frame, group, piece));
+    });
+    totals_.merge_and_write(frame, scratch);
+  }
+
+ private:
+  CompiledLoop loop_;
+  PieceTotals totals_;
+  int64_t in_group_;
+  int threads_;
+};
+
+class SlicedMap final : public SlicedKernel {
+ public:
+  SlicedMap(CompiledLoop loop, int64_t batch, int threads)
+      : loop_(std::move(loop)),
+        image_extent_(loop_.leading_extent() / batch),
+        reduces_batch_(!loop_.tiling.keeps(loop_.tiling.leading_axis)),
+        totals_{loop_, reduces_batch_ ? loop_.count_tiles(1).groups : 0, threads} {}
+
+  int64_t workspace_bytes() const override { return reduces_batch_ ? totals_.bytes() + scratch_bytes() : 0; }
+  int64_t scratch_bytes() const override { return loop_.scratch_bytes; }
+
+  void run_slice(const Frame& frame, const Slice& slice) const override {
+    const TileCounts counts = loop_.count_tiles(slice.images * image_extent_);
+    Walker walker(loop_, frame, slice.scratch, slice.images * image_extent_, 0);
+    if (!reduces_batch_) return walker.run_groups(counts.groups, counts.in_group);
+    for (int64_t group = 0; group < counts.groups; ++group, walker.advance()) {
+      std::byte* totals = totals_.of(frame, group, slice.part);
+      if (slice.opens_part) walker.clear(totals);
+      walker.run_tiles(counts.in_group, totals);
+    }
+  }
+
+  void finish(const Frame& frame) const override {
+    if (reduces_batch_) totals_.merge_and_write(frame, frame.workspace + totals_.bytes());
+  }
+
+ private:
+  CompiledLoop loop_;
+  int64_t image_extent_;
+  bool reduces_batch_;
+  PieceTotals totals_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_kernel(const MapStep& step, int threads, const MapRoutines& routines) {
+  std::vector<CompiledLoop> loops;
+  loops.reserve(step.loops.size());
+  int64_t cycles = 0;
+  for (const Loop& loop : step.loops) cycles += loops.emplace_back(step.program, loop, routines).cycles;
+  // One thread meets the failures in order, so the same one is always reported.
+  threads = has_checks(step.program) ? 1 : useful_threads(threads, cycles);
+
+  if (reduces(step.program)) {
+    const TileCounts counts = loops[0].count_tiles(loops[0].leading_extent());
+    const int64_t pieces = std::min(counts.in_group, ceil_div(task_count(cycles, threads), counts.groups));
+    if (pieces > 1) return std::make_unique<PiecesKernel>(std::move(loops[0]), counts, pieces, threads);
+  }
+  return std::make_unique<GroupsKernel>(std::move(loops), cycles, threads);
+}
+
+std::unique_ptr<SlicedKernel> make_sliced_kernel(const MapStep& step, int64_t batch, int threads,
+                                                 const MapRoutines& routines) {
+  constexpr int64_t kMostTotalsBytes = 128 << 10;
+  if (has_checks(step.program) || finds_positions(step.program)) return nullptr;
+  auto kernel =
+      std::make_unique<SlicedMap>(CompiledLoop(step.program, step.loops[0], routines), batch, threads);
+  if (kernel->workspace_bytes() - kernel->scratch_bytes() > threads * kMostTotalsBytes) return nullptr;
+  return kernel;
+}
+
+}  // namespace fl::cpu

@@ -1,0 +1,105 @@
+// The parts of a map that are compiled for each instruction set.
+//
+// A map's program runs on a small machine, a strip of eight vectors' worth of elements at a time. Each
+// operation is a function that ends by jumping to the next, and the latest float32 result travels between
+// them in eight vector registers, the accumulator. A chain of cheap float32 operations therefore stores
+// nothing, and a program's loads, arithmetic and stores overlap as they would in a compiled loop.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+
+#include "graph/backend.h"
+
+namespace fl::cpu {
+
+/// Which strip of a buffer is the current one. The values are shifts that select a field of the cursor.
+enum class Addressing : uint8_t {
+  Advancing = 0,   ///< The next one each time.
+  Repeating = 16,  ///< The same, but back to the first after a period.
+  Still = 32,      ///< Always the first.
+};
+
+struct Location {
+  uint32_t pointer = 0;  ///< A position in the table of pointers.
+  Addressing addressing = Addressing::Still;
+};
+
+/// Stands for a function whose real type depends on the instruction set.
+using Handler = void (*)();
+
+struct Operation {
+  Handler handler;
+  Location operands[3];
+  Location result;
+  bool stores = true;  ///< If not, the result is only left in the accumulator.
+  int check_kind = 0;
+};
+
+/// Thrown by `Opcode::Check`.
+struct CheckError : std::exception {
+  explicit CheckError(CheckFailure failure) : failure(failure) {}
+  CheckFailure failure;
+};
+
+/// A matrix in memory. Steps are in bytes.
+struct Block {
+  std::byte* data;
+  int64_t row_step, column_step;
+};
+
+/// Running results of one reduction, in double precision or int64. Each has up to `kFields` fields.
+struct Totals {
+  static constexpr int kFields = 4, kFieldBytes = 8;
+  std::byte* data;
+  int64_t capacity;
+
+  template <class T>
+  T* field(int index) const {
+    return reinterpret_cast<T*>(data) + index * capacity;
+  }
+  Totals from(int64_t first) const { return {data + first * kFieldBytes, capacity}; }
+};
+
+/// Values to reduce, with contiguous rows. `position` is that of the first along the reduced axis.
+struct Values {
+  const std::byte* data;
+  int64_t row_step, rows, columns, position;
+};
+
+struct Reducer {
+  static constexpr int64_t kMaxColumns = 1024;
+
+  void (*clear)(Totals totals, int64_t count);
+  /// Adds column i to total i, for up to `kMaxColumns`.
+  void (*add_columns)(Totals totals, const Values& values);
+  /// Adds row i to total i.
+  void (*add_rows)(Totals totals, const Values& values);
+  void (*merge)(Totals totals, Totals others, int64_t count);
+  /// `terms` is the number of values in each total.
+  void (*write)(std::byte* out, int64_t step, Totals totals, int64_t count, int64_t terms);
+};
+
+inline constexpr int kNoOperand = -1;
+
+struct MapRoutines {
+  int strip;  ///< In elements, of any type.
+
+  /// Runs `code` on the strips that cover elements [begin, end), which are below 2^16. It may touch the whole
+  /// of the last strip. `begin` and `period` are multiples of the strip.
+  void (*run)(const Operation* code, std::byte* const* pointers, int begin, int end, int period);
+  /// Ends a program.
+  Handler stop;
+  /// A float32 operation that finds operand `held`, if any, in the accumulator, and leaves its result there.
+  /// `Opcode::Load` copies its operand. Null if the operation has no such form.
+  Handler (*in_registers)(Opcode opcode, int held);
+  /// An operation from memory to memory, which loses the accumulator. `operand` is the last one's type.
+  Handler (*in_memory)(Opcode opcode, DType result, DType operand);
+
+  Reducer (*reducer)(Reduction reduction, DType dtype);
+  /// Moves elements of `size` bytes, bit for bit.
+  void (*copy)(int64_t size, Block to, Block from, int64_t rows, int64_t columns);
+};
+
+}  // namespace fl::cpu

@@ -1,0 +1,73 @@
+// What the operations of the map machine have in common.
+#pragma once
+
+#include "cpu/map/routines.h"
+#include "cpu/vector_math.h"
+
+namespace fl::cpu::FUSELET_ISA {
+
+/// Both x86-64 and AArch64 pass this many vectors in registers.
+inline constexpr int kStripVectors = 8;
+inline constexpr int kStrip = kStripVectors * kLanes<float>;
+
+/// Four 16-bit fields: the current strip's first element under each `Addressing`, and its count of elements.
+using Cursor = uint64_t;
+
+using HandlerFunction = void (*)(const Operation*, std::byte* const*, Cursor, Floats, Floats, Floats, Floats,
+                                 Floats, Floats, Floats, Floats);
+
+inline Handler as_handler(HandlerFunction function) { return reinterpret_cast<Handler>(function); }
+
+FUSELET_INLINE int elements_in_strip(Cursor cursor) { return static_cast<int>(cursor >> 48); }
+
+template <class T>
+FUSELET_INLINE T* strip_at(Location location, std::byte* const* pointers, Cursor cursor) {
+  const auto element = static_cast<uint16_t>(cursor >> static_cast<int>(location.addressing));
+  return reinterpret_cast<T*>(pointers[location.pointer]) + element;
+}
+
+/// Continues at `operation` with nothing in the accumulator.
+FUSELET_INLINE void jump_to(const Operation* operation, std::byte* const* pointers, Cursor cursor) {
+  const Floats z{};
+  reinterpret_cast<HandlerFunction>(operation->handler)(operation, pointers, cursor, z, z, z, z, z, z, z, z);
+}
+
+enum class OperandTypes { Any, Number, Floating, Bits };
+
+/// `Formula<opcode>` holds a row of `FUSELET_FORMULAS`.
+template <Opcode>
+struct Formula;
+
+#define FUSELET_FORMULA_ROW(Name, formula, count, cost, types)  \
+  template <>                                                   \
+  struct Formula<Opcode::Name> {                                \
+    static constexpr int kOperands = count, kCost = cost;       \
+    static constexpr OperandTypes kTypes = OperandTypes::types; \
+    template <class... T>                                       \
+    FUSELET_INLINE static auto apply(T... operands) {           \
+      return formulas::formula(operands...);                    \
+    }                                                           \
+  };
+FUSELET_FORMULAS(FUSELET_FORMULA_ROW)
+#undef FUSELET_FORMULA_ROW
+
+struct Identity {
+  static constexpr int kOperands = 1;
+  template <class T>
+  FUSELET_INLINE static T apply(T x) {
+    return x;
+  }
+};
+
+/// Whether the float32 form works on the accumulator. Dearer formulas would gain little, and masks are bytes.
+template <Opcode opcode>
+inline constexpr bool kInRegisters =
+    Formula<opcode>::kCost < 10 && Formula<opcode>::kTypes != OperandTypes::Any &&
+    Formula<opcode>::kTypes != OperandTypes::Bits;
+
+Handler in_registers(Opcode opcode, int held);
+Handler in_memory(Opcode opcode, DType result, DType operand);
+Reducer reducer(Reduction reduction, DType dtype);
+void copy(int64_t size, Block to, Block from, int64_t rows, int64_t columns);
+
+}  // namespace fl::cpu::FUSELET_ISA

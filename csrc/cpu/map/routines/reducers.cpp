@@ -1,0 +1,311 @@
+// Reductions of a tile that is in the L1 cache. A few dozen values are combined in their own type, in vector
+// lanes, and the result then joins a total in double precision. So the error does not grow with the count.
+#include <algorithm>
+#include <limits>
+
+#include "cpu/elements.h"
+#include "cpu/map/routines/machine.h"
+
+namespace fl::cpu::FUSELET_ISA {
+namespace {
+
+/// How many values a lane combines before it joins the total.
+constexpr int64_t kRunLength = 32;
+/// Independent vectors in flight, to hide the latency of each step.
+constexpr int kChains = 4;
+
+template <class T>
+using Wide = std::conditional_t<std::is_floating_point_v<T>, double, int64_t>;
+
+template <class T>
+const T* row_of(const Values& values, int64_t row) {
+  return reinterpret_cast<const T*>(values.data + row * values.row_step);
+}
+
+/// Calls `body<Vectors>(rows, column)` on panels of `values` that are that many vectors wide, and
+/// `done(rows)` after each run of rows. The last panel may reach past the last column.
+template <class T, class Body, class Done>
+FUSELET_INLINE void for_each_panel(const Values& values, const Body& body, const Done& done) {
+  for (int64_t first = 0; first < values.rows; first += kRunLength) {
+    const Values rows{values.data + first * values.row_step, values.row_step,
+                      std::min(kRunLength, values.rows - first), values.columns};
+    int64_t column = 0;
+    for (; column + kChains * kLanes<T> <= rows.columns; column += kChains * kLanes<T>)
+      body.template operator()<kChains>(rows, column);
+    for (; column < rows.columns; column += kLanes<T>) body.template operator()<1>(rows, column);
+    done(rows);
+  }
+}
+
+// clang-format off
+struct Add {
+  template <class T> static constexpr T kIdentity = 0;
+  template <class V> FUSELET_INLINE static V apply(V a, V b) { return formulas::add(a, b); }
+};
+struct Multiply {
+  template <class T> static constexpr T kIdentity = 1;
+  template <class V> FUSELET_INLINE static V apply(V a, V b) { return formulas::mul(a, b); }
+};
+struct Larger {
+  template <class T> static constexpr T kIdentity =
+      std::is_floating_point_v<T> ? -std::numeric_limits<T>::infinity() : std::numeric_limits<T>::min();
+  template <class V> FUSELET_INLINE static V apply(V a, V b) { return formulas::maximum(b, a); }
+  template <class T> FUSELET_INLINE static bool beats(T a, T b) { return !(a <= b) && b == b; }
+};
+struct Smaller {
+  template <class T> static constexpr T kIdentity =
+      std::is_floating_point_v<T> ? std::numeric_limits<T>::infinity() : std::numeric_limits<T>::max();
+  template <class V> FUSELET_INLINE static V apply(V a, V b) { return formulas::minimum(b, a); }
+  template <class T> FUSELET_INLINE static bool beats(T a, T b) { return !(a >= b) && b == b; }
+};
+// clang-format on
+
+template <class Op, class V>
+FUSELET_INLINE ElementOf<V> fold_lanes(V v) {
+  constexpr int half = kLengthOf<V> / 2;
+  if constexpr (half == 1)
+    return Op::apply(v[0], v[1]);
+  else
+    return fold_lanes<Op>(Op::apply(shuffle<LanesFrom<0>, half>(v, v), shuffle<LanesFrom<half>, half>(v, v)));
+}
+
+template <class T>
+constexpr int64_t kChunk = kRunLength * kChains * kLanes<T>;
+
+/// Combines `map` of up to `kChunk` contiguous values.
+template <class Op, class T, class Map>
+FUSELET_INLINE T fold_chunk(const T* x, int64_t count, const Map& map) {
+  constexpr int n = kLanes<T>;
+  const Vec<T> identity = splat(Op::template kIdentity<T>);
+  Vec<T> result = identity;
+  int64_t i = 0;
+  if (count >= kChains * n) {
+    Vec<T> chains[kChains] = {identity, identity, identity, identity};
+    for (; i + kChains * n <= count; i += kChains * n) {
+#pragma GCC unroll 4
+      for (int k = 0; k < kChains; ++k) chains[k] = Op::apply(chains[k], map(load(x + i + k * n)));
+    }
+    result = Op::apply(Op::apply(chains[0], chains[1]), Op::apply(chains[2], chains[3]));
+  }
+  for (; i + n <= count; i += n) result = Op::apply(result, map(load(x + i)));
+  if (i < count) result = Op::apply(result, lane_indices<T>() < T(count - i) ? map(load(x + i)) : identity);
+  return fold_lanes<Op>(result);
+}
+
+constexpr auto kUnchanged = [](auto x) { return x; };
+
+/// Sum, Mean, Product, Max and Min. The one field is the result so far.
+template <class Op, class T>
+struct Fold {
+  static void clear(Totals totals, int64_t count) {
+    std::fill_n(totals.field<Wide<T>>(0), count, Op::template kIdentity<T>);
+  }
+
+  template <class Part>
+  static void absorb(Wide<T>* __restrict totals, const Part* parts, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) totals[i] = Op::apply(totals[i], Wide<T>(parts[i]));
+  }
+
+  static void add_columns(Totals totals, const Values& values) {
+    alignas(kVectorBytes) T parts[Reducer::kMaxColumns];
+    const auto panel = [&]<int Vectors>(const Values& rows, int64_t column) {
+      Vec<T> chains[Vectors];
+#pragma GCC unroll 4
+      for (int k = 0; k < Vectors; ++k) chains[k] = load(row_of<T>(rows, 0) + column + k * kLanes<T>);
+      for (int64_t row = 1; row < rows.rows; ++row) {
+#pragma GCC unroll 4
+        for (int k = 0; k < Vectors; ++k)
+          chains[k] = Op::apply(chains[k], load(row_of<T>(rows, row) + column + k * kLanes<T>));
+      }
+#pragma GCC unroll 4
+      for (int k = 0; k < Vectors; ++k) store(parts + column + k * kLanes<T>, chains[k]);
+    };
+    for_each_panel<T>(values, panel,
+                      [&](const Values&) { absorb(totals.field<Wide<T>>(0), parts, values.columns); });
+  }
+
+  static Wide<T> fold_row(Wide<T> total, const T* x, int64_t count) {
+    for (int64_t i = 0; i < count; i += kChunk<T>)
+      total = Op::apply(total, Wide<T>(fold_chunk<Op>(x + i, std::min(kChunk<T>, count - i), kUnchanged)));
+    return total;
+  }
+
+  static void add_rows(Totals totals, const Values& values) {
+    Wide<T>* total = totals.field<Wide<T>>(0);
+    for (int64_t row = 0; row < values.rows; ++row)
+      total[row] = fold_row(total[row], row_of<T>(values, row), values.columns);
+  }
+
+  static void merge(Totals totals, Totals others, int64_t count) {
+    absorb(totals.field<Wide<T>>(0), others.field<Wide<T>>(0), count);
+  }
+
+  static void write(std::byte* out, int64_t step, Totals totals, int64_t count, int64_t) {
+    for (int64_t i = 0; i < count; ++i) *reinterpret_cast<T*>(out + i * step) = totals.field<Wide<T>>(0)[i];
+  }
+};
+
+template <class T>
+struct Mean : Fold<Add, T> {
+  static void write(std::byte* out, int64_t step, Totals totals, int64_t count, int64_t terms) {
+    for (int64_t i = 0; i < count; ++i)
+      *reinterpret_cast<T*>(out + i * step) = totals.field<double>(0)[i] / terms;
+  }
+};
+
+/// Every piece and total is a count, a centre that lies among its values, and the sums of their distances and
+/// squared distances from it. Squares of the values themselves would lose the spread when the mean dwarfs it.
+template <class T>
+struct Variance {
+  enum Field { Count, Centre, Sum, Squares };
+
+  static void clear(Totals totals, int64_t count) {
+    for (int field = Count; field <= Squares; ++field) std::fill_n(totals.field<double>(field), count, 0);
+  }
+
+  /// Adds pieces of `n` values each. A total is centred on the mean of its first piece.
+  template <class Part>
+  static void absorb(Totals totals, int64_t count, double n, const Part* centre, const Part* sum,
+                     const Part* squares) {
+    const auto move_and_add = [=](double* __restrict counts, double* __restrict centres,
+                                  double* __restrict sums, double* __restrict all_squares) {
+      const double inverse = 1 / n;
+      for (int64_t i = 0; i < count; ++i) {
+        const double mean = centre[i] + sum[i] * inverse, old_centre = centres[i];
+        centres[i] = counts[i] == 0 ? mean : old_centre;
+        const double shift = centre[i] - centres[i], moved = sum[i] + n * shift;
+        counts[i] += n;
+        sums[i] += moved;
+        all_squares[i] += squares[i] + shift * (sum[i] + moved);
+      }
+    };
+    move_and_add(totals.field<double>(Count), totals.field<double>(Centre), totals.field<double>(Sum),
+                 totals.field<double>(Squares));
+  }
+
+  static void add_columns(Totals totals, const Values& values) {
+    alignas(kVectorBytes) T sums[Reducer::kMaxColumns], squares[Reducer::kMaxColumns];
+    const auto panel = [&]<int Vectors>(const Values& rows, int64_t column) {
+      Vec<T> centre[Vectors], sum[Vectors], square[Vectors];
+#pragma GCC unroll 4
+      for (int k = 0; k < Vectors; ++k) {
+        centre[k] = load(row_of<T>(rows, 0) + column + k * kLanes<T>);
+        sum[k] = square[k] = Vec<T>{};
+      }
+      for (int64_t row = 1; row < rows.rows; ++row) {
+#pragma GCC unroll 4
+        for (int k = 0; k < Vectors; ++k) {
+          const Vec<T> distance = centre[k] - load(row_of<T>(rows, row) + column + k * kLanes<T>);
+          sum[k] -= distance;
+          square[k] += distance * distance;
+        }
+      }
+#pragma GCC unroll 4
+      for (int k = 0; k < Vectors; ++k) {
+        store(sums + column + k * kLanes<T>, sum[k]);
+        store(squares + column + k * kLanes<T>, square[k]);
+      }
+    };
+    for_each_panel<T>(values, panel, [&](const Values& rows) {
+      absorb<T>(totals, rows.columns, rows.rows, row_of<T>(rows, 0), sums, squares);
+    });
+  }
+
+  static void add_rows(Totals totals, const Values& values) {
+    for (int64_t row = 0; row < values.rows; ++row) {
+      for (int64_t i = 0; i < values.columns; i += kChunk<T>) {
+        const T* x = row_of<T>(values, row) + i;
+        const int64_t n = std::min(kChunk<T>, values.columns - i);
+        const T centre = x[0] + fold_chunk<Add>(x, n, [&](Vec<T> v) { return v - x[0]; }) / n;
+        const T sum = fold_chunk<Add>(x, n, [=](Vec<T> v) { return v - centre; });
+        const T squares = fold_chunk<Add>(x, n, [=](Vec<T> v) { return (v - centre) * (v - centre); });
+        absorb<T>(totals.from(row), 1, n, &centre, &sum, &squares);
+      }
+    }
+  }
+
+  static void merge(Totals totals, Totals others, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) {
+      const Totals other = others.from(i);
+      if (const double n = *other.field<double>(Count); n > 0)
+        absorb(totals.from(i), 1, n, other.field<double>(Centre), other.field<double>(Sum),
+               other.field<double>(Squares));
+    }
+  }
+
+  static void write(std::byte* out, int64_t step, Totals totals, int64_t count, int64_t terms) {
+    for (int64_t i = 0; i < count; ++i) {
+      const double offset = totals.field<double>(Sum)[i] / terms;
+      const double variance = totals.field<double>(Squares)[i] / terms - offset * offset;
+      *reinterpret_cast<T*>(out + i * step) = formulas::relu(variance);
+    }
+  }
+};
+
+/// ArgMax and ArgMin. The fields are the best value and its position. Values arrive in order.
+template <class Op, class T>
+struct Winner {
+  static void clear(Totals totals, int64_t count) {
+    Fold<Op, T>::clear(totals, count);
+    std::fill_n(totals.field<int64_t>(1), count, 0);
+  }
+
+  FUSELET_INLINE static void challenge(Totals totals, int64_t i, Wide<T> value, int64_t position) {
+    if (!Op::beats(value, totals.field<Wide<T>>(0)[i])) return;
+    totals.field<Wide<T>>(0)[i] = value;
+    totals.field<int64_t>(1)[i] = position;
+  }
+
+  static void add_columns(Totals totals, const Values& values) {
+    for (int64_t row = 0; row < values.rows; ++row)
+      for (int64_t i = 0; i < values.columns; ++i)
+        challenge(totals, i, row_of<T>(values, row)[i], values.position + row);
+  }
+
+  static void add_rows(Totals totals, const Values& values) {
+    for (int64_t row = 0; row < values.rows; ++row) {
+      const T* x = row_of<T>(values, row);
+      const T best = Fold<Op, T>::fold_row(x[0], x, values.columns);
+      if (!Op::beats(Wide<T>(best), totals.field<Wide<T>>(0)[row])) continue;
+      int64_t i = 0;
+      while (Op::beats(best, x[i])) ++i;
+      challenge(totals, row, best, values.position + i);
+    }
+  }
+
+  static void merge(Totals totals, Totals others, int64_t count) {
+    for (int64_t i = 0; i < count; ++i)
+      challenge(totals, i, others.field<Wide<T>>(0)[i], others.field<int64_t>(1)[i]);
+  }
+
+  static void write(std::byte* out, int64_t step, Totals totals, int64_t count, int64_t terms) {
+    Fold<Add, int64_t>::write(out, step, totals.from(totals.capacity), count, terms);
+  }
+};
+
+template <class R>
+Reducer table_of() {
+  return {R::clear, R::add_columns, R::add_rows, R::merge, R::write};
+}
+
+template <class T>
+Reducer reducer_on(Reduction reduction) {
+  if (reduction == Reduction::Max) return table_of<Fold<Larger, T>>();
+  if (reduction == Reduction::Min) return table_of<Fold<Smaller, T>>();
+  if (reduction == Reduction::ArgMax) return table_of<Winner<Larger, T>>();
+  if (reduction == Reduction::ArgMin) return table_of<Winner<Smaller, T>>();
+  if constexpr (std::is_floating_point_v<T>) {
+    if (reduction == Reduction::Mean) return table_of<Mean<T>>();
+    if (reduction == Reduction::Variance) return table_of<Variance<T>>();
+  }
+  using Term = std::conditional_t<std::is_floating_point_v<T>, T, int64_t>;
+  return reduction == Reduction::Sum ? table_of<Fold<Add, Term>>() : table_of<Fold<Multiply, Term>>();
+}
+
+}  // namespace
+
+Reducer reducer(Reduction reduction, DType dtype) {
+  return with_element_type(dtype, [&]<class T>() { return reducer_on<T>(reduction); });
+}
+
+}  // namespace fl::cpu::FUSELET_ISA

@@ -1,0 +1,213 @@
+#include "cpu/map/tiling.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace fl::cpu {
+namespace {
+
+/// Tile sizes in elements, for a tile that is copied, or read again by a reduction, and for one that is not.
+constexpr int64_t kCachedTile = 2048, kStreamedTile = 8192;
+/// A tile below this size costs more to set up than to run.
+constexpr int64_t kTinyTile = 256;
+constexpr int64_t kLongestPeriod = 1024;
+/// Rows in a tile that is transposed, which fill a cache line, and in one whose rows are reduced.
+constexpr int64_t kTransposedRows = 16, kReducedRows = 4;
+
+bool is_position(Reduction reduction) {
+  return reduction == Reduction::ArgMax || reduction == Reduction::ArgMin;
+}
+
+/// The loop's operands in its own order of axes, after a leading axis of one element.
+std::vector<Operand> operands_of(const Program& program, const Loop& loop) {
+  std::vector<int64_t> sizes(loop.inputs.size(), 1);
+  for (const Instruction& instruction : program.code)
+    if (instruction.opcode == Opcode::Load) sizes[instruction.immediate] = size_of(instruction.dtype);
+  for (const Output& output : program.outputs) sizes.push_back(size_of(program.code[output.value].dtype));
+
+  std::vector<Operand> operands;
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    const int64_t output = i - loop.inputs.size();
+    const Access& access = output < 0 ? loop.inputs[i] : loop.outputs[output];
+    const bool holds_positions = output >= 0 && is_position(program.outputs[output].reduction);
+    Shape steps{0};
+    for (int64_t stride : access.strides)
+      steps.push_back(stride * (holds_positions ? size_of(DType::Int64) : sizes[i]));
+    operands.push_back({access.slot, sizes[i], steps});
+  }
+  return operands;
+}
+
+class Chooser {
+ public:
+  Chooser(const Program& program, const Loop& loop, int strip)
+      : program_(program),
+        strip_(strip),
+        inputs_(loop.inputs.size()),
+        operands_(operands_of(program, loop)),
+        reduced_(loop.reduced << 1),
+        column_(static_cast<int>(loop.extents.size())) {
+    extents_.append(loop.extents.begin(), loop.extents.end());
+    if (reduces(program) && reduced_ == 0) reduced_ = 1;
+    row_ = choose_row_axis();
+  }
+
+  Tiling choose() {
+    Tiling tiling{};
+    tiling.flat = suits_flat_tiles();
+    for (size_t i = 0; i < operands_.size(); ++i) operands_[i].placement = place(i, tiling.flat);
+    tile_ = Shape(extents_.size(), 1);
+    if (tiling.flat)
+      size_flat_tile(tiling);
+    else
+      size_tile_of_rows();
+    order_axes(tiling);
+    return tiling;
+  }
+
+ private:
+  int64_t rows() const { return extents_[row_]; }
+  int64_t columns() const { return extents_[column_]; }
+  bool reduces_rows() const { return reduced_ != 0 && !has_axis(reduced_, column_); }
+  bool is_reduction(size_t i) const {
+    return i >= inputs_ && program_.outputs[i - inputs_].reduction != Reduction::None;
+  }
+  bool runs_along(size_t i, int axis) const {
+    return !is_reduction(i) && operands_[i].steps[axis] == operands_[i].size;
+  }
+  bool any_operand(Placement placement) const {
+    return std::ranges::any_of(operands_, [&](const Operand& o) { return o.placement == placement; });
+  }
+
+  /// The axis along which some operand is contiguous, if it strides along the columns.
+  int transposed_axis() const {
+    for (size_t i = 0; i < operands_.size(); ++i)
+      for (int axis = 1; axis < column_; ++axis)
+        if (runs_along(i, axis) && operands_[i].steps[column_] > operands_[i].size) return axis;
+    return -1;
+  }
+
+  int choose_row_axis() const {
+    const auto allowed = [&](int axis) { return !reduces_rows() || has_axis(reduced_, axis); };
+    int row = transposed_axis();
+    if (row < 0 || !allowed(row)) row = column_ - 1;
+    while (!allowed(row)) --row;
+    for (int axis = column_ - 1; axis > 0; --axis)
+      if (allowed(axis) && extents_[row] * columns() < kTinyTile && extents_[axis] > extents_[row])
+        row = axis;
+    return row;
+  }
+
+  Placement place(size_t i, bool flat) const {
+    if (is_reduction(i)) return Placement::Reduced;
+    const Operand& operand = operands_[i];
+    const int64_t row_step = operand.steps[row_], column_step = operand.steps[column_];
+    const bool one_row = !flat || rows() == 1;
+    const bool dense_rows = columns() == 1 || column_step == operand.size;
+    if (dense_rows && (one_row || row_step == columns() * operand.size)) return Placement::Direct;
+    if (i < inputs_ && column_step == 0 && (one_row || row_step == 0)) return Placement::Fixed;
+    if (i < inputs_ && !one_row && row_step == 0) return Placement::Periodic;
+    return Placement::Staged;
+  }
+
+  /// The fewest rows that make up whole strips.
+  int64_t rows_in_whole_strips() const { return strip_ / std::gcd(columns(), strip_); }
+
+  bool suits_flat_tiles() const {
+    if (rows() == 1 || columns() > Reducer::kMaxColumns) return false;
+    if (columns() < (columns() % strip_ == 0 ? 2 : 4) * strip_) return true;
+    // Rows this long can be run one by one, which is better than copying.
+    for (size_t i = 0; i < operands_.size(); ++i) {
+      const Placement placement = place(i, true);
+      if (placement == Placement::Staged) return false;
+      if (placement == Placement::Periodic && rows_in_whole_strips() * columns() > kLongestPeriod)
+        return false;
+    }
+    return true;
+  }
+
+  int64_t tile_elements() const {
+    return reduced_ || any_operand(Placement::Staged) ? kCachedTile : kStreamedTile;
+  }
+
+  void size_flat_tile(Tiling& tiling) {
+    int64_t tile_rows = tile_elements() / columns();
+    const int64_t whole = rows_in_whole_strips();
+    tiling.period_rows = whole;
+    if (whole * columns() > kLongestPeriod && any_operand(Placement::Periodic))
+      tile_rows = tiling.period_rows = kLongestPeriod / columns();
+    else if (whole <= tile_rows)
+      tile_rows -= tile_rows % whole;
+    tile_[row_] = std::min(tile_rows, rows());
+    tile_[column_] = columns();
+    tiling.period_rows = std::min(tiling.period_rows, tile_[row_]);
+
+    if (!reduces_rows() || finds_positions(program_)) return;
+    const int64_t panel = strip_ / 2;
+    tiling.bands = panel / std::gcd(columns(), panel);
+    if (tiling.bands * columns() > kTinyTile) tiling.bands = ceil_div(2 * panel, columns());
+    if (4 * tiling.bands > tile_[row_]) tiling.bands = 1;
+  }
+
+  void size_tile_of_rows() {
+    const int64_t least_rows = row_ == transposed_axis() ? kTransposedRows
+                               : reduces_rows()          ? kReducedRows
+                                                         : 1;
+    const int64_t elements = least_rows > 1 ? 2 * kCachedTile : tile_elements();
+    const int64_t pieces = ceil_div(columns(), elements / least_rows);
+    tile_[column_] = std::min(columns(), round_up(ceil_div(columns(), pieces), strip_));
+    tile_[row_] = std::min(rows(), std::max(least_rows, tile_elements() / tile_[column_]));
+  }
+
+  void order_axes(Tiling& tiling) const {
+    Axes order;
+    for (int axis = 0; axis < column_; ++axis)
+      if (axis != row_ && (axis > 0 || has_axis(reduced_, 0))) order.push_back(axis);
+    order.push_back(row_);
+    order.push_back(column_);
+    const auto kept = [&](int64_t axis) { return !has_axis(reduced_, axis); };
+    tiling.kept_axes =
+        static_cast<int>(std::stable_partition(order.begin(), order.end(), kept) - order.begin());
+
+    const auto reordered = [&](const Shape& values) {
+      Shape result;
+      for (int64_t axis : order) result.push_back(values[axis]);
+      return result;
+    };
+    const auto position = [&](int axis) {
+      return static_cast<int>(std::ranges::find(order, axis) - order.begin());
+    };
+    tiling.extents = reordered(extents_);
+    tiling.tile = reordered(tile_);
+    tiling.row_axis = position(row_);
+    tiling.column_axis = position(column_);
+    tiling.leading_axis = position(1);
+    tiling.operands = operands_;
+    for (Operand& operand : tiling.operands) operand.steps = reordered(operand.steps);
+  }
+
+  const Program& program_;
+  const int64_t strip_;
+  const size_t inputs_;
+  std::vector<Operand> operands_;
+  /// The leading axis of one element supplies the rows of a loop that has none.
+  Shape extents_{1}, tile_;
+  AxisMask reduced_;
+  int column_, row_;
+};
+
+}  // namespace
+
+bool reduces(const Program& program) {
+  return std::ranges::any_of(program.outputs, [](const Output& o) { return o.reduction != Reduction::None; });
+}
+
+bool finds_positions(const Program& program) {
+  return std::ranges::any_of(program.outputs, [](const Output& o) { return is_position(o.reduction); });
+}
+
+Tiling choose_tiling(const Program& program, const Loop& loop, int strip) {
+  return Chooser(program, loop, strip).choose();
+}
+
+}  // namespace fl::cpu

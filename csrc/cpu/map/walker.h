@@ -1,0 +1,81 @@
+// Runs a map's loop, tile by tile, on one thread.
+#pragma once
+
+#include "cpu/kernel.h"
+#include "cpu/map/assembler.h"
+#include "cpu/threads.h"
+
+namespace fl::cpu {
+
+/// A group is the tiles that differ only along reduced axes, and so add to the same totals. They are
+/// consecutive in the walk.
+struct TileCounts {
+  int64_t groups = 1, in_group = 1;
+};
+
+struct CompiledLoop {
+  CompiledLoop(const Program& program, const Loop& loop, const MapRoutines& routines);
+
+  /// For the first `leading_extent` indices of the loop's outermost axis.
+  TileCounts count_tiles(int64_t leading_extent) const;
+  int64_t leading_extent() const { return tiling.extents[tiling.leading_axis]; }
+
+  const MapRoutines& routines;
+  Tiling tiling;
+  Assembly assembly;
+  int inputs;
+  bool only_copies;
+  int64_t cycles;           ///< A rough estimate for the whole loop.
+  int64_t totals_capacity;  ///< For each reduction.
+  int64_t totals_bytes;     ///< For all the reductions of one group.
+  int64_t scratch_bytes;    ///< For one walker.
+};
+
+class Walker {
+ public:
+  /// Covers the first `leading_extent` indices of the outermost axis, starting at tile `first_tile`.
+  Walker(const CompiledLoop& loop, const Frame& frame, std::byte* scratch, int64_t leading_extent,
+         int64_t first_tile);
+
+  /// Runs whole groups and writes their results.
+  void run_groups(int64_t groups, int64_t tiles_in_group);
+
+  /// The parts of `run_groups`, for a group that several walkers share.
+  void clear(std::byte* totals) const;
+  void run_tiles(int64_t tiles, std::byte* totals);
+  void merge(std::byte* totals, std::byte* others) const;
+  /// Writes the results of the current tile's group.
+  void write(std::byte* totals) const;
+  void advance();
+
+ private:
+  int64_t span(int axis) const { return std::min(tiling_.tile[axis], extents_[axis] - position_[axis]); }
+  std::byte* buffer(int pointer) const { return buffers_ + loop_.assembly.buffers[pointer]; }
+  Totals totals_of(std::byte* totals, size_t reduction) const;
+  Block in_slot(int operand) const;
+  Block in_tile(int operand) const;
+
+  void fill_scalars(const Argument* arguments) const;
+  void run_tile(std::byte* totals);
+  void point_at_row(int64_t row);
+  void run_section(Section section, int64_t begin, int64_t end) const;
+  void run_elements(int64_t count);
+  void reduce(std::byte* totals, bool from_inputs) const;
+
+  const CompiledLoop& loop_;
+  const Tiling& tiling_;
+  const int operands_;
+  const int period_;
+  Shape extents_, position_;
+  int64_t rows_ = 0, columns_ = 0;  ///< Of the current tile.
+  int64_t tiles_run_ = 0;
+  bool hoisted_ = false;
+
+  std::byte* buffers_;
+  std::byte* own_totals_;
+  std::byte** pointers_;     ///< The machine's table.
+  std::byte** addresses_;    ///< For each operand, the current tile's first element in its slot.
+  std::byte** filled_from_;  ///< For each operand that is not staged, the address that its buffer reflects.
+};
+
+}  // namespace fl::cpu

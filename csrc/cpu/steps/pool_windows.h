@@ -1,0 +1,121 @@
+// The windows of one output row of a pooling step. `for_each_tap` gives each tap's offset in the image, in
+// elements, and its number.
+#pragma once
+
+#include <cstring>
+
+#include "cpu/vector.h"
+#include "formulas/geometry.h"
+
+namespace fl::cpu::FUSELET_ISA {
+
+/// 2x2 windows of stride 2, all wholly inside the image.
+class QuadWindow {
+ public:
+  static constexpr bool kOverlaps = false;
+
+  static bool fits(const PoolGeometry& pool) {
+    const auto halves = [](const WindowAxis& a) {
+      return a.kernel == 2 && a.stride == 2 && a.padding == 0 && a.dilation == 1 && a.output == a.input / 2;
+    };
+    const WindowAxis& depth = pool.axes[0];
+    return !pool.adaptive && !pool.divisor_override && depth.input * depth.output * depth.kernel == 1 &&
+           halves(pool.axes[1]) && halves(pool.axes[2]);
+  }
+
+  QuadWindow(const PoolGeometry& pool, int64_t row)
+      : pixel_(pool.channels), line_(pool.axes[2].input * pixel_), top_(2 * row * line_) {}
+
+  void move_to(int64_t column) { corner_ = top_ + 2 * column * pixel_; }
+  int first_tap() const { return 0; }
+  int64_t divisor() const { return 4; }
+
+  template <class F>
+  FUSELET_INLINE void for_each_tap(const F& body) const {
+#pragma GCC unroll 4
+    for (int tap = 0; tap < 4; ++tap) body(corner_ + tap / 2 * line_ + tap % 2 * pixel_, tap);
+  }
+
+ private:
+  int64_t pixel_, line_, top_, corner_ = 0;
+};
+
+class AnyWindow {
+ public:
+  static constexpr bool kOverlaps = true;
+
+  AnyWindow(const PoolGeometry& pool, int64_t row)
+      : pool_(pool),
+        depth_(pool_window(pool, 0, row / pool.axes[1].output)),
+        height_(pool_window(pool, 1, row % pool.axes[1].output)) {}
+
+  FUSELET_INLINE void move_to(int64_t column) {
+    // Most windows are wholly inside, and finding them takes no division.
+    const WindowAxis& a = pool_.axes[2];
+    const int64_t origin = column * a.stride - a.padding;
+    const bool whole = !pool_.adaptive && origin >= 0 && origin + (a.kernel - 1) * a.dilation < a.input;
+    width_ = whole ? Window{origin, 0, a.kernel, a.kernel} : pool_window(pool_, 2, column);
+  }
+
+  int first_tap() const { return tap_at(depth_.first, height_.first) + width_.first; }
+  int64_t divisor() const {
+    return pool_.divisor_override ? pool_.divisor_override
+                                  : depth_.divisor * height_.divisor * width_.divisor;
+  }
+
+  template <class F>
+  FUSELET_INLINE void for_each_tap(const F& body) const {
+    const WindowAxis* a = pool_.axes;
+    for (int64_t d = depth_.first; d < depth_.last; ++d) {
+      for (int64_t h = height_.first; h < height_.last; ++h) {
+        const int64_t line =
+            (depth_.origin + d * a[0].dilation) * a[1].input + height_.origin + h * a[1].dilation;
+        const int64_t origin = (line * a[2].input + width_.origin) * pool_.channels;
+        for (int64_t w = width_.first; w < width_.last; ++w)
+          body(origin + w * a[2].dilation * pool_.channels, tap_at(d, h) + w);
+      }
+    }
+  }
+
+ private:
+  int tap_at(int64_t d, int64_t h) const { return (d * pool_.axes[1].kernel + h) * pool_.axes[2].kernel; }
+
+  const PoolGeometry pool_;
+  Window depth_, height_, width_{};
+};
+
+/// Widens stored tap numbers to the lanes of `Taps`.
+template <class Taps, class Winner>
+FUSELET_INLINE Taps load_taps(const Winner* from) {
+#if defined(__AVX2__)
+  if constexpr (sizeof(Winner) == 1 && sizeof(ElementOf<Taps>) == 4) {
+    const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
+#if defined(__AVX512F__)
+    return (Taps)_mm512_maskz_cvtepu8_epi32(0xffff, bytes);
+#else
+    return (Taps)_mm256_cvtepu8_epi32(bytes);
+#endif
+  }
+#endif
+  return __builtin_convertvector(load<Winner, kLengthOf<Taps>>(from), Taps);
+}
+
+template <class Winner, class Taps>
+FUSELET_INLINE void store_taps(Winner* to, Taps taps, int lanes) {
+  using Narrow = Vec<Winner, kLengthOf<Taps>>;
+  Narrow narrow = __builtin_convertvector(taps, Narrow);
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  if constexpr (sizeof(Winner) == 1 && sizeof(ElementOf<Taps>) == 4) {
+    const __m128i words =
+        _mm_packus_epi32(_mm256_castsi256_si128((__m256i)taps), _mm256_extracti128_si256((__m256i)taps, 1));
+    narrow = (Narrow)_mm_cvtsi128_si64(_mm_packus_epi16(words, words));
+  }
+#endif
+  if (lanes == kLengthOf<Taps>) return store(to, narrow);
+  const char* from = reinterpret_cast<const char*>(&narrow);
+#pragma GCC unroll 4
+  for (int piece = kLengthOf<Taps> / 2, done = 0; piece > 0; done += lanes & piece, piece /= 2)
+    if (lanes & piece) std::memcpy(to + done, from + done * sizeof(Winner), piece * sizeof(Winner));
+}
+
+}  // namespace fl::cpu::FUSELET_ISA
