@@ -1,0 +1,204 @@
+// Picks the algorithm that expects to take the fewest cycles, and runs it over threads or over slices.
+#include "cpu/conv/algorithm.h"
+#include "cpu/kernels.h"
+#include "cpu/matmul/panel.h"
+#include "cpu/threads.h"
+
+namespace fl::cpu::FUSELET_ISA {
+namespace {
+
+/// How many units may add to the same sums before rounding errors start to show.
+constexpr int64_t kUnitsPerPart = 512;
+/// Slices are pointless once the weights alone crowd them out of the cache.
+constexpr int64_t kSlicedWeightBytes = 768 << 10;
+
+template <class Algorithm>
+void keep_faster(std::unique_ptr<Algorithm>& best, std::unique_ptr<Algorithm> other) {
+  if (other && other->cycles < best->cycles) best = std::move(other);
+}
+
+/// What the kernels of all three passes share. Each is both a whole and a sliced kernel.
+template <class T>
+class ConvKernel : public Kernel, public SlicedKernel {
+ protected:
+  ConvKernel(const ConvStep& step, int threads) : step_(step), threads_(threads) {}
+
+  Operands<T> operands(const Frame& frame, int64_t images) const {
+    T *source = frame.at<T>(step_.x), *target = frame.at<T>(step_.y);
+    if (step_.pass == ConvPass::InputGrad) std::swap(source, target);
+    return {images,
+            source,
+            target,
+            frame.at<T>(step_.w),
+            frame.at<T>(step_.epilogue.bias),
+            step_.epilogue.relu,
+            reinterpret_cast<T*>(frame.workspace)};
+  }
+
+  const ConvStep step_;
+  const int threads_;
+};
+
+template <class T>
+class ConvolutionKernel final : public ConvKernel<T> {
+ public:
+  ConvolutionKernel(const ConvStep& step, int threads, bool sliced) : ConvKernel<T>(step, threads) {
+    const Correlation problem(step.geometry, step.pass);
+    const int cutting = sliced ? 1 : threads;
+    algorithm_ = make_direct<T>(problem, cutting);
+    workers_ = sliced ? 0 : useful_threads(threads, algorithm_->cycles);
+    prepared_ = whole_lines<T>(algorithm_->prepared_size);
+    scratch_ = whole_lines<T>(algorithm_->scratch);
+  }
+
+  bool suits_slices() const {
+    return algorithm_->prepare_tasks > 0 && prepared_ * sizeof(T) <= kSlicedWeightBytes;
+  }
+
+  int64_t workspace_bytes() const override { return (prepared_ + workers_ * scratch_) * sizeof(T); }
+  int64_t scratch_bytes() const override { return scratch_ * sizeof(T) + kBufferSlack; }
+  int64_t efficient_images() const override { return algorithm_->efficient_images; }
+
+  void prepare(const Frame& frame) const override {
+    const Operands<T> operands = this->operands(frame, 0);
+    parallel_for(useful_threads(this->threads_, prepared_ / 4), algorithm_->prepare_tasks,
+                 [&](int64_t task, int) { algorithm_->prepare(operands, task); });
+  }
+
+  void run(const Frame& frame) const override {
+    prepare(frame);
+    const Operands<T> operands = this->operands(frame, this->step_.geometry.batch);
+    compute(operands, workers_, operands.prepared + prepared_);
+  }
+
+  void run_slice(const Frame& frame, const Slice& slice) const override {
+    compute(this->operands(frame, slice.images), 1, reinterpret_cast<T*>(slice.scratch));
+  }
+
+ private:
+  void compute(const Operands<T>& operands, int workers, T* scratch) const {
+    const int64_t pieces = algorithm_->pieces;
+    parallel_for(workers, algorithm_->units(operands.images) * pieces, [&](int64_t task, int worker) {
+      algorithm_->compute(operands, task % pieces, task / pieces, scratch + worker * scratch_);
+    });
+  }
+
+  std::unique_ptr<Convolution<T>> algorithm_;
+  int workers_;
+  int64_t prepared_, scratch_;
+};
+
+/// The batch is cut into parts. Each makes a whole gradient of its own, and those are summed at the end.
+template <class T>
+class WeightGradientKernel final : public ConvKernel<T> {
+ public:
+  WeightGradientKernel(const ConvStep& step, int threads, bool sliced) : ConvKernel<T>(step, threads) {
+    const Correlation problem(step.geometry, step.pass);
+    const int cutting = sliced ? 1 : threads;
+    algorithm_ = make_direct_gradient<T>(problem, cutting);
+    weights_ = problem.groups * problem.group_weights;
+    sums_ = whole_lines<T>(algorithm_->sums_size);
+    scratch_ = whole_lines<T>(algorithm_->scratch);
+    workers_ = useful_threads(threads, algorithm_->cycles);
+    parts_ = sliced ? threads : choose_parts();
+    // Slices leave their sums in the workspace, whereas a whole task is done with its own when it ends.
+    partial_ = sliced ? parts_ * algorithm_->pieces * sums_ : workers_ * (sums_ + scratch_);
+  }
+
+  bool suits_slices() const {
+    return algorithm_->pieces * sums_ * sizeof(T) <= kSlicedWeightBytes &&
+           algorithm_->units(1) * ceil_div(this->step_.geometry.batch, parts_) <= 2 * kUnitsPerPart;
+  }
+
+  int64_t workspace_bytes() const override {
+    return (partial_ + (parts_ > 1 ? parts_ * weights_ : 0)) * sizeof(T);
+  }
+  int64_t scratch_bytes() const override { return scratch_ * sizeof(T) + kBufferSlack; }
+  int64_t efficient_images() const override { return algorithm_->efficient_images; }
+
+  void run(const Frame& frame) const override {
+    const Operands<T> operands = this->operands(frame, this->step_.geometry.batch);
+    emit_and_merge(operands, [&](int64_t part, int64_t piece, int worker) {
+      T* const sums = operands.prepared + worker * (sums_ + scratch_);
+      accumulate(operands, piece, share(algorithm_->units(operands.images), parts_, part), true, sums,
+                 sums + sums_);
+      return sums;
+    });
+  }
+
+  void run_slice(const Frame& frame, const Slice& slice) const override {
+    const Operands<T> operands = this->operands(frame, slice.images);
+    for (int64_t piece = 0; piece < algorithm_->pieces; ++piece)
+      accumulate(operands, piece, {0, algorithm_->units(slice.images)}, slice.opens_part,
+                 kept_sums(operands, slice.part, piece), reinterpret_cast<T*>(slice.scratch));
+  }
+
+  void finish(const Frame& frame) const override {
+    const Operands<T> operands = this->operands(frame, 0);
+    emit_and_merge(operands,
+                   [&](int64_t part, int64_t piece, int) { return kept_sums(operands, part, piece); });
+  }
+
+ private:
+  /// The fewest that keep the sums accurate and all threads about equally busy.
+  int64_t choose_parts() const {
+    const int64_t units = algorithm_->units(this->step_.geometry.batch);
+    int64_t parts = ceil_div(units, kUnitsPerPart);
+    const auto uneven = [&](int64_t tasks) { return 8 * tasks < 7 * round_up(tasks, workers_); };
+    while (parts < units && uneven(parts * algorithm_->pieces)) ++parts;
+    return parts;
+  }
+
+  T* kept_sums(const Operands<T>& operands, int64_t part, int64_t piece) const {
+    return operands.prepared + (part * algorithm_->pieces + piece) * sums_;
+  }
+
+  void accumulate(const Operands<T>& operands, int64_t piece, Range units, bool first, T* sums,
+                  T* scratch) const {
+    for (int64_t unit = units.begin; unit < units.end; ++unit) {
+      if (unit % 8 == 7) check_interrupt();
+      algorithm_->accumulate(operands, piece, unit, first && unit == units.begin, sums, scratch);
+    }
+  }
+
+  template <class F>
+  void emit_and_merge(const Operands<T>& operands, const F& sums_of) const {
+    T* const partial = parts_ > 1 ? operands.prepared + partial_ : operands.weights;
+    const int64_t pieces = algorithm_->pieces;
+    parallel_for(workers_, parts_ * pieces, [&](int64_t task, int worker) {
+      const int64_t part = task / pieces, piece = task % pieces;
+      algorithm_->emit(piece, sums_of(part, piece, worker), partial + part * weights_);
+    });
+    if (parts_ > 1) sum_parts(this->threads_, partial, parts_, weights_, operands.weights);
+  }
+
+  std::unique_ptr<WeightGradient<T>> algorithm_;
+  int workers_;
+  int64_t weights_, sums_, scratch_, parts_;
+  int64_t partial_;  ///< Where the parts' gradients start in the workspace.
+};
+
+template <class Interface>
+std::unique_ptr<Interface> make(const ConvStep& step, int threads) {
+  constexpr bool sliced = std::is_same_v<Interface, SlicedKernel>;
+  const auto of = [&]<class Concrete>() -> std::unique_ptr<Interface> {
+    auto kernel = std::make_unique<Concrete>(step, threads, sliced);
+    if (sliced && !kernel->suits_slices()) return nullptr;
+    return kernel;
+  };
+  const auto in = [&]<class T>(T) {
+    return step.pass == ConvPass::WeightGrad ? of.template operator()<WeightGradientKernel<T>>()
+                                             : of.template operator()<ConvolutionKernel<T>>();
+  };
+  return step.dtype == DType::Float64 ? in(double{}) : in(float{});
+}
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_kernel(const ConvStep& step, int threads) { return make<Kernel>(step, threads); }
+
+std::unique_ptr<SlicedKernel> make_sliced_kernel(const ConvStep& step, int threads) {
+  return make<SlicedKernel>(step, threads);
+}
+
+}  // namespace fl::cpu::FUSELET_ISA

@@ -1,0 +1,100 @@
+// The form that the passes of a convolution share:
+//
+//   target[n, p, k] = sum over taps t and channels c of source[n, position(p, t), c] * weight[k, t, c]
+//
+// The forward pass reads x and writes y. The input gradient reads y and writes x: the pixels of x that are
+// equal modulo the stride make up a phase, and each phase is a plain correlation with some of the taps, so no
+// product meets an inserted zero.
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "graph/steps.h"
+
+namespace fl::cpu::FUSELET_ISA {
+
+/// A value for each of batch, depth, height and width.
+using Point = std::array<int64_t, 1 + kSpatialAxes>;
+inline constexpr int kAxes = 1 + kSpatialAxes, kHeight = 2, kWidth = 3;
+
+constexpr int64_t volume(const Point& size) { return size[0] * size[1] * size[2] * size[3]; }
+constexpr int64_t dot(const Point& a, const Point& b) {
+  return a[0] * b[0] + a[1] * b[1] + a[2] * b[2] + a[3] * b[3];
+}
+
+/// The strides of a dense array whose pixels lie `pitch` apart.
+constexpr Point dense_strides(const Point& size, int64_t pitch) {
+  return {size[1] * size[2] * size[3] * pitch, size[2] * size[3] * pitch, size[3] * pitch, pitch};
+}
+
+/// Calls `body(p)` for the first position p of each row of an array.
+template <class F>
+void for_each_row(Point size, const F& body) {
+  for (int64_t n = 0; n < size[0]; ++n)
+    for (int64_t d = 0; d < size[1]; ++d)
+      for (int64_t h = 0; h < size[2]; ++h) body(Point{n, d, h, 0});
+}
+
+/// Along one axis, output i of `count` goes to target position `first + i * step`. Its tap t of `taps` reads
+/// source position `origin + i * stride + t * dilation`, and the weight `first_weight + t * weight_step`.
+struct PhaseAxis {
+  int64_t count, first = 0, step = 1;
+  int64_t taps = 1, origin = 0, stride = 1, dilation = 1;
+  int64_t first_weight = 0, weight_step = 0;
+};
+
+struct Phase {
+  std::array<PhaseAxis, kAxes> axes;
+
+  Point all(int64_t PhaseAxis::* field) const {
+    return {axes[0].*field, axes[1].*field, axes[2].*field, axes[3].*field};
+  }
+};
+
+/// A channels-last tensor.
+struct Images {
+  Point size, strides;
+  int64_t channels;       ///< In one group.
+  int64_t weight_stride;  ///< From one of these channels' weights to the next one's.
+};
+
+struct Correlation {
+  /// The weight gradient is described by its forward pass.
+  Correlation(const ConvGeometry& geometry, ConvPass pass);
+
+  Images source, target;
+  int64_t groups, group_weights;
+  /// Those with any taps. `has_gaps` tells whether they leave some of the target out.
+  std::vector<Phase> phases;
+  bool has_gaps = false;
+  /// The largest `count` of any phase, with or without taps, and the `step` of them all.
+  Point counts, steps{1, 1, 1, 1};
+};
+
+/// A block of pixels.
+struct Box {
+  Point first, size;
+};
+
+/// Cuts an array into boxes of at most some number of pixels. Only one axis is split, so each box is
+/// contiguous.
+class Boxes {
+ public:
+  Boxes() = default;
+  Boxes(const Point& extents, int64_t pixels);
+
+  const Point& largest() const { return size_; }
+  int64_t count(int64_t images) const;
+  Box at(int64_t images, int64_t index) const;
+
+ private:
+  Point extents_, size_, counts_;
+};
+
+/// Writes `dot(p, strides)` for each p below `size` in row-major order, and up to `kOffsetSlack` more.
+void list_offsets(const Point& size, const Point& strides, int64_t* offsets);
+inline constexpr int64_t kOffsetSlack = 8;
+std::vector<int64_t> list_offsets(const Point& size, const Point& strides);
+
+}  // namespace fl::cpu::FUSELET_ISA

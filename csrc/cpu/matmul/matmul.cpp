@@ -1,0 +1,225 @@
+// out[batch, m, n] = a[batch, m, k] b[batch, k, n]
+//
+// A task computes one block of `out` from start to finish, so threads never wait for one another. It packs
+// each panel of `b` just before use, and reads `a` where it lies unless a copy pays. A long k is cut into
+// parts that are summed afterwards, which keeps the error small and finds work for idle threads.
+#include <vector>
+
+#include "cpu/kernels.h"
+#include "cpu/matmul/panel.h"
+#include "cpu/threads.h"
+
+namespace fl::cpu::FUSELET_ISA {
+namespace {
+
+constexpr int64_t kBlockRows = 240, kBlockColumns = 1024, kRowStep = 6;
+/// How many passes may add to one element of a part.
+constexpr int64_t kPassesPerPart = 128;
+
+Matrix transposed(const Matrix& m) { return {m.slot, m.batch_stride, m.column_stride, m.row_stride}; }
+
+std::vector<int64_t> multiples(int64_t count, int64_t step) {
+  std::vector<int64_t> offsets(count);
+  for (int64_t i = 0; i < count; ++i) offsets[i] = i * step;
+  return offsets;
+}
+
+/// Rows that are contiguous in depth, and the distance between their results.
+template <class T>
+struct DotOperand {
+  const T* data;
+  int64_t count, step, out_step;
+};
+
+/// Adds the dot product of each of a few rows with each of many to `out`. Vectors run along the depth.
+template <class T>
+void add_dot_products(DotOperand<T> few, DotOperand<T> many, int64_t depth, T* out) {
+  constexpr int lanes = kLanes<T>, width = 4;
+  for (int64_t first = 0; first < many.count; first += width) {
+    const T* b[width];
+    for (int j = 0; j < width; ++j) b[j] = many.data + std::min(first + j, many.count - 1) * many.step;
+    for_row_tiles<tile_rows(width, 4)>(few.count, [&]<int Rows>(int64_t row, int64_t tiles) {
+      for (; tiles > 0; --tiles, row += Rows) {
+        const T* a = few.data + row * few.step;
+        Tile<T, Rows, width> tile{};
+        int64_t d = 0;
+        const auto step = [&](const auto& read) FUSELET_INLINED {
+          tile.add([&](int i, int) FUSELET_INLINED { return read(a + i * few.step + d); },
+                   [&](int j) FUSELET_INLINED { return read(b[j] + d); });
+        };
+        for (; d + lanes <= depth; d += lanes) step([](const T* from) FUSELET_INLINED { return load(from); });
+        const auto inside = lane_indices<T>() < static_cast<T>(depth - d);
+        if (d < depth) step([&](const T* from) FUSELET_INLINED { return inside ? load(from) : 0; });
+        tile.each([&](int i, int j, Vec<T> sum) FUSELET_INLINED {
+          if (first + j < many.count)
+            out[(row + i) * few.out_step + (first + j) * many.out_step] += sum_lanes(sum);
+        });
+      }
+    });
+  }
+}
+
+template <class T>
+class Matmul final : public Kernel {
+ public:
+  Matmul(const MatmulStep& step, int threads) : step_(step) {
+    auto& [dtype, batch, m, n, k, a, b, out, epilogue, tf32] = step_;
+    if (batch > 1 && b.batch_stride == 0 && a.column_stride == 1 && a.batch_stride == m * a.row_stride)
+      m *= std::exchange(batch, 1);
+    if (n == 1 && a.column_stride != 1 && epilogue.bias == kNoSlot) {
+      std::swap(m, n);
+      a = transposed(std::exchange(b, transposed(a)));
+    }
+    dots_ = a.column_stride == 1 && b.row_stride == 1 && std::min(m, n) <= 4 && k >= 2 * kLanes<T>;
+    // A single row of tiles reads `b` once. It sweeps along a few rows at a time, as prefetchers expect.
+    const bool sweeps = b.column_stride == 1 && m <= kRowStep && n > kWidth;
+    packs_b_ = b.column_stride != 1 || (b.row_stride > kWidth && m > kRowStep);
+    const int64_t pass_limit = dots_ ? kPanelDepth * kLanes<T> : sweeps ? 16 : kPanelDepth;
+    threads_ = useful_threads(threads, batch * k * ceil_div(n, kLanes<T>) * (m + 4) / 2);
+    choose_blocks(ceil_div(k, pass_limit * kPassesPerPart));
+    pass_depth_ = even_block(part_depth_, pass_limit, kLanes<T>);
+    // Long strides crowd a few cache sets, but a copy has to be used many times to pay.
+    const int64_t a_stride = std::max(a.row_stride, a.column_stride) * sizeof(T);
+    packs_a_ = !dots_ && m > kRowStep && a_stride >= 512 &&
+               (a.column_stride == 1 ? a_stride % 2048 == 0 && columns_ >= 256 : columns_ >= 4 * kWidth);
+    a_pitch_ = round_up(a.column_stride == 1 ? pass_depth_ : rows_, 2 * kLine) + kLine;
+    const auto stride = [&](int64_t original) { return packs_a_ && original != 1 ? a_pitch_ : original; };
+    a_rows_ = multiples(rows_, stride(a.row_stride));
+    a_depths_ = multiples(pass_depth_, stride(a.column_stride));
+    c_rows_ = multiples(rows_, n);
+    scratch_ = kPanelDepth * kWidth + packs_a_ * a_pitch_ * (a.column_stride == 1 ? rows_ : pass_depth_);
+  }
+
+  int64_t workspace_bytes() const override {
+    return (threads_ * scratch_ + (parts_ > 1 ? parts_ * out_size() : 0)) * sizeof(T);
+  }
+
+  void run(const Frame& frame) const override {
+    const MatmulStep& s = step_;
+    T* const scratch = reinterpret_cast<T*>(frame.workspace);
+    T* const partial = scratch + threads_ * scratch_;
+    const T* bias = frame.at<T>(s.epilogue.bias);
+    const int64_t down = ceil_div(s.m, rows_), across = ceil_div(s.n, columns_);
+    parallel_for(threads_, parts_ * s.batch * down * across, [&](int64_t task, int thread) {
+      const int64_t row = task % down * rows_, column = task / down % across * columns_;
+      const int64_t matrix = task / down / across % s.batch, part = task / down / across / s.batch;
+      const int64_t depth = part * part_depth_;
+      const auto corner = [&](const Matrix& m, int64_t i, int64_t j) {
+        return frame.at<T>(m.slot) + matrix * m.batch_stride + i * m.row_stride + j * m.column_stride;
+      };
+      T* out = parts_ > 1 ? partial + part * out_size() : frame.at<T>(s.out);
+      const Block block{corner(s.a, row, depth),
+                        corner(s.b, depth, column),
+                        out + (matrix * s.m + row) * s.n + column,
+                        std::min(rows_, s.m - row),
+                        std::min(columns_, s.n - column),
+                        std::min(part_depth_, s.k - depth),
+                        bias && parts_ == 1 ? bias + column : nullptr,
+                        s.epilogue.relu && parts_ == 1};
+      dots_ ? multiply_by_dots(block) : multiply_by_panels(block, scratch + thread * scratch_);
+    });
+    if (parts_ > 1)
+      sum_parts(threads_, partial, parts_, out_size(), frame.at<T>(s.out), bias, s.n, s.epilogue.relu);
+  }
+
+ private:
+  static constexpr int64_t kWidth = kTileColumns<T>, kLine = kCacheLine / sizeof(T);
+
+  struct Block {
+    const T *a, *b;
+    T* c;
+    int64_t rows, columns, depth;
+    const T* bias;
+    bool relu;
+  };
+
+  int64_t out_size() const { return step_.batch * step_.m * step_.n; }
+
+  /// Picks the grid of tasks that a model of their cycles expects to finish first.
+  void choose_blocks(int64_t least_parts) {
+    const MatmulStep& s = step_;
+    const int64_t least_down = ceil_div(s.m, kBlockRows), least_across = ceil_div(s.n, kBlockColumns);
+    const int64_t spread = s.batch * least_down * least_across * least_parts < 8 * threads_ ? threads_ : 1;
+    double best = __builtin_inf();
+    for (int64_t parts = least_parts; parts <= least_parts * spread; parts *= 2) {
+      for (int64_t down = least_down; down < least_down + spread; ++down) {
+        for (int64_t across = least_across; across < least_across + spread; ++across) {
+          const int64_t rows = std::min(s.m, round_up(ceil_div(s.m, down), 2));
+          const int64_t columns = std::min(s.n, round_up(ceil_div(s.n, across), kWidth));
+          const int64_t depth = ceil_div(s.k, parts);
+          const int64_t tasks = s.batch * ceil_div(s.m, rows) * ceil_div(s.n, columns) * parts;
+          const double task = depth * (rows * cycles_per_step<T>(columns) + 0.2 * rows + 0.4 * columns) + 100;
+          const double merge = parts > 1 ? 4000 + 1.0 * parts * out_size() / threads_ : 0;
+          const double cycles = ceil_div(tasks, threads_) * task + merge;
+          if (cycles >= best) continue;
+          best = cycles;
+          rows_ = rows, columns_ = columns, part_depth_ = depth, parts_ = ceil_div(s.k, depth);
+        }
+      }
+    }
+  }
+
+  void multiply_by_panels(const Block& block, T* scratch) const {
+    const Matrix &a = step_.a, &b = step_.b;
+    T *const packed_b = scratch, *const packed_a = scratch + kPanelDepth * kWidth;
+    for (int64_t d = 0; d < block.depth; d += pass_depth_) {
+      if (d > 0 && d / pass_depth_ % 4 == 0) check_interrupt();
+      const int64_t depth = std::min(pass_depth_, block.depth - d);
+      const T* left = block.a + d * a.column_stride;
+      if (packs_a_) {
+        a.column_stride == 1 ? pack(left, a.row_stride, 1, block.rows, depth, packed_a, a_pitch_)
+                             : pack(left, a.column_stride, 1, depth, block.rows, packed_a, a_pitch_);
+        left = packed_a;
+      }
+      for (int64_t j = 0; j < block.columns; j += kWidth) {
+        const int64_t columns = std::min(kWidth, block.columns - j);
+        const T* right = block.b + d * b.row_stride + j * b.column_stride;
+        if (packs_b_) pack(right, b.row_stride, b.column_stride, depth, columns, packed_b, kWidth);
+        multiply<T>({.a = left,
+                     .a_rows = a_rows_.data(),
+                     .a_depths = a_depths_.data(),
+                     .b = packs_b_ ? packed_b : right,
+                     .b_step = packs_b_ ? kWidth : b.row_stride,
+                     .c = block.c + j,
+                     .c_rows = c_rows_.data(),
+                     .rows = block.rows,
+                     .depth = depth,
+                     .columns = columns,
+                     .bias = block.bias && d == 0 ? block.bias + j : nullptr,
+                     .relu = block.relu && d + depth == block.depth,
+                     .accumulate = d > 0});
+      }
+    }
+  }
+
+  void multiply_by_dots(const Block& block) const {
+    const auto update = [&](const auto& function) {
+      for (int64_t i = 0; i < block.rows; ++i)
+        for (int64_t j = 0; j < block.columns; ++j) function(block.c[i * step_.n + j], j);
+    };
+    update([&](T& c, int64_t j) { c = block.bias ? block.bias[j] : 0; });
+    for (int64_t d = 0; d < block.depth; d += pass_depth_) {
+      DotOperand<T> few{block.a + d, block.rows, step_.a.row_stride, step_.n};
+      DotOperand<T> many{block.b + d, block.columns, step_.b.column_stride, 1};
+      if (few.count > many.count) std::swap(few, many);
+      add_dot_products(few, many, std::min(pass_depth_, block.depth - d), block.c);
+    }
+    if (block.relu) update([](T& c, int64_t) { c = at_least(T{0}, c); });
+  }
+
+  MatmulStep step_;
+  int threads_;
+  bool dots_, packs_a_, packs_b_;
+  int64_t rows_ = 0, columns_ = 0, part_depth_ = 0, parts_ = 0;
+  int64_t pass_depth_, a_pitch_, scratch_;
+  std::vector<int64_t> a_rows_, a_depths_, c_rows_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_kernel(const MatmulStep& step, int threads) {
+  if (step.dtype == DType::Float64) return std::make_unique<Matmul<double>>(step, threads);
+  return std::make_unique<Matmul<float>>(step, threads);
+}
+
+}  // namespace fl::cpu::FUSELET_ISA

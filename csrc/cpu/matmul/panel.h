@@ -1,0 +1,58 @@
+// Products one panel at a time: any number of rows, and as many columns as a register tile has.
+#pragma once
+
+#include "cpu/matmul/tile.h"
+
+namespace fl::cpu::FUSELET_ISA {
+
+/// The depth at which the right factor stays in L1. It also bounds the error of a sum held in a register.
+inline constexpr int64_t kPanelDepth = kVectorBytes == 64 ? 128 : 256;
+
+/// c[c_rows[i] + j] = sum over d of a[a_rows[i] + a_depths[d]] * b[d * b_step + j]
+///
+/// The two tables let `a` be a matrix, its transpose, or the windows of an image, without a copy. Rows of `b`
+/// are read in whole vectors.
+template <class T>
+struct Panel {
+  const T* a;
+  const int64_t *a_rows, *a_depths;
+  const T* b;
+  int64_t b_step;
+  T* c;
+  const int64_t* c_rows;
+  int64_t rows, depth, columns;
+  const T* bias = nullptr;
+  bool relu = false;
+  /// Adds to `c`, one row after another, so rows may overlap.
+  bool accumulate = false;
+  /// The rest of the last vector of each row of `c` is the caller's too. It is kept if `accumulate` is set,
+  /// and spoiled otherwise.
+  bool padded = false;
+  /// Reads a[... + j], so that each column has a left factor of its own, as in a depthwise convolution.
+  bool columnwise = false;
+};
+
+/// Takes any depth. `columns` is at most `kTileColumns`.
+template <class T>
+void multiply(Panel<T> panel);
+
+/// The estimated cycles for each row and step in depth of a product, over all of its panels.
+template <class T>
+constexpr double cycles_per_step(int64_t columns) {
+  // A lone vector is bound by loads.
+  return columns <= kLanes<T> ? 0.65 : 0.5 * ceil_div(columns, kLanes<T>);
+}
+
+/// to[r * to_step + j] = from[r * row_step + j * column_step], where one of the steps is 1. Zeros fill each
+/// row up to a whole vector.
+template <class T>
+void pack(const T* from, int64_t row_step, int64_t column_step, int64_t rows, int64_t columns, T* to,
+          int64_t to_step);
+
+/// Sums `parts` dense arrays of `size` elements in double precision, and adds a bias that repeats every
+/// `columns` elements.
+template <class T>
+void sum_parts(int threads, const T* partial, int64_t parts, int64_t size, T* out, const T* bias = nullptr,
+               int64_t columns = 1, bool relu = false);
+
+}  // namespace fl::cpu::FUSELET_ISA
