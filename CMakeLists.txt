@@ -3,6 +3,7 @@ project(fuselet LANGUAGES CXX)
 
 option(FUSELET_PYTHON "Build the Python extension" ON)
 option(FUSELET_WERROR "Treat compiler warnings as errors" OFF)
+option(FUSELET_BENCH "Build bench_kernels, which checks and times the CPU kernels" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -26,3 +27,6 @@ add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializ
 include_directories(csrc)
 
 add_subdirectory(csrc)
+if(FUSELET_BENCH)
+  add_subdirectory(bench/kernels)
+endif()

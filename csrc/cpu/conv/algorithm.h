@@ -6,6 +6,7 @@
 #include <memory>
 
 #include "cpu/conv/correlation.h"
+#include "cpu/conv/winograd_transforms.h"
 #include "cpu/kernel.h"
 
 namespace fl::cpu::FUSELET_ISA {
@@ -64,8 +65,10 @@ template <class T>
 std::unique_ptr<WeightGradient<T>> make_direct_gradient(const Correlation& forward, int threads);
 /// For the input gradient alone. Unlike the others it is given the forward pass.
 std::unique_ptr<Convolution<float>> make_scatter(const Correlation& forward, int threads);
-std::unique_ptr<Convolution<float>> make_winograd(const Correlation& problem, int threads);
-std::unique_ptr<WeightGradient<float>> make_winograd_gradient(const Correlation& forward, int threads);
+std::unique_ptr<Convolution<float>> make_winograd(const Correlation& problem, const Transforms& transforms,
+                                                  int threads);
+std::unique_ptr<WeightGradient<float>> make_winograd_gradient(const Correlation& forward,
+                                                              const Transforms& transforms, int threads);
 
 /// `count` elements, rounded up to whole cache lines.
 template <class T>

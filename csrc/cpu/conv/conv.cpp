@@ -46,6 +46,12 @@ class ConvolutionKernel final : public ConvKernel<T> {
     const Correlation problem(step.geometry, step.pass);
     const int cutting = sliced ? 1 : threads;
     algorithm_ = make_direct<T>(problem, cutting);
+    if constexpr (std::is_same_v<T, float>) {
+      for (const Transforms& transforms : kTransforms)
+        keep_faster(algorithm_, make_winograd(problem, transforms, cutting));
+      if (step.pass == ConvPass::InputGrad)
+        keep_faster(algorithm_, make_scatter({step.geometry, ConvPass::Forward}, cutting));
+    }
     workers_ = sliced ? 0 : useful_threads(threads, algorithm_->cycles);
     prepared_ = whole_lines<T>(algorithm_->prepared_size);
     scratch_ = whole_lines<T>(algorithm_->scratch);
@@ -96,6 +102,9 @@ class WeightGradientKernel final : public ConvKernel<T> {
     const Correlation problem(step.geometry, step.pass);
     const int cutting = sliced ? 1 : threads;
     algorithm_ = make_direct_gradient<T>(problem, cutting);
+    if constexpr (std::is_same_v<T, float>)
+      for (const Transforms& transforms : kTransforms)
+        keep_faster(algorithm_, make_winograd_gradient(problem, transforms, cutting));
     weights_ = problem.groups * problem.group_weights;
     sums_ = whole_lines<T>(algorithm_->sums_size);
     scratch_ = whole_lines<T>(algorithm_->scratch);

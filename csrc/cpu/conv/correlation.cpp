@@ -72,14 +72,12 @@ int64_t Boxes::count(int64_t images) const {
 }
 
 Box Boxes::at(int64_t images, int64_t index) const {
+  const Point position = position_of(index, counts_);
   Box box;
-  for (int axis = kAxes - 1; axis > 0; --axis) {
-    box.first[axis] = index % counts_[axis] * size_[axis];
-    box.size[axis] = std::min(size_[axis], extents_[axis] - box.first[axis]);
-    index /= counts_[axis];
+  for (int axis = 0; axis < kAxes; ++axis) {
+    box.first[axis] = position[axis] * size_[axis];
+    box.size[axis] = std::min(size_[axis], (axis ? extents_[axis] : images) - box.first[axis]);
   }
-  box.first[0] = index * size_[0];
-  box.size[0] = std::min(size_[0], images - box.first[0]);
   return box;
 }
 

@@ -28,6 +28,21 @@ constexpr Point dense_strides(const Point& size, int64_t pitch) {
   return {size[1] * size[2] * size[3] * pitch, size[2] * size[3] * pitch, size[3] * pitch, pitch};
 }
 
+/// The position of an element in row-major order. The first size does not matter.
+constexpr Point position_of(int64_t index, const Point& size) {
+  Point p;
+  for (int axis = kAxes - 1; axis > 0; --axis) p[axis] = index % size[axis], index /= size[axis];
+  p[0] = index;
+  return p;
+}
+
+/// Moves to the start of the next row.
+constexpr void advance_row(Point& p, const Point& size) {
+  int axis = kWidth;
+  do p[axis] = 0, ++p[--axis];
+  while (axis > 0 && p[axis] == size[axis]);
+}
+
 /// Calls `body(p)` for the first position p of each row of an array.
 template <class F>
 void for_each_row(Point size, const F& body) {
@@ -49,6 +64,11 @@ struct Phase {
 
   Point all(int64_t PhaseAxis::* field) const {
     return {axes[0].*field, axes[1].*field, axes[2].*field, axes[3].*field};
+  }
+
+  /// The offset of a tap's first weight.
+  int64_t weight_of(const Point& tap) const {
+    return dot(all(&PhaseAxis::first_weight), {1, 1, 1, 1}) + dot(all(&PhaseAxis::weight_step), tap);
   }
 };
 

@@ -29,7 +29,7 @@ struct Channels {
 /// The offset of each tap's first weight.
 std::vector<int64_t> list_weights(const Phase& phase) {
   auto offsets = list_offsets(phase.all(&PhaseAxis::taps), phase.all(&PhaseAxis::weight_step));
-  for (int64_t& offset : offsets) offset += dot(phase.all(&PhaseAxis::first_weight), {1, 1, 1, 1});
+  for (int64_t& offset : offsets) offset += phase.weight_of({});
   return offsets;
 }
 

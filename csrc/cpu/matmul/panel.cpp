@@ -46,8 +46,7 @@ template <class T, int Rows, int Vectors, bool Columnwise>
   for (; tiles > 0; --tiles, row += Rows) {
     const T* a[Rows];
     unrolled<Rows>([&](int i) FUSELET_INLINED {
-      a[i] = p.a + p.a_rows[row + i];
-      asm("" : "+r"(a[i]));  // Keeps the compiler from adding these up again at every step.
+      a[i] = opaque(p.a + p.a_rows[row + i]);
       if (Vectors > 1) __builtin_prefetch(p.c + p.c_rows[row + i], 1);
     });
     Tile<T, Rows, Vectors> tile;

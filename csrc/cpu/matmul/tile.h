@@ -77,14 +77,19 @@ constexpr int64_t even_block(int64_t count, int64_t limit, int64_t step = 1) {
   return round_up(ceil_div(count, ceil_div(count, std::max(limit, step))), step);
 }
 
-/// Hides where a value comes from, so that a short loop over vectors is not turned into a library call.
+/// Hides where a value comes from. The compiler then keeps it in a register as written, and does not load it
+/// twice, expand it into a table of addresses, or turn a short loop over it into a library call.
 template <class V>
 FUSELET_INLINE V opaque(V value) {
+  if constexpr (sizeof(V) <= sizeof(int64_t)) {
+    asm volatile("" : "+r"(value));
+  } else {
 #if defined(__x86_64__)
-  asm volatile("" : "+v"(value));
+    asm volatile("" : "+v"(value));
 #elif defined(__aarch64__)
-  asm volatile("" : "+w"(value));
+    asm volatile("" : "+w"(value));
 #endif
+  }
   return value;
 }
 

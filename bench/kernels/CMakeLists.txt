@@ -1,0 +1,12 @@
+add_executable(bench_kernels conv.cpp machine.cpp main.cpp matmul.cpp trial.cpp)
+target_link_libraries(bench_kernels PRIVATE fuselet_cpu)
+set_target_properties(bench_kernels PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
+
+get_property(instruction_sets GLOBAL PROPERTY FUSELET_INSTRUCTION_SETS)
+foreach(isa IN LISTS instruction_sets)
+  add_library(bench_multiply_add_${isa} OBJECT multiply_add.cpp)
+  target_link_libraries(bench_multiply_add_${isa} PRIVATE fuselet_isa_${isa})
+  target_link_libraries(bench_kernels PRIVATE bench_multiply_add_${isa})
+  string(APPEND each_instruction_set "X(${isa})")
+endforeach()
+target_compile_options(bench_kernels PRIVATE "-DFUSELET_INSTRUCTION_SETS(X)=${each_instruction_set}")

@@ -1,0 +1,233 @@
+#include "core/error.h"
+#include "trial.h"
+
+namespace fl::bench {
+namespace {
+
+/// The input position that a tap of an output reads, or -1 in the padding.
+int64_t input_of(const WindowAxis& a, int64_t output, int64_t tap) {
+  const int64_t position = output * a.stride - a.padding + tap * a.dilation;
+  return position >= 0 && position < a.input ? position : -1;
+}
+
+/// The output whose tap reads an input position, or -1.
+int64_t output_of(const WindowAxis& a, int64_t input, int64_t tap) {
+  const int64_t scaled = input + a.padding - tap * a.dilation;
+  return scaled >= 0 && scaled % a.stride == 0 && scaled / a.stride < a.output ? scaled / a.stride : -1;
+}
+
+/// The definition of each pass, one element at a time.
+struct Reference {
+  using Length = long long WindowAxis::*;
+
+  int64_t count(Length length) const { return g.axes[0].*length * (g.axes[1].*length) * (g.axes[2].*length); }
+
+  /// Follows a tap from a pixel of one tensor to that of the other. Pixels are numbered through the batch.
+  int64_t follow(int64_t pixel, int64_t tap, Length from, Length to, decltype(input_of) move) const {
+    int64_t result = 0, stride = 1;
+    for (int axis = kSpatialAxes - 1; axis >= 0; --axis) {
+      const WindowAxis& a = g.axes[axis];
+      const int64_t position = move(a, pixel % a.*from, tap % a.kernel);
+      if (position < 0) return -1;
+      result += position * stride;
+      stride *= a.*to, pixel /= a.*from, tap /= a.kernel;
+    }
+    return result + pixel * stride;
+  }
+
+  double forward(int64_t index) const {
+    const int64_t k = index % g.out_channels, first = k / outputs * inputs;
+    double sum = 0;
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const int64_t pixel =
+          follow(index / g.out_channels, tap, &WindowAxis::output, &WindowAxis::input, input_of);
+      for (int64_t c = 0; pixel >= 0 && c < inputs; ++c)
+        sum += trial.at(x, pixel * g.in_channels + first + c) * trial.at(w, (k * taps + tap) * inputs + c);
+    }
+    return sum;
+  }
+
+  double input_grad(int64_t index) const {
+    const int64_t c = index % inputs, first = index % g.in_channels / inputs * outputs;
+    double sum = 0;
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const int64_t pixel =
+          follow(index / g.in_channels, tap, &WindowAxis::input, &WindowAxis::output, output_of);
+      for (int64_t k = first; pixel >= 0 && k < first + outputs; ++k)
+        sum += trial.at(y, pixel * g.out_channels + k) * trial.at(w, (k * taps + tap) * inputs + c);
+    }
+    return sum;
+  }
+
+  double weight_grad(int64_t index) const {
+    const int64_t k = index / inputs / taps, tap = index / inputs % taps,
+                  c = k / outputs * inputs + index % inputs;
+    double sum = 0;
+    for (int64_t output = 0; output < g.batch * count(&WindowAxis::output); ++output) {
+      const int64_t pixel = follow(output, tap, &WindowAxis::output, &WindowAxis::input, input_of);
+      if (pixel >= 0)
+        sum += trial.at(x, pixel * g.in_channels + c) * trial.at(y, output * g.out_channels + k);
+    }
+    return sum;
+  }
+
+  const Trial& trial;
+  ConvGeometry g;
+  SlotId x = kNoSlot, w = kNoSlot, y = kNoSlot;
+  int64_t inputs = g.in_channels / g.groups, outputs = g.out_channels / g.groups,
+          taps = count(&WindowAxis::kernel);
+};
+
+struct Layer {
+  ConvGeometry geometry;
+  bool epilogue = false;
+  DType dtype = DType::Float32;
+  bool constant = false;  ///< Equal terms round the same way, which is the worst case for a long sum.
+};
+
+void set_up(Trial& trial, const Layer& layer, ConvPass pass) {
+  const ConvGeometry& g = layer.geometry;
+  Reference r{trial, g};
+  const int64_t x_size = g.batch * r.count(&WindowAxis::input) * g.in_channels;
+  const int64_t y_size = g.batch * r.count(&WindowAxis::output) * g.out_channels;
+  const int64_t w_size = g.out_channels * r.taps * r.inputs;
+  const Trial::Formula tenth = [](int64_t) { return 0.1; };
+  const auto input = [&](int64_t size) {
+    return trial.input(layer.dtype, size, layer.constant ? tenth : nullptr);
+  };
+  if (pass != ConvPass::InputGrad) r.x = input(x_size);
+  if (pass != ConvPass::WeightGrad) r.w = input(w_size);
+  if (pass != ConvPass::Forward) r.y = input(y_size);
+
+  const int64_t channels = pass == ConvPass::Forward ? g.out_channels : g.in_channels;
+  const Epilogue epilogue =
+      layer.epilogue && pass != ConvPass::WeightGrad ? Epilogue{input(channels), true} : Epilogue{};
+  const auto output = [&](int64_t size, double (Reference::*formula)(int64_t) const) {
+    return trial.output(layer.dtype, size, [=](int64_t index) {
+      const double sum = (r.*formula)(index);
+      return epilogue.relu ? std::max(sum + r.trial.at(epilogue.bias, index % channels), 0.0) : sum;
+    });
+  };
+  if (pass == ConvPass::Forward) r.y = output(y_size, &Reference::forward);
+  if (pass == ConvPass::InputGrad) r.x = output(x_size, &Reference::input_grad);
+  if (pass == ConvPass::WeightGrad) r.w = output(w_size, &Reference::weight_grad);
+  trial.flops = 2.0 * y_size * r.taps * r.inputs;
+  trial.tolerance = layer.dtype == DType::Float64 ? 1e-13 : 5e-5;
+  trial.compile(ConvStep{pass, layer.dtype, g, r.x, r.w, r.y, epilogue, false});
+}
+
+void add_passes(std::vector<Case>& cases, const std::string& label, const Layer& layer) {
+  const ConvGeometry& g = layer.geometry;
+  std::string name = text("conv ", label, " ", g.batch, "*", g.in_channels, ">", g.out_channels);
+  if (g.groups > 1) name += text("/", g.groups);
+  std::string previous;
+  for (const WindowAxis& a : g.axes) {
+    const auto axis = text(" ", a.input, "k", a.kernel, "s", a.stride, "p", a.padding,
+                           a.dilation > 1 ? text("d", a.dilation) : "");
+    if (a.input * a.kernel * a.output > 1 && axis != previous) name += axis;
+    previous = axis;
+  }
+  if (layer.dtype == DType::Float64) name += " float64";
+  for (auto [pass, suffix] :
+       {std::pair{ConvPass::Forward, " y"}, {ConvPass::InputGrad, " dx"}, {ConvPass::WeightGrad, " dw"}})
+    cases.push_back({name + suffix, [layer, pass = pass](Trial& trial) { set_up(trial, layer, pass); }});
+}
+
+WindowAxis window(int64_t input, int64_t kernel, int64_t stride, int64_t padding, int64_t dilation = 1) {
+  return {input,   (input + 2 * padding - (kernel - 1) * dilation - 1) / stride + 1, kernel, stride, padding,
+          dilation};
+}
+
+void add_network_layers(std::vector<Case>& cases) {
+  struct Square {
+    const char* label;
+    int64_t batch, inputs, outputs, size, kernel = 3, stride = 1, padding = 1, groups = 1;
+  };
+  constexpr Square layers[] = {{"lenet", 64, 1, 6, 28, 5, 1, 2},
+                               {"lenet", 64, 6, 16, 14, 5, 1, 0},
+                               {"convnet", 128, 1, 32, 28},
+                               {"convnet", 128, 32, 32, 28},
+                               {"convnet", 128, 32, 64, 14},
+                               {"convnet", 128, 64, 64, 14},
+                               {"resnet20", 128, 3, 16, 32},
+                               {"resnet20", 128, 16, 16, 32},
+                               {"resnet20", 128, 16, 32, 32, 3, 2},
+                               {"resnet20", 128, 16, 32, 32, 1, 2, 0},
+                               {"resnet20", 128, 32, 32, 16},
+                               {"resnet20", 128, 32, 64, 16, 3, 2},
+                               {"resnet20", 128, 64, 64, 8},
+                               {"resnet9", 64, 3, 64, 32},
+                               {"resnet9", 64, 64, 128, 32},
+                               {"resnet9", 64, 128, 128, 16},
+                               {"resnet9", 64, 128, 256, 16},
+                               {"resnet9", 64, 256, 512, 8},
+                               {"resnet9", 64, 512, 512, 4},
+                               {"dcgan", 64, 3, 64, 32, 4, 2},
+                               {"dcgan", 64, 64, 128, 16, 4, 2},
+                               {"dcgan", 64, 128, 256, 8, 4, 2},
+                               {"dcgan", 64, 256, 1, 4, 4, 1, 0},
+                               {"dcgan", 64, 256, 100, 4, 4, 1, 0},
+                               {"imagenet", 1, 3, 64, 224, 7, 2, 3},
+                               {"imagenet", 1, 64, 64, 56},
+                               {"imagenet", 1, 256, 256, 14},
+                               {"imagenet", 1, 512, 512, 7},
+                               {"imagenet", 16, 256, 64, 56, 1, 1, 0},
+                               {"imagenet", 16, 512, 2048, 7, 1, 1, 0},
+                               {"imagenet", 16, 128, 256, 28, 3, 2},
+                               {"imagenet", 16, 144, 144, 56, 3, 1, 1, 144},
+                               {"imagenet", 16, 128, 128, 28, 3, 1, 1, 32}};
+  for (const Square& s : layers) {
+    const WindowAxis axis = window(s.size, s.kernel, s.stride, s.padding);
+    add_passes(cases, s.label, {{s.batch, s.inputs, s.outputs, s.groups, {{}, axis, axis}}});
+  }
+}
+
+void add_random_layers(std::vector<Case>& cases) {
+  std::minstd_rand random;
+  const auto one_of = [&](std::initializer_list<int64_t> values) {
+    return values.begin()[random() % values.size()];
+  };
+  const auto any_window = [&](int64_t longest) {
+    const int64_t kernel = one_of({1, 2, 3, 3, 4, 5}), stride = one_of({1, 1, 1, 2, 2, 3, 6});
+    const int64_t dilation = one_of({1, 1, 1, 1, 2, 3, 9}), padding = one_of({0, 0, 1, 2, kernel + 1});
+    const int64_t shortest = std::max<int64_t>((kernel - 1) * dilation + 1 - 2 * padding, 1);
+    return window(shortest + random() % longest, kernel, stride, padding, dilation);
+  };
+  for (int i = 0; i < 200; ++i) {
+    const int64_t axes = one_of({1, 2, 2, 2, 3}), groups = one_of({1, 1, 1, 2, 19, 70});
+    const auto channels = [&] {
+      return groups * (groups > 2 ? one_of({1, 1, 1, 2}) : one_of({1, 3, 6, 8, 16, 21, 67}));
+    };
+    ConvGeometry g{one_of({1, 2, 5}), channels(), channels(), groups};
+    for (int axis = kSpatialAxes - axes; axis < kSpatialAxes; ++axis)
+      g.axes[axis] = any_window(axes == 1 ? 1200 : axes == 2 ? 24 : 4);
+    add_passes(cases, "random", {g, i % 2 == 0, i % 5 ? DType::Float32 : DType::Float64});
+  }
+  // Wide enough for Winograd.
+  for (int i = 0; i < 60; ++i) {
+    const int64_t groups = one_of({1, 1, 1, 2}), stride = one_of({1, 1, 2}),
+                  kernel = stride == 1 ? one_of({2, 3, 3, 3, 5}) : one_of({4, 4, 5});
+    const auto channels = [&] { return groups * one_of({16, 29, 32, 48, 75, 150}); };
+    const auto axis = [&] { return window(kernel + random() % 14, kernel, stride, one_of({0, 1, 1, 2})); };
+    const ConvGeometry g{one_of({1, 3, 11}),
+                         channels(),
+                         channels(),
+                         groups,
+                         {i % 8 ? WindowAxis{} : window(3, 3, 1, 1), axis(), axis()}};
+    add_passes(cases, "wide", {g, i % 2 == 0});
+  }
+  for (int64_t channels : {1, 16}) {
+    const WindowAxis axis = window(256, 3, 1, 1);
+    add_passes(cases, "long",
+               {.geometry = {32 / channels, channels, channels, 1, {{}, axis, axis}}, .constant = true});
+  }
+}
+
+}  // namespace
+
+void add_conv_cases(Cases& cases) {
+  add_network_layers(cases.timed);
+  add_random_layers(cases.awkward);
+}
+
+}  // namespace fl::bench

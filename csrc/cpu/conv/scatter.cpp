@@ -1,0 +1,143 @@
+// The input gradient in its own direction: each pixel of y is multiplied by the filter and added to its
+// window,
+//
+//   x[position(p, row of taps) + j] += sum over k of y[p, k] * w[k, row of taps, j]
+//
+// Vectors run along j, a whole row of the window with its channels, so few channels still fill them. Nor is
+// there any padding to multiply. A task sums into a small copy of its box of x, with a margin for the windows
+// that overhang.
+#include "cpu/conv/algorithm.h"
+#include "cpu/matmul/panel.h"
+
+namespace fl::cpu::FUSELET_ISA {
+namespace {
+
+constexpr int64_t kColumns = kTileColumns<float>;
+constexpr int64_t kBoxElements = 16 << 10;
+
+class Scatter final : public Convolution<float> {
+ public:
+  Scatter(const Correlation& forward, int threads)
+      : x_(forward.source), y_(forward.target), phase_(forward.phases[0]) {
+    const Point taps = phase_.all(&PhaseAxis::taps);
+    row_ = taps[kWidth] * x_.channels;
+    tap_rows_ = taps[1] * taps[kHeight];
+    panels_ = ceil_div(row_, kColumns);
+    // Boxes inside an image compute the windows that straddle them twice, so they are kept large.
+    const int64_t total = volume(x_.size), image = total / x_.size[0],
+                  reach = ceil_div(total, volume(y_.size));
+    const int64_t wanted = std::min(std::max(kBoxElements / x_.channels, 48 * reach), total / (2 * threads));
+    boxes_ = Boxes(x_.size, std::max(wanted, std::min(image, 4 * taps[kHeight] * x_.size[kWidth])));
+    Point size, outputs;
+    for (int i = 0; i < kAxes; ++i) {
+      const PhaseAxis& a = phase_.axes[i];
+      margins_[i] = (a.taps - 1) * a.dilation;
+      if (boxes_.largest()[i] == x_.size[i])
+        margins_[i] =
+            std::min(margins_[i],
+                     std::max<int64_t>(
+                         {0, -a.origin, a.origin + (a.count - 1) * a.stride + margins_[i] + 1 - x_.size[i]}));
+      size[i] = boxes_.largest()[i] + 2 * margins_[i];
+      outputs[i] = std::min(a.count, ceil_div(size[i], a.stride));
+    }
+    strides_ = dense_strides(size, x_.channels);
+    sums_size_ = whole_lines<float>(volume(size) * x_.channels + kLanes<float>);
+    table_ = table_size<float>(volume(outputs));
+    depths_ = list_offsets({1, 1, 1, y_.channels}, {0, 0, 0, 1});
+    tap_offsets_ = list_offsets(
+        {1, taps[1], taps[kHeight], 1},
+        {0, phase_.axes[1].dilation * strides_[1], phase_.axes[kHeight].dilation * strides_[kHeight], 0});
+    scratch = sums_size_ + 2 * table_;
+    prepare_tasks = tap_rows_;
+    prepared_size = tap_rows_ * panels_ * y_.channels * kColumns;
+    efficient_images = ceil_div(48, volume(y_.size) / y_.size[0]);
+    cycles = 1.0 * units(x_.size[0]) *
+             (volume(outputs) * tap_rows_ * (y_.channels + 10) * cycles_per_step<float>(row_) +
+              3.0 * sums_size_ / kLanes<float>);
+  }
+
+  int64_t units(int64_t images) const override { return boxes_.count(images); }
+
+  void prepare(const Operands<float>& operands, int64_t tap_row) const override {
+    for (int64_t j = 0; j < row_; j += kColumns)
+      pack(operands.weights + tap_row * row_ + j, y_.weight_stride, 1, y_.channels,
+           std::min(kColumns, row_ - j), panel(operands, tap_row, j), kColumns);
+  }
+
+  void compute(const Operands<float>& operands, int64_t, int64_t unit, float* sums) const override {
+    const Box box = boxes_.at(operands.images, unit);
+    std::fill_n(sums, sums_size_, 0.f);
+    add_windows(operands, box, sums);
+    const int64_t length = box.size[kWidth] * x_.channels;
+    const float floor = floor_of<float>(operands.relu);
+    for_each_row(box.size, [&](const Point& row) {
+      const float* from = sums + dot(margins_, strides_) + dot(row, strides_);
+      float* to = operands.target + dot(box.first, x_.strides) + dot(row, x_.strides);
+      if (!operands.bias && !operands.relu) return void(std::copy_n(from, length, to));
+      for (int64_t c = 0; c < x_.channels; ++c)
+        for (int64_t i = c; i < length; i += x_.channels)
+          to[i] = at_least(floor, from[i] + (operands.bias ? operands.bias[c] : 0));
+    });
+  }
+
+ private:
+  float* panel(const Operands<float>& operands, int64_t tap_row, int64_t column) const {
+    return operands.prepared + (tap_row * panels_ + column / kColumns) * y_.channels * kColumns;
+  }
+
+  /// Of all the pixels of y whose windows touch the box.
+  void add_windows(const Operands<float>& operands, const Box& box, float* sums) const {
+    auto* const y_rows = reinterpret_cast<int64_t*>(sums + sums_size_);
+    auto* const sum_rows = reinterpret_cast<int64_t*>(sums + sums_size_ + table_);
+    const float* y = operands.source;
+    Point size, steps, y_steps = y_.strides;
+    for (int i = 0; i < kAxes; ++i) {
+      const PhaseAxis& a = phase_.axes[i];
+      const int64_t low = box.first[i] - (a.taps - 1) * a.dilation - a.origin,
+                    high = box.first[i] + box.size[i] - a.origin;
+      const int64_t first = ceil_div(std::max<int64_t>(low, 0), a.stride);
+      size[i] = std::min(ceil_div(high, a.stride), a.count) - first;
+      if (size[i] <= 0) return;
+      steps[i] = a.stride * strides_[i];
+      y += first * y_.strides[i];
+      sums += (a.origin + first * a.stride - box.first[i] + margins_[i]) * strides_[i];
+    }
+    // Go down the columns: a load that partly overlaps a recent store would have to wait for it.
+    for (Point* point : {&size, &steps, &y_steps}) std::swap((*point)[kHeight], (*point)[kWidth]);
+    list_offsets(size, y_steps, y_rows);
+    list_offsets(size, steps, sum_rows);
+    for (int64_t tap_row = 0; tap_row < tap_rows_; ++tap_row) {
+      for (int64_t j = 0; j < row_; j += kColumns) {
+        multiply<float>({.a = y,
+                         .a_rows = y_rows,
+                         .a_depths = depths_.data(),
+                         .b = panel(operands, tap_row, j),
+                         .b_step = kColumns,
+                         .c = sums + tap_offsets_[tap_row] + j,
+                         .c_rows = sum_rows,
+                         .rows = volume(size),
+                         .depth = y_.channels,
+                         .columns = std::min(kColumns, row_ - j),
+                         .accumulate = true,
+                         .padded = true});
+      }
+    }
+  }
+
+  Images x_, y_;
+  Phase phase_;
+  Boxes boxes_;
+  Point margins_, strides_;
+  int64_t row_, tap_rows_, panels_, sums_size_, table_;
+  std::vector<int64_t> depths_, tap_offsets_;
+};
+
+}  // namespace
+
+std::unique_ptr<Convolution<float>> make_scatter(const Correlation& forward, int threads) {
+  const auto undilated = [](const PhaseAxis& axis) { return axis.dilation == 1; };
+  if (forward.groups > 1 || !std::ranges::all_of(forward.phases[0].axes, undilated)) return nullptr;
+  return std::make_unique<Scatter>(forward, threads);
+}
+
+}  // namespace fl::cpu::FUSELET_ISA

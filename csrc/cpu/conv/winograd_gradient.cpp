@@ -1,0 +1,173 @@
+// Winograd's method for the weight gradient, which is the forward pass differentiated with respect to the
+// transformed filter. At each point of the transform,
+//
+//   sums[k, c] = sum over tiles of (A y A')[tile, k] * (B' x B)[tile, c]
+//
+// and the gradient is G' S sums S G. Vectors run along c, as the weights do. The sums of a piece are stored
+// as [point][panel][k][width].
+#include "cpu/conv/algorithm.h"
+#include "cpu/conv/winograd_phase.h"
+#include "cpu/matmul/panel.h"
+
+namespace fl::cpu::FUSELET_ISA {
+namespace {
+
+constexpr int64_t kColumns = kTileColumns<float>;
+
+/// One slab of outputs and one panel of inputs, at one point.
+struct PointSums {
+  const float *outputs, *inputs;
+  float* sums;
+  int64_t tiles, width;
+  bool first;
+};
+
+template <int Rows, int Vectors>
+FUSELET_INLINE void add_tiles(const PointSums& p, int row) {
+  constexpr int lanes = kLanes<float>;
+  float* const c = p.sums + row * p.width;
+  Tile<float, Rows, Vectors> tile{};
+  tile.each([&](int i, int j, Vec<float>&) FUSELET_INLINED {
+    if (j * lanes % kSlab == 0) __builtin_prefetch(c + i * p.width + j * lanes, 1);
+  });
+  const int64_t slab_step = p.tiles * kTilePitch;
+  const float *a = p.outputs + row, *b = p.inputs;
+#pragma GCC unroll 2
+  for (int64_t t = 0; t < p.tiles; ++t, a += kTilePitch, b += kTilePitch) {
+    __builtin_prefetch((row == 0 ? a : b) + kSlab, 0, 2);
+    tile.add([&](int i, int) FUSELET_INLINED { return splat(a[i]); },
+             [&](int j)
+                 FUSELET_INLINED { return load(b + j * lanes / kSlab * slab_step + j * lanes % kSlab); });
+  }
+  if (!p.first)
+    tile.each([&](int i, int j, Vec<float>& sum)
+                  FUSELET_INLINED { sum += load(c + i * p.width + j * lanes); });
+  tile.each([&](int i, int j, Vec<float> sum) FUSELET_INLINED { store(c + i * p.width + j * lanes, sum); });
+}
+
+/// Cuts the slab's rows into the fewest tiles of nearly equal height.
+template <int Vectors, int Row = 0>
+FUSELET_INLINE void add_slab(const PointSums& p) {
+  if constexpr (Row < kSlab) {
+    constexpr int rows = even_block(kSlab - Row, tile_rows(Vectors, kSlab));
+    add_tiles<rows, Vectors>(p, Row);
+    add_slab<Vectors, Row + rows>(p);
+  }
+}
+
+class WinogradGradient final : public WeightGradient<float> {
+ public:
+  WinogradGradient(const Correlation& problem, const Transforms& transforms, int threads)
+      : problem_(problem),
+        transforms_(transforms),
+        phase_(problem, problem.phases[0], transforms),
+        points_(transforms.points * transforms.points),
+        output_slabs_(ceil_div(problem.target.channels, kSlab)) {
+    const int64_t tiles = phase_.tiles(problem.counts[0]), slabs = phase_.slabs();
+    tile_block_ = even_block(tiles, 32);
+    input_block_ = even_block(slabs, 8);
+    output_block_ = even_block(output_slabs_, 8);
+    width_ = std::min(kColumns, input_block_ * kSlab);
+    pieces = problem.groups * ceil_div(slabs, input_block_) * ceil_div(output_slabs_, output_block_);
+    scratch = (input_block_ + output_block_) * tile_block_ * kTilePitch;
+    sums_size = points_ * point_step();
+    efficient_images = ceil_div(tile_block_, phase_.tiles(1));
+    cycles = problem.groups * tiles * points_ * kSlab *
+             (output_slabs_ * cycles_per_step<float>(slabs * kSlab) +
+              2.5 * (slabs + output_slabs_) / kLanes<float>);
+    (void)threads;
+  }
+
+  int64_t units(int64_t images) const override { return ceil_div(phase_.tiles(images), tile_block_); }
+
+  void accumulate(const Operands<float>& operands, int64_t index, int64_t unit, bool first, float* sums,
+                  float* scratch) const override {
+    const auto [group, slabs, output, output_count] = piece(index);
+    const TileRun tiles = phase_.run(operands.images, tile_block_, unit);
+    const int64_t slab_step = tiles.count * kTilePitch, columns = slabs.size() * kSlab;
+    float *const inputs = scratch, *const outputs = inputs + slabs.size() * slab_step;
+    phase_.load_inputs(transforms_, operands.source + group * problem_.source.channels, slabs, tiles, inputs);
+    transforms_.load_outputs(phase_.target, operands.target + group * problem_.target.channels + output,
+                             output_count, tiles, phase_.zeros(), outputs);
+    for (int64_t point = 0; point < points_; ++point) {
+      for (int64_t c = 0; c < columns; c += width_) {
+        PointSums p{outputs + point * kSlab,
+                    inputs + c / kSlab * slab_step + point * kSlab + c % kSlab,
+                    sums + point * point_step() + c / width_ * panel_step(),
+                    tiles.count,
+                    width_,
+                    first};
+        with_constant<kTileVectors>(std::min(width_, columns - c) / kLanes<float>,
+                                    [&]<int Vectors>() FUSELET_INLINED {
+                                      for (int64_t k = 0; k < output_count;
+                                           k += kSlab, p.outputs += slab_step, p.sums += kSlab * width_)
+                                        add_slab<Vectors>(p);
+                                    });
+      }
+    }
+  }
+
+  void emit(int64_t index, const float* sums, float* weights) const override {
+    const auto [group, slabs, output, output_count] = piece(index);
+    const int64_t row_step = problem_.target.weight_stride, size = kSlab * width_;
+    alignas(kCacheLine) float taps[9 * kSlab * kColumns];
+    for (int64_t k = 0; k < output_count; k += kSlab) {
+      float* const rows = weights + group * problem_.group_weights + (output + k) * row_step;
+      const int64_t row_count = std::min(kSlab, output_count - k);
+      int64_t transformed = -1;
+      phase_.for_each_span(slabs, [&](const WinogradPhase::Span& span) {
+        for (int64_t c = 0; c < span.channels; c += kLanes<float>) {
+          const int64_t column = span.slab * kSlab + c, panel = column / width_,
+                        count = std::min<int64_t>(kLanes<float>, span.channels - c);
+          if (panel != std::exchange(transformed, panel))
+            transforms_.filter_gradient(sums + panel * panel_step() + k * width_, point_step(), size, taps,
+                                        size);
+          const float* from = taps + column % width_;
+          for (int64_t offset : span.patch.weights) {
+            for (int64_t i = 0; offset >= 0 && i < row_count; ++i) {
+              float* to = rows + i * row_step + offset + span.channel + c;
+              const Vec<float> value = load(from + i * width_);
+              count == kLanes<float> ? store(to, value) : store_first(to, value, count);
+            }
+            from += size;
+          }
+        }
+      });
+    }
+  }
+
+ private:
+  struct Piece {
+    int64_t group;
+    Range slabs;
+    int64_t output, output_count;  ///< In channels.
+  };
+
+  Piece piece(int64_t index) const {
+    const int64_t across = ceil_div(phase_.slabs(), input_block_),
+                  down = ceil_div(output_slabs_, output_block_);
+    const Range outputs = block_of(problem_.target.channels, output_block_ * kSlab, index / across % down);
+    return {index / across / down, block_of(phase_.slabs(), input_block_, index % across), outputs.begin,
+            outputs.size()};
+  }
+
+  int64_t panel_step() const { return output_block_ * kSlab * width_; }
+  /// An odd number of lines.
+  int64_t point_step() const { return ceil_div(input_block_ * kSlab, width_) * panel_step() + kSlab; }
+
+  Correlation problem_;
+  const Transforms& transforms_;
+  WinogradPhase phase_;
+  int64_t points_, output_slabs_;
+  int64_t tile_block_, input_block_, output_block_, width_;
+};
+
+}  // namespace
+
+std::unique_ptr<WeightGradient<float>> make_winograd_gradient(const Correlation& forward,
+                                                              const Transforms& transforms, int threads) {
+  if (!WinogradPhase::applies(forward)) return nullptr;
+  return std::make_unique<WinogradGradient>(forward, transforms, threads);
+}
+
+}  // namespace fl::cpu::FUSELET_ISA

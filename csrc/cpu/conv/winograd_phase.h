@@ -1,0 +1,111 @@
+// One phase of a correlation, as a sum of small unit-stride correlations that Winograd's method can do.
+//
+// The taps that are equal modulo the stride read one sub-sampled image with no stride. They are taken a few
+// at a time, and each such patch of the filter counts as a further set of input channels. A 3x3 filter is one
+// patch, a 4x4 filter with stride 2 is four of 2x2, and a 3x3x3 filter is three of 3x3.
+#pragma once
+
+#include "cpu/conv/winograd_transforms.h"
+#include "cpu/matmul/tile.h"
+#include "cpu/threads.h"
+
+namespace fl::cpu::FUSELET_ISA {
+
+class WinogradPhase {
+ public:
+  struct Patch {
+    View source;
+    /// The offset of each tap's weights, in row-major order. It is negative past the edge of the filter.
+    std::vector<int64_t> weights;
+  };
+
+  /// A run of slabs of one patch.
+  struct Span {
+    const Patch& patch;
+    int64_t slab;  ///< Counted from the first one asked for.
+    int64_t channel, channels;
+  };
+
+  static bool applies(const Correlation& problem) {
+    const auto plain = [](const Phase& phase) {
+      return phase.axes[kHeight].dilation == 1 && phase.axes[kWidth].dilation == 1 &&
+             phase.axes[kHeight].taps * phase.axes[kWidth].taps > 1;
+    };
+    return !problem.has_gaps && std::min(problem.source.channels, problem.target.channels) >= kSlab / 2 &&
+           std::ranges::all_of(problem.phases, plain);
+  }
+
+  WinogradPhase(const Correlation& problem, const Phase& phase, const Transforms& transforms)
+      : target{problem.target.size, problem.target.strides, phase.all(&PhaseAxis::first),
+               phase.all(&PhaseAxis::step)},
+        channels_(problem.source.channels),
+        extents_(phase.all(&PhaseAxis::count)) {
+    const int size = transforms.taps;
+    const auto& [batch, depth, height, width] = phase.axes;
+    for (int axis : {kHeight, kWidth}) extents_[axis] = ceil_div(extents_[axis], transforms.outputs);
+    const auto starts_patch = [&](const PhaseAxis& a, int64_t tap) { return tap / a.stride % size == 0; };
+    for_each_row({depth.taps, height.taps, width.taps, 1}, [&](const Point& first) {
+      const auto [d, h, w, unused] = first;
+      if (!starts_patch(height, h) || !starts_patch(width, w)) return;
+      const Point origin{0, depth.origin + d * depth.dilation, height.origin + h, width.origin + w};
+      Patch& patch = patches_.emplace_back(
+          View{problem.source.size, problem.source.strides, origin, phase.all(&PhaseAxis::stride)});
+      for (int i = 0; i < size * size; ++i) {
+        const Point tap{0, d, h + i / size * height.stride, w + i % size * width.stride};
+        patch.weights.push_back(tap[kHeight] < height.taps && tap[kWidth] < width.taps ? phase.weight_of(tap)
+                                                                                       : -1);
+      }
+    });
+    const int64_t row =
+        std::max(width.stride * problem.source.strides[kWidth], width.step * problem.target.strides[kWidth]);
+    zeros_.resize((transforms.points + 1) * row / kLanes<float> + 1);
+  }
+
+  /// Over all patches.
+  int64_t slabs() const { return patches_.size() * ceil_div(channels_, kSlab); }
+  int64_t tiles(int64_t images) const { return images * extents_[1] * extents_[2] * extents_[3]; }
+  const float* zeros() const { return reinterpret_cast<const float*>(zeros_.data()); }
+
+  /// One of the runs of at most `block` tiles. It is empty past the last.
+  TileRun run(int64_t images, int64_t block, int64_t index) const {
+    return {extents_, index * block, std::clamp<int64_t>(tiles(images) - index * block, 0, block)};
+  }
+
+  template <class F>
+  void for_each_span(Range slabs, const F& body) const {
+    const int64_t each = ceil_div(channels_, kSlab);
+    for (int64_t slab = slabs.begin; slab < slabs.end;) {
+      const int64_t channel = slab % each * kSlab, count = std::min(slabs.end - slab, each - slab % each);
+      body(Span{patches_[slab / each], slab - slabs.begin, channel,
+                std::min(count * kSlab, channels_ - channel)});
+      slab += count;
+    }
+  }
+
+  void load_inputs(const Transforms& transforms, const float* source, Range slabs, const TileRun& tiles,
+                   float* to) const {
+    for_each_span(slabs, [&](const Span& span) {
+      transforms.load_inputs(span.patch.source, source + span.channel, span.channels, tiles, zeros(),
+                             to + span.slab * tiles.count * kTilePitch);
+    });
+  }
+
+  View target;
+
+ private:
+  struct alignas(kVectorBytes) Zeros {
+    float lanes[kLanes<float>];
+  };
+
+  int64_t channels_;
+  Point extents_;
+  std::vector<Patch> patches_;
+  std::vector<Zeros> zeros_;
+};
+
+/// Block `index` of those of size `block` that cover `count`.
+constexpr Range block_of(int64_t count, int64_t block, int64_t index) {
+  return {index * block, std::min((index + 1) * block, count)};
+}
+
+}  // namespace fl::cpu::FUSELET_ISA

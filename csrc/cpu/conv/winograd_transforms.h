@@ -1,0 +1,49 @@
+// The two-dimensional Winograd transforms. Vectors run along the channels.
+//
+// Transformed tiles are stored as [slab][tile][point][16 channels], where a slab is one cache line's worth of
+// channels. A transform thus sweeps through memory, and the strided reads are left to the products, which
+// have the time to prefetch them.
+#pragma once
+
+#include "cpu/conv/correlation.h"
+
+namespace fl::cpu::FUSELET_ISA {
+
+inline constexpr int64_t kSlab = 16;
+/// Room for 6 x 6 points, and an odd number of lines so that tiles spread over all cache sets.
+inline constexpr int64_t kTilePitch = 37 * kSlab;
+
+/// Tiles `first` to `first + count` of a grid of `extents`, in row-major order.
+struct TileRun {
+  Point extents;
+  int64_t first, count;
+};
+
+/// The pixels `origin + i * steps` of some images, for output positions i.
+struct View {
+  Point size, strides, origin, steps;
+};
+
+/// One choice of tile and filter size.
+struct Transforms {
+  int points, taps, outputs;  ///< Along each axis.
+
+  /// Pixels outside the images are read from `zeros`, which spans a tile's row. Spare channels become zero.
+  using Load = void (*)(const View& view, const float* images, int64_t channels, const TileRun& tiles,
+                        const float* zeros, float* slabs);
+  Load load_inputs;   ///< B' x B
+  Load load_outputs;  ///< A y A'
+  /// A' m A, and the epilogue.
+  void (*store_outputs)(const float* slabs, const TileRun& tiles, const View& view, float* images,
+                        int64_t channels, const float* bias, bool relu);
+
+  /// Maps `count` elements of each tap or point, which start a step apart.
+  using Filter = void (*)(const float* from, int64_t from_step, int64_t count, float* to, int64_t to_step);
+  Filter filter;           ///< S G w G' S
+  Filter filter_gradient;  ///< G' S m S G
+};
+
+/// F(4x4, 3x3), F(2x2, 3x3) and F(4x4, 2x2).
+extern const Transforms kTransforms[3];
+
+}  // namespace fl::cpu::FUSELET_ISA
