@@ -3,9 +3,9 @@
 import re
 
 import pytest
-from support.cases import execute
 
 import fuselet as fl
+from support.cases import execute
 
 # The call, the exception, and what the message must mention. x is 2x3, and maps is 2x4x5x5.
 BAD_CALLS = [

@@ -122,18 +122,7 @@ def flags_follow_the_mode(lib, x):
         frozen = x * 2
         with lib.enable_grad():
             inner = x * 2
-    results = [
-        x,
-        x * 2,
-        x[0],
-        x.detach(),
-        frozen,
-        inner,
-        x > 0,
-        x.long(),
-        x.double(),
-        x.to(x.dtype),
-    ]
+    results = [x, x * 2, x[0], x.detach(), frozen, inner, x > 0, x.long(), x.double(), x.to(x.dtype)]
     return [(y.requires_grad, y.is_leaf, y.grad_fn is None) for y in results]
 
 

@@ -3,6 +3,7 @@
 import functools
 
 import pytest
+
 from op_table import CASES
 from support.cases import FirstOrder, SecondOrder
 

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 import pytest
-from support.compare import assert_close, to_numpy
 
 import fuselet as fl
 import fuselet.nn.functional as F
+from support.compare import assert_close, to_numpy
 
 COUNT = 40_003
 DRAWS = {
@@ -35,9 +35,7 @@ def assert_uniform(values):
 
 
 def assert_rate(hits, probability):
-    assert abs(hits.mean() - probability) < 5 * math.sqrt(
-        probability * (1 - probability) / hits.size
-    )
+    assert abs(hits.mean() - probability) < 5 * math.sqrt(probability * (1 - probability) / hits.size)
 
 
 def normal_ranks(values):
@@ -48,7 +46,7 @@ def normal_ranks(values):
 def test_distribution_and_independence(name, backend):
     values = seeded(name, COUNT, backend)
     ranks = normal_ranks(values) if name.startswith("randn") else values
-    assert 0 <= ranks.min() and ranks.max() < 1
+    assert ranks.min() >= 0 and ranks.max() < 1
     assert_uniform(ranks)
     for lag in (1, 2, 4, 8, 16, 32, 64):
         assert_uniform((ranks[lag:] + ranks[:-lag]) % 1)

@@ -7,6 +7,7 @@ program as a script.
 import os
 
 import pytest
+
 from support.generator import Generator, LargeGenerator, NetGenerator
 from support.programs import check
 

@@ -6,18 +6,16 @@ import functools
 import numpy as np
 import pytest
 import torch
+
+import fuselet as fl
 from engine_fuselet import Fuselet
 from engine_loop import Loop
 from engines import Settings
 from support.compare import to_numpy
 from workloads import WORKLOADS
 
-import fuselet as fl
-
 BATCH_SIZES = {"mlp": 16, "lenet": 8, "convnet": 12, "resnet20": 8, "resnet9": 4, "dcgan": 6}
-NETS = [
-    pytest.param(n, marks=[pytest.mark.large] * (n not in ("mlp", "lenet"))) for n in BATCH_SIZES
-]
+NETS = [pytest.param(n, marks=[pytest.mark.large] * (n not in ("mlp", "lenet"))) for n in BATCH_SIZES]
 STEPS = 4
 
 

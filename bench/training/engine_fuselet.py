@@ -1,8 +1,7 @@
 """Fuselet, with its default settings."""
 
-from engine_loop import Loop
-
 import fuselet
+from engine_loop import Loop
 
 
 class Fuselet(Loop):

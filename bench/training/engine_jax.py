@@ -4,10 +4,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import jax_nn
 import numpy as np
-from engines import Engine, Settings
 from jax import Array
+
+import jax_nn
+from engines import Engine, Settings
 from workloads import DROPOUT, Workload, first_weights
 
 Tree = Any

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+
 from engines import Engine, Settings
 from workloads import Library, Net, Workload, first_weights
 

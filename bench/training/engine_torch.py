@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+
 from engine_loop import Loop
 from workloads import Net
 

@@ -83,13 +83,7 @@ class Linear(Product):
 
 class Conv2d(Product):
     def __init__(
-        self,
-        inputs: int,
-        outputs: int,
-        size: int,
-        stride: int = 1,
-        padding: int = 0,
-        bias: bool = True,
+        self, inputs: int, outputs: int, size: int, stride: int = 1, padding: int = 0, bias: bool = True
     ) -> None:
         super().__init__((outputs, inputs, size, size), outputs, bias)
         self.strides, self.padding = (stride, stride), [(padding, padding)] * 2
@@ -104,9 +98,7 @@ class Conv2d(Product):
 
 
 class ConvTranspose2d(Product):
-    def __init__(
-        self, inputs: int, outputs: int, size: int, stride: int, padding: int, bias: bool
-    ) -> None:
+    def __init__(self, inputs: int, outputs: int, size: int, stride: int, padding: int, bias: bool) -> None:
         super().__init__((inputs, outputs, size, size), outputs, bias)
         self.strides, self.padding = (stride, stride), [(size - 1 - padding,) * 2] * 2
 
@@ -114,9 +106,7 @@ class ConvTranspose2d(Product):
         return weight.transpose(2, 3, 0, 1)[::-1, ::-1]
 
     def multiply(self, x: Array, weight: Array) -> Array:
-        return lax.conv_transpose(
-            x, weight, self.strides, self.padding, dimension_numbers=CHANNELS_LAST
-        )
+        return lax.conv_transpose(x, weight, self.strides, self.padding, dimension_numbers=CHANNELS_LAST)
 
 
 class BatchNorm2d(Module):

@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing
 from typing import Any
 
 import numpy as np
+
 from remote import Remote
 from report import cpu_name, print_table
 

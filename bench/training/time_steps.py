@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
 from engines import ENGINES, Settings, make_engine
 from remote import Remote, RemoteError
 from report import cpu_name, print_table
@@ -83,9 +84,7 @@ class Race:
     def check_losses(self) -> None:
         peers = [entry for name, entry in self.entries.items() if name != "fuselet"]
         reference = next((entry.losses for entry in peers if entry.losses), None)
-        tolerance = LOSS_TOLERANCE.get(
-            self.settings.precision, LOSS_TOLERANCE[self.settings.device]
-        )
+        tolerance = LOSS_TOLERANCE.get(self.settings.precision, LOSS_TOLERANCE[self.settings.device])
         for entry in self.running():
             if not np.allclose(entry.losses, reference or entry.losses, rtol=tolerance):
                 entry.error = f"wrong losses: {entry.losses}, against {reference}"
@@ -116,9 +115,7 @@ class Race:
             "ratio": best_peer / ours if best_peer and ours else None,
             "target": workload.cpu_target if self.settings.device == "cpu" else workload.gpu_target,
             "engines": {
-                name: {
-                    key: getattr(entry, key) for key in ("milliseconds", "turns", "losses", "error")
-                }
+                name: {key: getattr(entry, key) for key in ("milliseconds", "turns", "losses", "error")}
                 for name, entry in self.entries.items()
             },
         }

@@ -1,5 +1,6 @@
 """The nets, their first weights and their data. Each net is written once, for every engine."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -38,7 +39,7 @@ def conv_norm_relu(nn: Library, inputs: int, outputs: int, stride: int = 1) -> N
 
 def dense_layers(nn: Library, *widths: int) -> list[Net]:
     layers = []
-    for inputs, outputs in zip(widths, widths[1:], strict=False):
+    for inputs, outputs in itertools.pairwise(widths):
         layers += [nn.Linear(inputs, outputs), nn.ReLU(inplace=True)]
     return [*layers, nn.Linear(widths[-1], CLASSES)]
 

@@ -5,10 +5,10 @@ import math
 import numpy as np
 import pytest
 import torch
-from support.compare import assert_close, to_numpy
 
 import fuselet as fl
 import fuselet.nn.functional as F
+from support.compare import assert_close, to_numpy
 
 MANY = 2**25 + 2**20  # Past where float32 stops counting.
 
@@ -76,9 +76,7 @@ def test_batch_norm_when_the_mean_dwarfs_the_spread(fused, batch, backend):
 
     ours, exact = run(fl, fl.float32, backend), run(torch, torch.float64, "cpu")
     # A float32 mean near 1e5 is off by up to 0.004, against a spread of about 6.
-    for actual, expected, tolerance in zip(
-        ours, exact, [1e-7, 1e-4, 2e-3, 2e-3, 2e-3], strict=True
-    ):
+    for actual, expected, tolerance in zip(ours, exact, [1e-7, 1e-4, 2e-3, 2e-3, 2e-3], strict=True):
         assert_close(actual, expected, tolerance)
 
 

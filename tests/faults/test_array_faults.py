@@ -68,9 +68,7 @@ def test_an_unsupported_array_type_is_named(dtype):
 
 
 @pytest.mark.large
-@pytest.mark.skipif(
-    os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 6 * 2**30, reason="needs 6 GB"
-)
+@pytest.mark.skipif(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 6 * 2**30, reason="needs 6 GB")
 def test_more_than_two_to_the_31_elements(device):
     rows, columns = 2**15 + 1, 2**16
     x = fl.tensor(np.arange(rows) % 251, dtype=fl.uint8, device=device)[:, None].repeat(1, columns)

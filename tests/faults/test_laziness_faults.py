@@ -2,11 +2,11 @@
 
 import numpy as np
 import pytest
-from support.compare import assert_close, to_numpy
 
 import fuselet as fl
 import fuselet.nn.functional as F
 from fuselet import _core, nn
+from support.compare import assert_close, to_numpy
 
 MEGABYTE = 2**20
 
@@ -47,9 +47,7 @@ def test_reading_at_every_moment_changes_only_rounding(device):
     results = []
     for pause in (lambda: None, fl.synchronize):
         training = Training(device)
-        results.append(
-            [training.step(pause=pause) for _ in range(3)] + [*training.net.parameters()]
-        )
+        results.append([training.step(pause=pause) for _ in range(3)] + [*training.net.parameters()])
     for lazy, eager in zip(*results, strict=True):
         assert_close(lazy, eager, 1e-4)
 

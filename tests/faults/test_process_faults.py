@@ -28,9 +28,7 @@ def command(script):
 
 def output_of(script, **variables):
     environment = os.environ | variables
-    run = subprocess.run(
-        command(script), capture_output=True, text=True, timeout=120, env=environment
-    )
+    run = subprocess.run(command(script), capture_output=True, text=True, timeout=120, env=environment)
     assert run.returncode == 0, run.stderr
     return run.stdout.split()
 

@@ -12,15 +12,5 @@ from op_table import (
     views,
 )
 
-FAMILIES = [
-    elementwise,
-    reductions,
-    views,
-    indexing,
-    creation,
-    products,
-    convolution,
-    pooling,
-    layers,
-]
+FAMILIES = [elementwise, reductions, views, indexing, creation, products, convolution, pooling, layers]
 CASES = [case for family in FAMILIES for case in family.CASES]

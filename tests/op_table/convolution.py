@@ -13,9 +13,7 @@ def conv(x, w, options="", *, name="conv", form="{}", dtype="float32"):
     outputs = w[0] if name == "conv" else w[1] * groups
     call = f"F.{name}{len(w) - 2}d(x, w, b{', ' * bool(options)}{options})"
     shapes = {"x": x, "w": w, "b": (outputs,)}
-    return Case(
-        form.format(call), ulps=ULPS, **{k: normal(*v).to(dtype) for k, v in shapes.items()}
-    )
+    return Case(form.format(call), ulps=ULPS, **{k: normal(*v).to(dtype) for k, v in shapes.items()})
 
 
 def transposed(x, w, options="", **keywords):
@@ -104,11 +102,7 @@ OTHER_RANKS = [
     conv((8, 64, 501), (64, 64, 5), "padding=2"),
     conv((2, 3, 5, 6, 7), (4, 3, 3, 3, 3), "padding=1"),
     conv((1, 16, 3, 6, 6), (16, 16, 1, 3, 3), "padding=(0, 1, 1)"),
-    conv(
-        (2, 4, 7, 6, 9),
-        (6, 2, 2, 3, 2),
-        "stride=(2, 1, 3), padding=(1, 0, 1), dilation=2, groups=2",
-    ),
+    conv((2, 4, 7, 6, 9), (6, 2, 2, 3, 2), "stride=(2, 1, 3), padding=(1, 0, 1), dilation=2, groups=2"),
     conv((2, 32, 8, 12, 12), (32, 32, 3, 3, 3), "padding=1"),
 ]
 

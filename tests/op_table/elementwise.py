@@ -145,10 +145,7 @@ TYPES = [
     Case("(x.bfloat16().float() * 256).long()", x=given([1.00390625, 1.01171875, 1.005]).fixed()),
     Case("x.byte(), x.int(), x.float(), x.double()", x=ints(-(2**62), 2**62, 37)),
     Case("x.type_as(y), y.to(x)", x=(5,), y=normal(5).to("float64")),
-    *(
-        Case(f"x + y, x * y, x.maximum(y), {COMPARISONS}", x=small(t, 37), y=small(t, 37))
-        for t in DTYPES
-    ),
+    *(Case(f"x + y, x * y, x.maximum(y), {COMPARISONS}", x=small(t, 37), y=small(t, 37)) for t in DTYPES),
     *(
         Case(f"x - y, x ** y.abs(), {DIVISIONS}", x=small(t, 37).fixed(), y=small(t, 37).fixed())
         for t in DTYPES[1:]
@@ -160,22 +157,14 @@ TYPES = [
         for a, b in (((5,), (5,)), ((5,), ()))
     ),
     *(Case("x + 1, x * 2.5, x / 2, x * True, x > 1.5, x ** 2", x=small(t, 9)) for t in DTYPES),
-    Case(
-        "x + y, x * y, x - y, x // y, x % y, x < y",
-        x=ints(-(2**62), 2**62, 37),
-        y=ints(1, 2**40, 37),
-    ),
+    Case("x + y, x * y, x - y, x // y, x % y, x < y", x=ints(-(2**62), 2**62, 37), y=ints(1, 2**40, 37)),
     Case("x + 2**53 + 1, x * (2**40 + 1), x == 2**60 + 1", x=given([1, 2**60, 2**60 + 1], "int64")),
     Case("x ** y", x=given([1, -1, -1, 2, 3], "int64"), y=given([-2, -3, -2, -1, 39], "int64")),
     Case("x > 300, x == 256, x < -1", x=given([0, 44, 255], "int32")),
     Case("x * 0.1 + 1e-12, x / 3", x=normal(9).to("float64"), ulps=2),
     Case("x * y + y", x=normal(301, 7).to("bfloat16"), y=(7,)),
-    Case(
-        "(x * y + y).relu()", x=normal(301, 264).to("bfloat16"), y=normal(301, 264).to("bfloat16")
-    ),
-    Case(
-        "x.clone().add_(y), x.clone().mul_(i)", x=(9,), y=normal(9).to("float64"), i=ints(0, 5, 9)
-    ),
+    Case("(x * y + y).relu()", x=normal(301, 264).to("bfloat16"), y=normal(301, 264).to("bfloat16")),
+    Case("x.clone().add_(y), x.clone().mul_(i)", x=(9,), y=normal(9).to("float64"), i=ints(0, 5, 9)),
 ]
 
 CASES = UNARY + SIZES + BINARY + TERNARY + TYPES

@@ -35,11 +35,7 @@ DISTINCT_KEYS = [
     "x > 100",
     "[True, False, True, True]",
 ]
-INDICES = {
-    "i": given([2, 0, -1], "int64"),
-    "j": given([1, -1, 2], "int64"),
-    "m": bools(4, 5),
-}
+INDICES = {"i": given([2, 0, -1], "int64"), "j": given([1, -1, 2], "int64"), "m": bools(4, 5)}
 
 
 def keyed(source, key):
@@ -49,10 +45,7 @@ def keyed(source, key):
 
 CASES = [
     *(keyed("x[{}]", key) for key in DISTINCT_KEYS),
-    *(
-        keyed("y, z = x * 1, x * 1; y[{0}] = 2.5; z[{0}] = x[{0}].exp(); y, z", key)
-        for key in DISTINCT_KEYS
-    ),
+    *(keyed("y, z = x * 1, x * 1; y[{0}] = 2.5; z[{0}] = x[{0}].exp(); y, z", key) for key in DISTINCT_KEYS),
     Case("y = x.clone(); y[i] = v; y[:, 1] = v[:4]; y", x=(4, 6), i=INDICES["i"], v=(6,)),
     Case("y = x.clone(); y[i] += v; y[y < 0] *= 2; y", x=(4, 6), i=INDICES["i"], v=(6,)),
     Case("y = x.clone(); y[m] = v; y", x=(4, 5), m=INDICES["m"], v=()),
@@ -66,9 +59,7 @@ CASES = [
     Case("x[lib.arange(9, device=device), x.argmax(1)]", x=(9, 7)),
     *(Case(f"x.gather({axis}, i)", x=(4, 5, 6), i=ints(0, 4, 3, 4, 5)) for axis in (0, 1, -1)),
     Case("x.gather(1, i)", x=(3, 4), i=ints(0, 4, 3, 37)),
-    Case(
-        "x.gather(1, i.expand(3, 9)), x.t().gather(1, i[:, :4] % 3)", x=(3, 4), i=ints(0, 4, 1, 9)
-    ),
+    Case("x.gather(1, i.expand(3, 9)), x.t().gather(1, i[:, :4] % 3)", x=(3, 4), i=ints(0, 4, 1, 9)),
     Case("x.gather(1, i)", x=(3, 4), i=ints(0, 4, 3, 0)),
     *(Case(f"x.gather({axis}, i)", x=(301, 303), i=ints(0, 301, 301, 303)) for axis in (0, 1)),
     *(Case(f"x.index_select({axis}, i)", x=(4, 5, 19), i=ints(0, 4, 7)) for axis in (0, 1, -1)),
@@ -76,12 +67,7 @@ CASES = [
     Case("x.scatter_add(0, i, v)", x=(5,), i=ints(0, 5, 1001), v=(1001,), ulps=256),
     Case("x.scatter_add(0, i, v)", x=(1000,), i=ints(0, 1000, 100_003), v=(100_003,), ulps=128),
     Case("x.scatter_add(1, i, v)", x=(4, 5), i=ints(0, 5, 2, 3), v=small("float32", 3, 4).fixed()),
-    Case(
-        "x.scatter(1, i, v), x.scatter(1, i, 2.0)",
-        x=(2, 5),
-        i=given([[4, 0], [1, 2]], "int64"),
-        v=(2, 2),
-    ),
+    Case("x.scatter(1, i, v), x.scatter(1, i, 2.0)", x=(2, 5), i=given([[4, 0], [1, 2]], "int64"), v=(2, 2)),
     Case("x.scatter(0, i, v)", x=ints(0, 9, 3, 4), i=ints(0, 3, 9, 4), v=ints(0, 99, 9, 4)),
     Case("x.nonzero(), (x > 5).nonzero(), x[0, 0].nonzero()", x=ints(0, 2, 5, 7)),
     Case("x.nonzero(as_tuple=True)", x=bools(5, 7)),

@@ -6,15 +6,7 @@ from support.cases import Case
 from support.inputs import FLOATS, given, ints, normal, positive, uniform
 
 TRAIN = "F.batch_norm({}, mean, var, gain, bias, True)"
-NORM_SHAPES = [
-    (7, 19),
-    (2, 3),
-    (4, 3, 11),
-    (3, 16, 5, 7),
-    (2, 1, 9, 9),
-    (1, 5, 3, 1),
-    (2, 3, 3, 4, 5),
-]
+NORM_SHAPES = [(7, 19), (2, 3), (4, 3, 11), (3, 16, 5, 7), (2, 1, 9, 9), (1, 5, 3, 1), (2, 3, 3, 4, 5)]
 LARGE_NORM_SHAPES = [(32, 32, 14, 14), (9, 67, 13, 11), (5003, 20)]
 
 
@@ -22,9 +14,7 @@ def norm(source, x, channels=None, ulps=128, **inputs):
     """Also returns the running statistics."""
     channels = channels or getattr(x, "shape", x)[1]
     inputs.update(mean=normal(channels).fixed(), var=positive(channels).fixed())
-    return Case(
-        f"{source}, mean, var", x=x, gain=(channels,), bias=(channels,), ulps=ulps, **inputs
-    )
+    return Case(f"{source}, mean, var", x=x, gain=(channels,), bias=(channels,), ulps=ulps, **inputs)
 
 
 def block(source, x, w):
@@ -66,10 +56,7 @@ CROSS_ENTROPY = [
     *(loss("", (n, c), ints(0, c, n)) for n, c in ((1, 1), (7, 2), (64, 10), (5, 37), (3, 1031))),
     *(loss(", reduction='none'", (n, c), ints(0, c, n)) for n, c in ((5003, 10), (67, 5003))),
     *(loss(f", reduction='{r}'", (9, 5), ints(0, 5, 9)) for r in ("sum", "none")),
-    *(
-        loss(f", ignore_index=2, reduction='{r}'", (19, 4), ints(0, 4, 19))
-        for r in ("mean", "none")
-    ),
+    *(loss(f", ignore_index=2, reduction='{r}'", (19, 4), ints(0, 4, 19)) for r in ("mean", "none")),
     loss("", (3, 4), given([1, -100, 3], "int64")),
     loss(", ignore_index=255", (3, 4), given([1, 255, 3], "int64")),
     loss("", normal(2, 4).fixed(), given([-100, -100], "int64")),

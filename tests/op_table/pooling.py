@@ -39,16 +39,8 @@ KINDS = ["max", "avg"]
 
 CASES = [
     *(Case(f"F.{kind}_pool2d(x, {window})", x=x) for kind in KINDS for x, window in WINDOWS),
-    *(
-        Case(f"F.{kind}_pool{d}(x, {window})", x=x)
-        for kind in KINDS
-        for d, x, window in OTHER_RANKS
-    ),
-    *(
-        Case(f"F.adaptive_{kind}_pool{d}(x, {size})", x=x)
-        for kind in KINDS
-        for d, x, size in ADAPTIVE
-    ),
+    *(Case(f"F.{kind}_pool{d}(x, {window})", x=x) for kind in KINDS for d, x, window in OTHER_RANKS),
+    *(Case(f"F.adaptive_{kind}_pool{d}(x, {size})", x=x) for kind in KINDS for d, x, size in ADAPTIVE),
     Case("F.max_pool2d(x, 3, 2, 1, dilation=2)", x=(2, 5, 9, 11)),
     Case("F.max_pool2d(x, 2, 2, 0, (3, 2), ceil_mode=True)", x=(2, 5, 9, 11)),
     Case("F.max_pool2d(x, 3, 2, 1, return_indices=True)", x=(2, 5, 9, 11)),
@@ -60,11 +52,7 @@ CASES = [
     *(
         Case(f"F.max_pool2d(x, {window})", x=x)
         for window in ("2", "3, 2, 1", "3, 2, 1, ceil_mode=True")
-        for x in (
-            ties(2, 19, 6, 8),
-            sprinkled([nan], 2, 19, 6, 8),
-            sprinkled([-inf], 2, 19, 6, 8, share=0.9),
-        )
+        for x in (ties(2, 19, 6, 8), sprinkled([nan], 2, 19, 6, 8), sprinkled([-inf], 2, 19, 6, 8, share=0.9))
     ),
     Case("F.adaptive_max_pool2d(x, 1), F.adaptive_max_pool2d(x, 3)", x=ties(2, 5, 7, 8)),
     Case("F.adaptive_max_pool2d(x, 3)", x=sprinkled([nan], 2, 5, 7, 8, share=0.03).fixed()),

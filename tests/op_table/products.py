@@ -38,22 +38,11 @@ CASES = [
     product("x @ v, u @ x", x=(2, 3, 5, 7), u=(5,), v=(7,)),
     product("x @ y", x=(0, 5, 7), y=(0, 7, 4)),
     product("x.transpose(1, 2) @ y.permute(0, 2, 3, 1)", x=(2, 9, 3, 8), y=(2, 9, 3, 8)),
-    product(
-        "F.linear(x, w), F.linear(x[0, 0], w, b), F.linear(x, w, b)", x=(2, 3, 7), w=(5, 7), b=(5,)
-    ),
+    product("F.linear(x, w), F.linear(x[0, 0], w, b), F.linear(x, w, b)", x=(2, 3, 7), w=(5, 7), b=(5,)),
     product("y = F.linear(x, w, b); y, y.relu()", x=(9, 7), w=(19, 7), b=(19,)),
     product("(x @ y + b).relu(), x @ y + c", x=(9, 7), y=(7, 9), b=(9,), c=(9, 1)),
-    product(
-        "F.linear(F.linear(x, w, b).relu(), w).tanh()",
-        x=(5, 17),
-        w=normal(17, 17, scale=0.2),
-        b=(17,),
-    ),
-    product(
-        "(x @ y).relu()",
-        x=sprinkled([nan, inf], 13, 9, share=0.05).fixed(),
-        y=normal(9, 19).fixed(),
-    ),
+    product("F.linear(F.linear(x, w, b).relu(), w).tanh()", x=(5, 17), w=normal(17, 17, scale=0.2), b=(17,)),
+    product("(x @ y).relu()", x=sprinkled([nan, inf], 13, 9, share=0.05).fixed(), y=normal(9, 19).fixed()),
     *(
         product("F.linear(x, w, b)", x=normal(m, k).to(t), w=normal(n, k).to(t), b=normal(n).to(t))
         for t in FLOATS[::2]

@@ -43,10 +43,7 @@ LAYOUTS = [
 ]
 
 CASES = [
-    *(
-        Case(f"x.{name}(dim=1), lib.{name}(x, dim=(0, -1), keepdim=True)", x=(3, 5, 7))
-        for name in SMOOTH
-    ),
+    *(Case(f"x.{name}(dim=1), lib.{name}(x, dim=(0, -1), keepdim=True)", x=(3, 5, 7)) for name in SMOOTH),
     Case("x.sum(), x.mean(), x.var(), x.std(), x.norm()", x=(3, 5, 7)),
     Case("x.max(), x.min(), x.amax(), x.argmax(), x.argmin()", x=(3, 5, 7)),
     *(Case(KINDS.format(axis), x=positive(*shape)) for shape, axis in LAYOUTS),
@@ -59,20 +56,12 @@ CASES = [
     Case("x = y[1:, ::3]; " + KINDS.format(1) + ", x.argmin(), x.sum()", y=(5, 61)),
     Case("x = y.expand(9, 5, 7); x.sum(0), x.mean((0, 2)), x.var((0, 1)), x.sum()", y=(5, 1)),
     Case("(x * y).sum(1), (x - y).square().mean()", x=(9, 1, 5), y=(11, 5)),
-    Case(
-        "x - x.mean(1, keepdim=True), x / x.sum(0), x.sum(0).sum(), x.sum(1).amax()",
-        x=positive(9, 21),
-    ),
+    Case("x - x.mean(1, keepdim=True), x / x.sum(0), x.sum(0).sum(), x.sum(1).amax()", x=positive(9, 21)),
     Case("x.sum(0), x.mean(0), x.prod(0), x.amax(0), x.max(0), x.argmax(0)", x=(1, 5)),
     Case("x.sum(), x.mean(0), x.prod(), x.max(), x.argmax(), x.sum(-1), x.softmax(0)", x=()),
     Case("x.sum(), x.sum(0), x.sum(1), x.prod(0), x.amax(1), x.norm()", x=(0, 3)),
-    Case(
-        "x.mean(), x.mean(0), x.any(), x.all(), x.logsumexp(0), x.softmax(0)",
-        x=normal(0, 3).fixed(),
-    ),
-    Case(
-        "r = x.max(dim=1, keepdim=True); r.values, r.indices, x.argmin(0, keepdim=True)", x=(4, 5)
-    ),
+    Case("x.mean(), x.mean(0), x.any(), x.all(), x.logsumexp(0), x.softmax(0)", x=normal(0, 3).fixed()),
+    Case("r = x.max(dim=1, keepdim=True); r.values, r.indices, x.argmin(0, keepdim=True)", x=(4, 5)),
     Case("x.var(1, unbiased=False), x.var(1, correction=2), x.std(0, correction=0)", x=(4, 9)),
     Case("x.var(1, False), x.std(1, True, True), x.var(unbiased=False)", x=(4, 9)),
     Case("x.var(1), x.std(1), x.var(1, unbiased=False)", x=uniform(1e3, 1e3 + 1, 3, 99).fixed()),
@@ -90,10 +79,7 @@ CASES = [
     ),
     Case(WINNERS.format(1), x=given([[-inf] * 19, [inf] * 19, [nan] * 19]).fixed()),
     *(
-        Case(
-            "x.sum(), x.sum(0), x.prod(1), x.amax(0), x.amin(1), x.any(1), x.all(0)",
-            x=small(t, 37, 3),
-        )
+        Case("x.sum(), x.sum(0), x.prod(1), x.amax(0), x.amin(1), x.any(1), x.all(0)", x=small(t, 37, 3))
         for t in DTYPES
     ),
     *(Case("x.max(0), x.min(1), x.max()", x=small(t, 37, 19)) for t in DTYPES),
@@ -109,8 +95,5 @@ CASES = [
     Case("x.softmax(1), x.log_softmax(1), x.logsumexp(1)", x=normal(5, 19, scale=1e4), twice=False),
     Case("x.softmax(1), x.log_softmax(1), x.logsumexp(1)", x=sprinkled([-inf], 5, 19)),
     Case("x.logsumexp(1)", x=given([[-inf, -inf], [inf, 1], [nan, 1], [inf, -inf]]).fixed()),
-    *(
-        Case("x.softmax(1), x.log_softmax(1), x.logsumexp(1)", x=normal(5, 19).to(t))
-        for t in FLOATS[::2]
-    ),
+    *(Case("x.softmax(1), x.log_softmax(1), x.logsumexp(1)", x=normal(5, 19).to(t)) for t in FLOATS[::2]),
 ]

@@ -56,10 +56,7 @@ CASES = [
     *(Case(f"y = x.clone(); {write}; y", x=(2, 3, 4), v=(4,)) for write in WRITES),
     Case("x.reshape(1, 1), x.flatten(), x.unsqueeze(0), x.expand(3), x.t(), x.squeeze()", x=()),
     Case("lib.stack([x, y]), x.repeat(2, 2)", x=(), y=()),
-    Case(
-        "x.reshape(0, 6), x.permute(2, 0, 1), x.flatten(1), x.flip(1), lib.cat([x, x], 1)",
-        x=(0, 2, 3),
-    ),
+    Case("x.reshape(0, 6), x.permute(2, 0, 1), x.flatten(1), x.flip(1), lib.cat([x, x], 1)", x=(0, 2, 3)),
     Case("lib.cat([x, y, z])", x=(2,), y=normal(3).to("float64"), z=small("int64", 4)),
     Case("lib.cat([x[i] * i for i in range(70)])", x=(70, 3)),
     Case("lib.cat([x, y], 1).permute(0, 2, 3, 1).flatten(1)", x=(9, 17, 21, 23), y=(9, 6, 21, 23)),
@@ -68,8 +65,7 @@ CASES = [
     Case("x.flip(0, 1), F.pad(x, (3, 1, 2, 2))", x=(301, 303)),
     *(
         Case(
-            "x.t().reshape(-1), x.flip(1), lib.cat([x, x], 1), F.pad(x, (1, 2)), x.tril()",
-            x=small(t, 19, 21),
+            "x.t().reshape(-1), x.flip(1), lib.cat([x, x], 1), F.pad(x, (1, 2)), x.tril()", x=small(t, 19, 21)
         )
         for t in DTYPES
     ),

@@ -46,9 +46,7 @@ def gradients(lib, outputs, cotangents, leaves, create_graph=False):
     grads = [None] * len(leaves)
     if pairs:
         outputs, cotangents = map(list, zip(*pairs, strict=True))
-        grads = lib.autograd.grad(
-            outputs, leaves, cotangents, create_graph=create_graph, allow_unused=True
-        )
+        grads = lib.autograd.grad(outputs, leaves, cotangents, create_graph=create_graph, allow_unused=True)
     return [lib.zeros_like(x) if g is None else g for x, g in zip(leaves, grads, strict=True)]
 
 
@@ -118,9 +116,7 @@ class FirstOrder:
     def check(self, device):
         ours = self.case.run(fl, device, *upload(self.tensors, self.cotangents, device))
         fl.synchronize()
-        assert [y.requires_grad for y in ours.outputs] == [
-            y.requires_grad for y in self.native.outputs
-        ]
+        assert [y.requires_grad for y in ours.outputs] == [y.requires_grad for y in self.native.outputs]
         labels = [f"output {i}" for i in range(len(ours.outputs))]
         labels += [f"gradient of {name}" for name in ours.leaves]
         columns = ([*run.outputs, *run.grads] for run in (ours, self.native, self.exact))
@@ -150,9 +146,7 @@ class SecondOrder:
         tensors, cotangents, random = case.draw()
         self.tensors = {name: widened(tensor) for name, tensor in tensors.items()}
         self.cotangents = [widened(cotangent) for cotangent in cotangents]
-        self.directions = [
-            normal(*tensors[name].shape).make(random).double() for name in case.leaves
-        ]
+        self.directions = [normal(*tensors[name].shape).make(random).double() for name in case.leaves]
         ahead, behind = self.moved(self.STEP), self.moved(-self.STEP)
         self.changes = [(a - b) / (2 * self.STEP) for a, b in zip(ahead, behind, strict=True)]
 

@@ -2,6 +2,7 @@
 
 import math
 import random
+from typing import ClassVar
 
 import torch
 
@@ -17,25 +18,18 @@ BINARY = [
     *("{} + {}", "{} - {}", "{} * {}", "{} / ({} ** 2 + 1)", "lib.add({}, {}, alpha=S)"),
     *("lib.maximum({}, {} + 0.3)", "lib.where({0} > 0.3, {0}, {1})", "{}.lerp({}, 0.3)"),
 ]
-WRITES = [
-    "{}.mul_(S)",
-    "{}.add_(S)",
-    "{}.fill_(S)",
-    "{}.zero_()",
-    "{}.tanh_()",
-    "{}.clamp_(min=-0.3)",
-]
+WRITES = ["{}.mul_(S)", "{}.add_(S)", "{}.fill_(S)", "{}.zero_()", "{}.tanh_()", "{}.clamp_(min=-0.3)"]
 BINARY_WRITES = ["{} += {}", "{} *= {}", "{}.copy_({})", "{}[...] = {}", "{}.sub_({}, alpha=S)"]
 
 
 class Generator:
     """Each method in `moves` proposes one line."""
 
-    moves = {
+    moves: ClassVar = {
         "create": 2, "unary": 6, "binary": 8, "reduce": 4, "view": 8, "rearrange": 4, "pick": 2,
         "product": 2, "layer": 2, "write": 6, "forget": 10, "read": 1, "differentiate": 3,
     }  # fmt: skip
-    sizes = [1, 2, 2, 3, 3, 4, 5, 8, 17]
+    sizes = (1, 2, 2, 3, 3, 4, 5, 8, 17)
     largest = 3000
 
     def __init__(self, seed):
@@ -71,9 +65,7 @@ class Generator:
             line = line.replace("S", f"s[{self.random.randrange(4)}]", 1)
         try:
             exec(line, self.names)
-            tame = all(
-                x.numel() <= self.largest and x.abs().max() < 100 for x in self.tensors.values()
-            )
+            tame = all(x.numel() <= self.largest and x.abs().max() < 100 for x in self.tensors.values())
         except RuntimeError:
             tame = False
         if tame:
@@ -101,9 +93,7 @@ class Generator:
 
     def parameter(self, *shape, scale=1):
         """Returns a line's prefix that defines it, and its name."""
-        return self.define(
-            self.fresh(*shape, scale=scale) + ".requires_grad_(); "
-        ), f"t{self.count}"
+        return self.define(self.fresh(*shape, scale=scale) + ".requires_grad_(); "), f"t{self.count}"
 
     def partner(self, x, may_grow):
         def fits(y):
@@ -144,15 +134,8 @@ class Generator:
     def view(self):
         name, x, axis, size = self.some_axis()
         before, start = ":, " * axis, self.random.randrange(size)
-        forms = [
-            f"[{before}{start}]",
-            f"[{before}{start}::{self.choice([1, 2])}]",
-            f"[{before}None]",
-        ]
-        forms += [
-            f".permute({self.random.sample(range(x.ndim), x.ndim)})",
-            f".transpose({axis}, -1)",
-        ]
+        forms = [f"[{before}{start}]", f"[{before}{start}::{self.choice([1, 2])}]", f"[{before}None]"]
+        forms += [f".permute({self.random.sample(range(x.ndim), x.ndim)})", f".transpose({axis}, -1)"]
         forms += [".detach()", ".squeeze()", f".expand(2, *{tuple(x.shape)})"]
         if size > 1:
             forms += [f"[{before}k : k + {self.random.randrange(1, size)}]", f"[{before}k]"]
@@ -179,9 +162,7 @@ class Generator:
         forms += [f"{name}.scatter_add({axis}, {indices}, {name})"]
         if x.ndim > 1:
             labels = f"index({x.shape[1]}, *{(x.shape[0], *x.shape[2:])})"
-            forms += [
-                f"F.cross_entropy({name}, {labels}, reduction={self.choice(['mean', 'none'])!r})"
-            ]
+            forms += [f"F.cross_entropy({name}, {labels}, reduction={self.choice(['mean', 'none'])!r})"]
         return self.define(self.choice(forms))
 
     def product(self):
@@ -200,22 +181,15 @@ class Generator:
 
     def convolve(self, name, x):
         inputs, rank = x.shape[1], x.ndim - 2
-        outputs, size = (
-            self.choice([inputs, self.choice(self.sizes)]),
-            self.choice([1, 3, 3, 3, 4, 5]),
-        )
+        outputs, size = (self.choice([inputs, self.choice(self.sizes)]), self.choice([1, 3, 3, 3, 4, 5]))
         kind = self.choice(["conv"] * 4 + ["conv_transpose"])
         channels = (outputs, inputs) if kind == "conv" else (inputs, outputs)
-        prefix, weight = self.parameter(
-            *channels, *[size] * rank, scale=(inputs * size**rank) ** -0.5
-        )
+        prefix, weight = self.parameter(*channels, *[size] * rank, scale=(inputs * size**rank) ** -0.5)
         bias = "None"
         if self.random.random() < 0.5:
             more, bias = self.parameter(outputs)
             prefix += more
-        options = (
-            f"stride={self.choice([1, 1, 1, 2])}, padding={self.choice([0, *[size // 2] * 3])}"
-        )
+        options = f"stride={self.choice([1, 1, 1, 2])}, padding={self.choice([0, *[size // 2] * 3])}"
         return prefix + self.define(f"F.{kind}{rank}d({name}, {weight}, {bias}, {options})")
 
     def pool(self, name, x):
@@ -234,12 +208,8 @@ class Generator:
         return first + second + self.define(call)
 
     def write(self):
-        name, x = self.choice(
-            [item for item in self.tensors.items() if item[0] not in self.read_only]
-        )
-        guard = "with lib.no_grad(): " * (
-            x.requires_grad and (x.is_leaf or self.random.random() < 0.2)
-        )
+        name, x = self.choice([item for item in self.tensors.items() if item[0] not in self.read_only])
+        guard = "with lib.no_grad(): " * (x.requires_grad and (x.is_leaf or self.random.random() < 0.2))
         if self.random.random() < 0.4:
             return guard + self.choice([*WRITES, "{0}[{0} > 0.3] = S"]).format(name)
         source = self.partner(x, may_grow=False)
@@ -283,15 +253,15 @@ class Generator:
 class LargeGenerator(Generator):
     """Enough work for threads and blocking."""
 
-    sizes = [1, 3, 8, 16, 19, 33, 64, 130]
+    sizes = (1, 3, 8, 16, 19, 33, 64, 130)
     largest = 300_000
 
 
 class NetGenerator(Generator):
     """Chains of layers, as the planner meets them in training."""
 
-    moves = {"layer": 12, "activate": 5, "shortcut": 4, "forget": 25, "read": 0.3, "view": 0.5}
-    sizes = [1, 3, 6, 16, 16, 24, 32]
+    moves: ClassVar = {"layer": 12, "activate": 5, "shortcut": 4, "forget": 25, "read": 0.3, "view": 0.5}
+    sizes = (1, 3, 6, 16, 16, 24, 32)
     largest = 300_000
 
     def create(self):

@@ -24,11 +24,7 @@ def environment(lib, device, dtype, repeat, read):
         return lib.tensor(random.integers(bound, size=shape), device=device)
 
     # The first scalars tempt a planner to fold or merge them.
-    s = (
-        [1.0, 1.0, 0.0, -1.0]
-        if repeat == 0
-        else [float(x) / 8 for x in random.integers(-12, 12, 4)]
-    )
+    s = [1.0, 1.0, 0.0, -1.0] if repeat == 0 else [float(x) / 8 for x in random.integers(-12, 12, 4)]
     helpers = {"new": new, "index": index, "read": read}
     return {"lib": lib, "F": lib.nn.functional, "s": s, "k": repeat % 2, **helpers}
 
