@@ -1,0 +1,132 @@
+"""Each layer against PyTorch's: keys, printed form, output, gradients and buffers, in both modes."""
+
+import pytest
+import torch
+
+import fuselet as fl
+from fuselet import nn
+from support.compare import assert_close, to_fuselet
+from support.twins import assert_same_state, twins
+
+LINE, IMAGE, VOLUME = (3, 4, 11), (3, 4, 9, 8), (2, 4, 5, 6, 7)
+
+LAYERS = {
+    "Linear(8, 5)": IMAGE,
+    "Linear(11, 2, bias=False)": (11,),
+    "Conv1d(4, 6, 3, 2, 1, 2, 2)": LINE,
+    "Conv2d(4, 5, (3, 2), padding=(1, 0), bias=False)": IMAGE,
+    "Conv2d(4, 5, 3, padding='same', dilation=2)": IMAGE[1:],
+    "Conv2d(4, 5, 3, padding='valid')": IMAGE,
+    "Conv2d(4, 5, (4, 3), padding='same', padding_mode='reflect')": IMAGE,
+    "Conv2d(4, 5, 3, padding=(2, 1), padding_mode='circular')": IMAGE,
+    "Conv3d(4, 2, 2, padding=1, padding_mode='replicate')": VOLUME,
+    "ConvTranspose1d(4, 6, 3, 2, 1, 1, 2, False, 2)": LINE,
+    "ConvTranspose2d(4, 3, 4, stride=2, padding=1)": IMAGE,
+    "ConvTranspose3d(4, 2, 2, stride=(1, 2, 1))": VOLUME,
+    "MaxPool1d(3, 2, 1)": LINE,
+    "MaxPool2d(2, ceil_mode=True)": IMAGE,
+    "MaxPool3d(2, 1, dilation=2)": VOLUME,
+    "AvgPool2d(3, 2, 1, True, False)": IMAGE,
+    "AvgPool3d(2, divisor_override=3)": VOLUME,
+    "AvgPool1d((3,), (2,), (1,))": LINE,
+    "AdaptiveAvgPool1d(4)": LINE,
+    "AdaptiveAvgPool2d((None, 3))": IMAGE,
+    "AdaptiveAvgPool3d(1)": VOLUME,
+    "AdaptiveMaxPool1d(4)": LINE,
+    "AdaptiveMaxPool2d((2, 5))": IMAGE,
+    "AdaptiveMaxPool3d(2)": VOLUME,
+    "BatchNorm1d(4, momentum=None)": (7, 4),
+    "BatchNorm1d(4, affine=False)": LINE,
+    "BatchNorm2d(4, 0.01, 0.3)": IMAGE,
+    "BatchNorm2d(4, track_running_stats=False)": IMAGE,
+    "BatchNorm3d(4, bias=False)": VOLUME,
+    "ReLU()": LINE,
+    "ReLU(inplace=True)": LINE,
+    "LeakyReLU()": LINE,
+    "LeakyReLU(-0.5)": LINE,
+    "LeakyReLU(0.2, True)": LINE,
+    "Sigmoid()": LINE,
+    "Tanh()": LINE,
+    "Softmax(1)": LINE,
+    "LogSoftmax(dim=-1)": LINE,
+    "Dropout(0.0)": LINE,
+    "Flatten()": IMAGE,
+    "Flatten(0, 1)": IMAGE,
+    "Unflatten(1, (2, -1))": IMAGE,
+    "Identity(3, unused=True)": LINE,
+}
+
+
+@pytest.mark.parametrize("source", LAYERS)
+def test_layer_matches_pytorchs(source, device):
+    ours, theirs = twins(lambda library: eval(source, vars(library.nn)), device)
+    assert repr(ours) == repr(theirs)
+    for training in (True, True, False):
+        x = torch.randn(LAYERS[source], requires_grad=True)
+        our_x = to_fuselet(x, device).requires_grad_()
+        given, our_given = x * 1, our_x * 1
+        expected, actual = theirs.train(training)(given), ours.train(training)(our_given)
+        cotangent = torch.randn_like(expected)
+        expected.backward(cotangent)
+        actual.backward(to_fuselet(cotangent, device))
+        assert_close(actual, expected, 1e-4)
+        assert_close(our_given, given, label="input, which only inplace=True changes")
+        assert_close(our_x.grad, x.grad, 1e-4, "input's gradient")
+    for parameter, reference in zip(ours.parameters(), theirs.parameters(), strict=True):
+        assert_close(parameter.grad, reference.grad, 1e-4, "parameter's gradient")
+    assert_same_state(ours, theirs)
+
+
+@pytest.mark.parametrize("size", [(9, 7), (10, 8), (1, 2, 9, 8)])
+def test_transposed_convolution_reaches_an_output_size(size):
+    ours, theirs = twins(lambda library: library.nn.ConvTranspose2d(1, 2, 3, stride=2, padding=1))
+    x = torch.randn(1, 1, 5, 4)
+    assert_close(ours(to_fuselet(x, "cpu"), output_size=size), theirs(x, output_size=size))
+
+
+@pytest.mark.parametrize("inplace", [False, True])
+def test_dropout_acts_only_in_training(inplace, device):
+    layer, x = nn.Dropout(0.25, inplace), fl.ones(10_000, device=device)
+    assert layer.eval()(x).sum().item() == 10_000
+    y = layer.train()(x)
+    assert sorted(set(y.tolist())) == pytest.approx([0, 4 / 3])
+    assert (y == 0).sum().item() == pytest.approx(2500, abs=200)
+    assert fl.equal(x, y) == inplace
+
+
+def test_batch_norm_refuses_one_value_for_each_channel_and_counts_nothing():
+    layer = nn.BatchNorm1d(3)
+    with pytest.raises((ValueError, RuntimeError), match="channel"):
+        layer(fl.ones(1, 3))
+    assert layer.num_batches_tracked.item() == 0
+    assert layer.eval()(fl.ones(1, 3)).shape == (1, 3)
+
+
+def test_layers_are_built_where_and_as_asked(device):
+    for layer in (
+        nn.Linear(2, 2, device=device, dtype=fl.double),
+        nn.BatchNorm2d(2, device=device, dtype=fl.double),
+    ):
+        assert {(p.device.type, p.dtype) for p in layer.parameters()} == {(device, fl.float64)}
+
+
+@pytest.mark.parametrize(
+    ("source", "error", "message"),
+    [
+        ("nn.Conv2d(4, 6, 3, groups=4)", ValueError, "groups=4"),
+        ("nn.Conv2d(4, 6, (3, 3, 3))", ValueError, "kernel_size"),
+        ("nn.Conv2d(4, 6, 3, stride=0)", ValueError, "stride"),
+        ("nn.Conv2d(4, 6, 3, stride=2, padding='same')", ValueError, "stride of 1"),
+        ("nn.Conv2d(4, 6, 3, padding_mode='wrap')", ValueError, "wrap"),
+        ("nn.ConvTranspose1d(4, 6, 3, padding='same')", ValueError, "same"),
+        ("nn.ConvTranspose1d(1, 1, 3, 2)(fl.ones(1, 1, 4), [11])", ValueError, "9 to 10"),
+        ("nn.MaxPool2d(2, return_indices=True)", TypeError, "return_indices"),
+        ("nn.BatchNorm2d(3)(fl.ones(2, 3))", ValueError, r"4 dimensions.*\(2, 3\)"),
+        ("nn.Dropout(1.5)", ValueError, "1.5"),
+        ("nn.functional.pad(fl.ones(1, 3), (3, 0), 'reflect')", ValueError, "too short"),
+        ("nn.functional.pad(fl.ones(1, 3), (1, 0), 'circular', 2.0)", ValueError, "no value"),
+    ],
+)
+def test_bad_arguments_are_named(source, error, message):
+    with pytest.raises(error, match=message):
+        eval(source)

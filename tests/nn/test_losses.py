@@ -1,0 +1,122 @@
+import math
+
+import pytest
+import torch
+
+import fuselet as fl
+import fuselet.nn.functional as F
+from fuselet import nn
+from support.compare import assert_close, to_fuselet
+
+
+def labels(*shape, ignored=None):
+    values = torch.randint(5, shape)
+    if ignored is not None:
+        values.view(-1)[::3] = ignored
+    return values
+
+
+def weights():
+    return torch.rand(5) + 0.5
+
+
+# The loss, its input's shape, and a maker of its target and its options.
+CASES = {
+    "labels": ("CrossEntropyLoss", (7, 5), lambda: (labels(7, ignored=-100), {})),
+    "weights": (
+        "CrossEntropyLoss",
+        (7, 5),
+        lambda: (labels(7, ignored=2), {"weight": weights(), "ignore_index": 2}),
+    ),
+    "smoothing": ("CrossEntropyLoss", (5,), lambda: (labels(), {"label_smoothing": 0.2})),
+    "pixels": (
+        "CrossEntropyLoss",
+        (2, 5, 3, 4),
+        lambda: (labels(2, 3, 4, ignored=-100), {"weight": weights(), "label_smoothing": 0.1}),
+    ),
+    "soft": (
+        "CrossEntropyLoss",
+        (4, 5, 3),
+        lambda: (torch.randn(4, 5, 3).softmax(1), {"weight": weights(), "label_smoothing": 0.1}),
+    ),
+    "nll": ("NLLLoss", (7, 5), lambda: (labels(7, ignored=-100), {})),
+    "nll-weights": ("NLLLoss", (2, 5, 3), lambda: (labels(2, 3), {"weight": weights()})),
+    "mse": ("MSELoss", (7, 5), lambda: (torch.randn(7, 5), {})),
+    "bce": ("BCEWithLogitsLoss", (7, 5), lambda: (torch.rand(7, 5), {})),
+    "bce-weights": (
+        "BCEWithLogitsLoss",
+        (7, 5),
+        lambda: (torch.rand(7, 5), {"weight": weights(), "pos_weight": weights()}),
+    ),
+}
+
+
+@pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
+@pytest.mark.parametrize("case", CASES)
+def test_loss_matches_pytorchs(case, reduction, device):
+    torch.manual_seed(0)
+    name, shape, make = CASES[case]
+    target, options = make()
+    x = torch.randn(shape)
+    x.view(-1)[::4] = 0  # Where a careless formula has the wrong slope.
+    our_x, our_target = to_fuselet(x, device).requires_grad_(), to_fuselet(target, device)
+    if target.is_floating_point():
+        target.requires_grad_(), our_target.requires_grad_()
+    our_options = {k: to_fuselet(v, "cpu") if torch.is_tensor(v) else v for k, v in options.items()}
+
+    expected = getattr(torch.nn, name)(reduction=reduction, **options)(x.requires_grad_(), target)
+    actual = getattr(nn, name)(reduction=reduction, **our_options).to(device)(our_x, our_target)
+    cotangent = torch.randn_like(expected)
+    expected.backward(cotangent)
+    actual.backward(to_fuselet(cotangent, device))
+    assert_close(actual, expected)
+    assert_close(our_x.grad, x.grad, label="input's gradient")
+    if target.requires_grad:
+        assert_close(our_target.grad, target.grad, label="target's gradient")
+
+
+def test_binary_cross_entropy_is_right_at_infinity_and_smooth_at_zero(device):
+    x = fl.tensor([-fl.inf, fl.inf, -fl.inf, 1e30, 0.0], device=device, requires_grad=True)
+    target = fl.tensor([0.0, 1.0, 1.0, 0.0, 1.0], device=device)
+    losses = F.binary_cross_entropy_with_logits(x, target, reduction="none")
+    (slope,) = fl.autograd.grad(losses.sum(), x, create_graph=True)
+    (curvature,) = fl.autograd.grad(slope.sum(), x)
+    assert_close(losses, [0, 0, math.inf, 1e30, math.log(2)])
+    assert slope.tolist() == pytest.approx([0, 0, -1, 1, -0.5])
+    assert curvature.tolist() == pytest.approx([0, 0, 0, 0, 0.25])
+
+
+@pytest.mark.parametrize("target", [[0, -100], [[1.0, 0.0, 0.0], [0.0, 0.0, 0.0]]])
+def test_an_impossible_class_without_weight_costs_nothing(target, device):
+    x = fl.tensor([[0.0, -fl.inf, 0.0], [-fl.inf, 1e30, 0.0]], device=device, requires_grad=True)
+    loss = F.cross_entropy(x, fl.tensor(target, device=device), fl.ones(3, device=device), reduction="sum")
+    loss.backward()
+    assert loss.item() == pytest.approx(math.log(2))
+    assert_close(x.grad, [[-0.5, 0, 0.5], [0, 0, 0]])
+
+
+@pytest.mark.parametrize("label", [-1, 3])
+@pytest.mark.parametrize(
+    "loss", [nn.NLLLoss(), nn.CrossEntropyLoss(), nn.CrossEntropyLoss(label_smoothing=0.1)]
+)
+def test_a_label_out_of_range_raises(loss, label, device):
+    with pytest.raises(IndexError, match=str(label)):
+        loss(fl.zeros(2, 3, device=device), fl.tensor([0, label], device=device)).item()
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("F.mse_loss(fl.ones(4, 1), fl.ones(4))", r"\(4, 1\).*\(4,\)"),
+        ("F.binary_cross_entropy_with_logits(fl.ones(4, 1), fl.ones(4))", r"\(4, 1\).*\(4,\)"),
+        ("F.binary_cross_entropy_with_logits(fl.ones(4), fl.ones(4), fl.ones(4, 1))", "weights"),
+        ("F.nll_loss(fl.ones(4, 3), fl.zeros(1).long())", r"\(4,\).*\(1,\)"),
+        ("F.nll_loss(fl.ones(4, 3), fl.zeros(4).long(), fl.ones(4))", "3 classes"),
+        ("F.cross_entropy(fl.ones(4, 3), fl.zeros(4))", "must be integers"),
+        ("F.cross_entropy(fl.ones(4, 3), fl.zeros(4).long(), label_smoothing=2)", "label_smoothing"),
+        ("F.mse_loss(fl.ones(4), fl.ones(4), reduction='max')", "max"),
+    ],
+)
+def test_shapes_never_broadcast_and_bad_options_are_named(source, message):
+    with pytest.raises(ValueError, match=message):
+        eval(source)

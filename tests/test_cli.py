@@ -1,0 +1,37 @@
+import re
+import sys
+
+import pytest
+
+import fuselet as fl
+from fuselet.cli import main
+
+
+@pytest.mark.large
+def test_the_demo_learns_the_digits(device, capsys):
+    main(["demo", "--epochs", "4", "--device", device])
+    printed = capsys.readouterr()
+    assert "4/4" in printed.err
+    assert float(re.search(r"test accuracy: ([\d.]+)%", printed.out)[1]) > 96
+
+
+def test_the_demo_says_what_it_lacks(monkeypatch):
+    monkeypatch.setitem(sys.modules, "sklearn.datasets", None)
+    with pytest.raises(SystemExit, match="pip install scikit-learn"):
+        main(["demo"])
+
+
+def test_info_names_the_instruction_set_in_use(capsys):
+    for name in fl.instruction_sets():
+        fl.set_instruction_set(name)
+        main(["info"])
+        assert re.search(rf"^instruction set +{name} ", capsys.readouterr().out, re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    "arguments", [[], ["dance"], ["demo", "--epochs", "0"], ["demo", "--device", "abacus"]]
+)
+def test_a_mistake_ends_with_a_message_and_no_traceback(arguments):
+    with pytest.raises(SystemExit) as ending:
+        main(arguments)
+    assert ending.value.code == 2 or "abacus" in ending.value.code

@@ -1,0 +1,79 @@
+"""The package as a whole: its stubs, its import, and the code in its README and examples."""
+
+import ast
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import fuselet as fl
+from fuselet import _core
+from support.idx import idx_bytes
+
+ROOT = Path(__file__).parent.parent
+STUB = ast.parse(Path(fl.__file__).with_name("_core.pyi").read_text())
+
+
+def public(names):
+    return {name for name in names if not name.startswith("_")}
+
+
+def declared(body):
+    nodes = [node for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef | ast.AnnAssign)]
+    return {node.target.id if isinstance(node, ast.AnnAssign) else node.name for node in nodes}
+
+
+def test_the_stub_declares_exactly_what_the_engine_exports():
+    assert public(declared(STUB.body)) == public(vars(_core))
+    for node in STUB.body:
+        if isinstance(node, ast.ClassDef) and not node.name.startswith("_"):
+            real = set(dir(getattr(_core, node.name)))
+            assert declared(node.body) <= real
+            assert public(declared(node.body)) == public(real)
+
+
+def test_a_training_step_imports_nothing_heavy():
+    script = """if True:
+        import sys, fuselet as fl
+        net = fl.nn.Linear(2, 1)
+        net(fl.ones(2)).backward()
+        fl.optim.Adam(net.parameters()).step()
+        print(*sys.modules)"""
+    modules = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    ).stdout
+    assert not {"numpy", "safetensors", "tqdm", "sklearn", "torch", "inspect"} & set(modules.split())
+
+
+@pytest.fixture
+def bars(tmp_path, monkeypatch):
+    """Works in a folder that has a stand-in for MNIST, where digit n is a bar in row 2n."""
+    labels = np.arange(256, dtype=np.uint8) % 10
+    images = np.zeros((256, 28, 28), np.uint8)
+    images[np.arange(256), 2 * labels] = 255
+    (tmp_path / "mnist").mkdir()
+    for split in ("train", "t10k"):
+        (tmp_path / "mnist" / f"{split}-images-idx3-ubyte").write_bytes(idx_bytes(images))
+        (tmp_path / "mnist" / f"{split}-labels-idx1-ubyte").write_bytes(idx_bytes(labels))
+    monkeypatch.chdir(tmp_path)
+
+
+def test_the_mnist_example_trains_and_saves(bars, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["mnist.py", "mnist", "--save", "weights"])
+    example = runpy.run_path(ROOT / "examples" / "mnist.py", run_name="__main__")
+    losses = [float(loss) for loss in re.findall(r"loss ([\d.]+)", capsys.readouterr().out)]
+    assert len(losses) == 3
+    assert losses[-1] < losses[0] / 2
+    example["ConvNet"]().load_state_dict(fl.load("weights"))
+
+
+def test_the_code_in_the_manual_runs(bars):
+    scope = {}
+    for page in ("README.md", "docs/data.md", "docs/saving.md", "docs/pytorch.md"):
+        for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
+            exec(block, scope)
+    assert scope["loss"].isfinite()
