@@ -13,118 +13,126 @@
 namespace fl::cuda {
 
 template <class Config>
-struct Conv {
+struct ConvShape {
   using T = typename Config::T;
   using Index = typename Config::Index;
   static constexpr Index kGroups = Config::geometry.groups;
   static constexpr Index kIn = Config::geometry.in_channels / kGroups;
   static constexpr Index kOut = Config::geometry.out_channels / kGroups;
-  static constexpr Index kTaps =
-      Config::geometry.axes[0].kernel * Config::geometry.axes[1].kernel * Config::geometry.axes[2].kernel;
+  static constexpr Index kWindow =
+      Config::geometry.axes[0].kernel * Config::geometry.axes[1].kernel * Config::geometry.axes[2].kernel * kIn;
 
-  static FUSELET_DEVICE void forward(void* y, long long count, const T* bias, bool relu, const T* x,
-                                     const T* w, Index images) {
-    Windows<Index> input = input_windows(images);
-    const TileOrigin<Config> origin(input.rows, kOut);
-    const Index group = origin.product % kGroups;
-    input.base = group * kIn;
-    const Strided<Index> filter{group * kOut * kTaps * kIn, kOut, kTaps * kIn, kTaps * kIn};
-    tiled_product(stage<Config::tiling.a, Config::tiling.tile_m(), kIn, false>(x, input, origin.m),
-                  TileOfB<Config, Strided<Index>>{w, filter, origin.n}, input.columns, origin,
-                  Strided<Index>{group * kOut, input.rows, kOut, kGroups * kOut},
-                  Destination<T>{y, count, bias ? bias + group * kOut : nullptr, relu});
-  }
-
-  static FUSELET_DEVICE void weight_grad(void* w, long long count, const T*, bool, const T* y, const T* x,
-                                         Index images) {
-    Windows<Index> input = input_windows(images);
-    const TileOrigin<Config> origin(kOut, input.columns);
-    const Index group = origin.product % kGroups;
-    input.base = group * kIn;
-    const Strided<Index> gradient{group * kOut, input.rows, kOut, kGroups * kOut};
-    tiled_product(TileOfA<Config, Strided<Index>>{y, gradient, origin.m},
-                  stage<Config::tiling.b, Config::tiling.tile_n(), kIn, false>(x, input, origin.n),
-                  input.rows, origin,
-                  Strided<Index>{group * kOut * input.columns, kOut, input.columns, input.columns},
-                  Destination<T>{w, count});
-  }
-
-  static FUSELET_DEVICE void input_grad(void* x, long long count, const T* bias, bool relu, const T* y,
-                                        const T* w, Index images) {
-    constexpr Index pixels = phase_windows(Config::geometry.axes[0]).output *
-                             phase_windows(Config::geometry.axes[1]).output *
-                             phase_windows(Config::geometry.axes[2]).output;
-    const TileOrigin<Config> origin(images * pixels, kIn);
-    const Index group = origin.product % kGroups;
-    Phase phase{origin.product / kGroups,
-                kIn,
-                {group * kOut, images * pixels, kOut, images, kOut, kGroups * kOut},
-                {group * kIn, images * pixels, kIn, images, kIn, kGroups * kIn},
-                {group * kOut * kTaps * kIn, 0, kIn, kOut, kTaps * kIn}};
-    phase.template enter<2>();
-    phase.template enter<1>();
-    phase.template enter<0>();
-    phase.w.rows = phase.y.columns;
-    tiled_product(stage<Config::tiling.a, Config::tiling.tile_m(), kOut, true>(y, phase.y, origin.m),
-                  TileOfB<Config, PhaseFilter<Index>>{w, phase.w, origin.n}, phase.y.columns, origin, phase.x,
-                  Destination<T>{x, count, bias ? bias + group * kIn : nullptr, relu});
-  }
-
- private:
-  /// The views of one phase of the input gradient, built up from the innermost axis.
-  struct Phase {
-    Index number, tap_stride;
-    Windows<Index> y, x;
-    PhaseFilter<Index> w;
-
-    template <int Axis>
-    FUSELET_DEVICE void enter() {
-      constexpr WindowAxis a = Config::geometry.axes[Axis], widest = phase_windows(a);
-      constexpr Index phases = phase_count(a), period = tap_period(a), kernel = a.kernel, stride = a.stride;
-      constexpr Index padding = a.padding, dilation = a.dilation;
-      const Index residue = number % phases;
-      number /= phases;
-
-      Index first = dilation == 1 ? (residue + padding) % stride : 0;
-      while (dilation != 1 && first < kernel && first * dilation % stride != (residue + padding) % stride)
-        ++first;
-      const Index taps = phases_are_alike(a) ? kernel / period : (kernel + period - 1 - first) / period;
-      // The filter is walked backwards, so that the windows over y run forwards. A phase with no tap has no
-      // depth, and keeps a divisor of 1.
-      const Index divisor = taps ? taps : 1, last = first + (divisor - 1) * period;
-      y.axes[Axis] = widest;
-      y.axes[Axis].kernel = divisor;
-      y.axes[Axis].padding = Index(last * dilation / stride - (residue + padding) / stride);
-      y.columns *= taps;
-      x.axes[Axis] = {a.input, widest.output, 1, a.stride, -static_cast<long long>(residue), 1};
-      w.base += last * tap_stride;
-      w.taps[Axis] = divisor;
-      w.tap_stride[Axis] = -(period * tap_stride);
-      tap_stride *= kernel;
-    }
-  };
+  template <int Axis, bool Phased>
+  static constexpr Index kExtent =
+      patch_extent(Phased ? phase_windows(Config::geometry.axes[Axis]) : Config::geometry.axes[Axis]);
 
   static FUSELET_DEVICE Windows<Index> input_windows(Index images) {
-    constexpr WindowAxis d = Config::geometry.axes[0], h = Config::geometry.axes[1],
-                         w = Config::geometry.axes[2];
-    return {0,        images * Index(d.output * h.output * w.output), kTaps * kIn, images, kIn, kGroups * kIn,
-            {d, h, w}};
+    constexpr WindowAxis d = Config::geometry.axes[0], h = Config::geometry.axes[1], w = Config::geometry.axes[2];
+    return {0, images * Index(d.output * h.output * w.output), kWindow, images, kIn, kGroups * kIn, {d, h, w}};
   }
 
-  template <Staging S, int Lines, Index Channels, bool Phased>
+  /// The windows are over x, or if `Phased`, over y.
+  template <Staging S, int Lines, bool Phased>
   static FUSELET_DEVICE auto stage(const T* data, const Windows<Index>& view, Index first_line) {
     constexpr Tiling tiling = Config::tiling;
     if constexpr (S.patch == 0) {
       return Tile<T, Index, Windows<Index>, S, Lines, tiling.depth, tiling.threads()>{data, view, first_line};
     } else {
-      return Patch<T, Index, S, Channels, tiling.threads()>{
+      return Patch<T, Index, S, (Phased ? kOut : kIn), tiling.threads()>{
           data, view, first_line, {kExtent<0, Phased>, kExtent<1, Phased>, kExtent<2, Phased>}};
     }
   }
-
-  template <int Axis, bool Phased>
-  static constexpr Index kExtent =
-      patch_extent(Phased ? phase_windows(Config::geometry.axes[Axis]) : Config::geometry.axes[Axis]);
 };
+
+template <class Config, class Shape = ConvShape<Config>>
+FUSELET_DEVICE void conv_forward(void* y, long long count, const typename Config::T* bias, bool relu,
+                                 const typename Config::T* x, const typename Config::T* w,
+                                 typename Config::Index images) {
+  using Matrix = Strided<typename Config::Index>;
+  constexpr auto out = Shape::kOut, window = Shape::kWindow;
+  auto input = Shape::input_windows(images);
+  const TileOrigin<Config> origin(input.rows, out);
+  const auto group = origin.product % Shape::kGroups;
+  input.base = group * Shape::kIn;
+  const Matrix filter{group * out * window, out, window, window};
+  tiled_product(Shape::template stage<Config::tiling.a, Config::tiling.tile_m(), false>(x, input, origin.m),
+                TileOfB<Config, Matrix>{w, filter, origin.n}, window, origin,
+                Matrix{group * out, input.rows, out, Shape::kGroups * out},
+                {y, count, bias ? bias + group * out : nullptr, relu});
+}
+
+template <class Config, class Shape = ConvShape<Config>>
+FUSELET_DEVICE void conv_weight_grad(void* w, long long count, const void*, bool, const typename Config::T* y,
+                                     const typename Config::T* x, typename Config::Index images) {
+  using Matrix = Strided<typename Config::Index>;
+  constexpr auto out = Shape::kOut, window = Shape::kWindow;
+  auto input = Shape::input_windows(images);
+  const TileOrigin<Config> origin(out, window);
+  const auto group = origin.product % Shape::kGroups;
+  input.base = group * Shape::kIn;
+  const Matrix gradient{group * out, input.rows, out, Shape::kGroups * out};
+  tiled_product(TileOfA<Config, Matrix>{y, gradient, origin.m},
+                Shape::template stage<Config::tiling.b, Config::tiling.tile_n(), false>(x, input, origin.n),
+                input.rows, origin, Matrix{group * out * window, out, window, window}, {w, count});
+}
+
+/// The views of one phase of the input gradient, built up from the innermost axis.
+template <class Config>
+struct Phase {
+  using Index = typename Config::Index;
+  Index number, tap_stride;
+  Windows<Index> y, x;
+  PhaseFilter<Index> w;
+
+  template <int Axis>
+  FUSELET_DEVICE void enter() {
+    constexpr WindowAxis a = Config::geometry.axes[Axis], widest = phase_windows(a);
+    constexpr Index phases = phase_count(a), period = tap_period(a), kernel = a.kernel, stride = a.stride;
+    constexpr Index padding = a.padding, dilation = a.dilation;
+    const Index residue = number % phases, shift = residue + padding;
+    number /= phases;
+
+    Index first = dilation == 1 ? shift % stride : 0;
+    while (dilation != 1 && first < kernel && first * dilation % stride != shift % stride) ++first;
+    const Index taps = phases_are_alike(a) ? kernel / period : (kernel + period - 1 - first) / period;
+    // The filter is walked backwards, so that the windows over y run forwards. A phase with no tap has no
+    // depth, and keeps a divisor of 1.
+    const Index divisor = taps && widest.kernel > 1 ? taps : 1, last = first + (divisor - 1) * period;
+    y.axes[Axis] = widest;
+    y.axes[Axis].kernel = divisor;
+    y.axes[Axis].padding = Index(last * dilation / stride - shift / stride);
+    y.columns *= taps;
+    x.axes[Axis] = {a.input, widest.output, 1, a.stride, -static_cast<long long>(residue), 1};
+    w.rows = y.columns;
+    w.base += last * tap_stride;
+    w.taps[Axis] = divisor;
+    w.tap_stride[Axis] = -(period * tap_stride);
+    tap_stride *= kernel;
+  }
+};
+
+template <class Config, class Shape = ConvShape<Config>>
+FUSELET_DEVICE void conv_input_grad(void* x, long long count, const typename Config::T* bias, bool relu,
+                                    const typename Config::T* y, const typename Config::T* w,
+                                    typename Config::Index images) {
+  using Index = typename Config::Index;
+  constexpr Index in = Shape::kIn, out = Shape::kOut, groups = Shape::kGroups;
+  constexpr Index pixels = phase_windows(Config::geometry.axes[0]).output *
+                           phase_windows(Config::geometry.axes[1]).output *
+                           phase_windows(Config::geometry.axes[2]).output;
+  const TileOrigin<Config> origin(images * pixels, in);
+  const Index group = origin.product % groups;
+  Phase<Config> phase{origin.product / groups,
+                      in,
+                      {group * out, images * pixels, out, images, out, groups * out},
+                      {group * in, images * pixels, in, images, in, groups * in},
+                      {group * out * Shape::kWindow, out, in, out, Shape::kWindow}};
+  phase.template enter<2>();
+  phase.template enter<1>();
+  phase.template enter<0>();
+  tiled_product(Shape::template stage<Config::tiling.a, Config::tiling.tile_m(), true>(y, phase.y, origin.m),
+                TileOfB<Config, PhaseFilter<Index>>{w, phase.w, origin.n}, phase.y.columns, origin, phase.x,
+                {x, count, bias ? bias + group * in : nullptr, relu});
+}
 
 }  // namespace fl::cuda

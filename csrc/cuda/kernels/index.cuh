@@ -15,11 +15,11 @@ FUSELET_DEVICE Offsets offsets_of(Index position, const Word* axes) {
   Offsets offsets{};
 #pragma unroll
   for (int axis = 0; axis < Rank; ++axis, axes += 4) {
-    const Index size = axes[0].fixed, digit = axis + 1 < Rank ? position % size : position;
+    const Index size = axes[0].bits, digit = axis + 1 < Rank ? position % size : position;
     position /= size;
-    offsets.table += digit * axes[1].fixed;
-    offsets.index += digit * axes[2].fixed;
-    offsets.items += digit * axes[3].fixed;
+    offsets.table += digit * axes[1].bits;
+    offsets.index += digit * axes[2].bits;
+    offsets.items += digit * axes[3].bits;
   }
   return offsets;
 }

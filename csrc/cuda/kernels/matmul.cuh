@@ -11,7 +11,7 @@ FUSELET_DEVICE void matmul(void* out, long long count, const typename Config::T*
                            const typename Config::T* a, const typename Config::T* b, long long m, long long n,
                            long long k, long long a_batch_stride, long long a_stride,
                            long long b_batch_stride, long long b_stride) {
-  using T = typename Config::T;
+  
   using Index = typename Config::Index;
   constexpr Tiling tiling = Config::tiling;
   const TileOrigin<Config> origin(m, n);
@@ -24,7 +24,7 @@ FUSELET_DEVICE void matmul(void* out, long long count, const typename Config::T*
   tiled_product(TileOfA<Config, Strided<Index>>{a, left, origin.m},
                 TileOfB<Config, Strided<Index>>{b, right, origin.n}, Index(k), origin,
                 Strided<Index>{origin.product * Index(m * n), Index(m), Index(n), Index(n)},
-                Destination<T>{out, count, bias, relu});
+                {out, count, bias, relu});
 }
 
 }  // namespace fl::cuda

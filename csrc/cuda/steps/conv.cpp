@@ -10,10 +10,18 @@ bool suits_cudnn(const ConvStep& step, const Product& product) {
   return product.multiply_adds() >= 1 << 28 && std::min(g.in_channels, g.out_channels) >= 64;
 }
 
+/// A lone window may have any stride. One as long as the window gives each phase of the input gradient a
+/// single tap, where a short one would multiply mostly padding.
+ConvGeometry simplified(ConvGeometry geometry) {
+  for (WindowAxis& a : geometry.axes)
+    if (a.output == 1) a.stride = (a.kernel - 1) * a.dilation + 1;
+  return geometry;
+}
+
 }  // namespace
 
 Product product_of(const ConvStep& step, const Plan& plan) {
-  const ConvGeometry& g = step.geometry;
+  const ConvGeometry g = simplified(step.geometry);
   const int64_t in = g.in_channels / g.groups, out = g.out_channels / g.groups;
   const int64_t pixels = g.batch * volume(g.axes, &WindowAxis::output);
   const int64_t window = in * volume(g.axes, &WindowAxis::kernel);
@@ -59,13 +67,13 @@ Product product_of(const ConvStep& step, const Plan& plan) {
 }
 
 ProductKernel kernel_of(const ConvStep& step) {
-  const ConvGeometry& g = step.geometry;
+const ConvGeometry g = simplified(step.geometry);
   const int64_t x_count = g.batch * volume(g.axes, &WindowAxis::input) * g.in_channels;
   const int64_t y_count = g.batch * volume(g.axes, &WindowAxis::output) * g.out_channels;
   const int64_t w_count = g.out_channels * volume(g.axes, &WindowAxis::kernel) * (g.in_channels / g.groups);
   const auto kernel = [&](const char* pass, SlotId a, SlotId b, SlotId out, int64_t count, int64_t columns) {
     return ProductKernel{"cuda/kernels/conv.cuh",
-                         text("Conv<Config>::", pass),
+                         text("conv_", pass, "<Config>"),
                          text("static constexpr ConvGeometry geometry = {0,", g.in_channels, ',',
                               g.out_channels, ',', g.groups, ',', initialiser(g.axes), "};"),
                          std::max<int64_t>({x_count, y_count, w_count, g.batch * padded_volume(g.axes)}),
@@ -84,7 +92,7 @@ ProductKernel kernel_of(const ConvStep& step) {
 
 void lower(const ConvStep& step, Commands& commands) {
   const Product product = product_of(step, commands.plan);
-  if (commands.device.use_libraries && suits_cudnn(step, product) && call_cudnn(step, commands)) return;
+  if (commands.device.use_libraries && suits_cudnn(step, product) && call_library(step, commands)) return;
   launch_product(product, rank_schedules(product, commands.device).front(), kernel_of(step), commands);
 }
 

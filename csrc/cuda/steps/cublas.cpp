@@ -114,7 +114,7 @@ cublasLtMatmulPreferenceOpaque_t preference_of(const MatmulStep& step, const Pla
 
 }  // namespace
 
-bool call_cublas(const MatmulStep& step, Commands& commands, int rank) {
+bool call_library(const MatmulStep& step, Commands& commands, int rank) {
   if (std::max({step.batch, step.m, step.n, step.k}) > INT32_MAX) return false;
   const cublasLtHandle_t handle = handle_of(commands.device.index);
   const auto call = std::make_shared<Call>();

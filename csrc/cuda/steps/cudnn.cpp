@@ -233,7 +233,7 @@ void execute(cudnnHandle_t handle, const Descriptor& plan, CUstream stream,
 
 }  // namespace
 
-bool call_cudnn(const ConvStep& step, Commands& commands, int rank) {
+bool call_library(const ConvStep& step, Commands& commands, int rank) {
   const cudnnHandle_t handle = handle_of(commands.device.index);
   const Descriptor heuristic =
       Descriptor(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)

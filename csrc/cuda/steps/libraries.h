@@ -7,7 +7,7 @@
 
 namespace fl::cuda {
 
-bool call_cublas(const MatmulStep& step, Commands& commands, int rank = 0);
-bool call_cudnn(const ConvStep& step, Commands& commands, int rank = 0);
+bool call_library(const MatmulStep& step, Commands& commands, int rank = 0);
+bool call_library(const ConvStep& step, Commands& commands, int rank = 0);
 
 }  // namespace fl::cuda

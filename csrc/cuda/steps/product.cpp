@@ -19,7 +19,7 @@ std::string initialiser(const Tiling& t) {
 
 }  // namespace
 
-void launch_product(const Product& product, const Schedule& schedule, const ProductKernel& kernel,
+void launch_product(const Product& product, const ProductSchedule& schedule, const ProductKernel& kernel,
                     Commands& commands) {
   const Tiling& tiling = schedule.tiling;
   const std::string config =

@@ -33,7 +33,7 @@ struct Product {
   double multiply_adds() const { return static_cast<double>(batch) * m * n * k; }
 };
 
-struct Schedule {
+struct ProductSchedule {
   Tiling tiling;
   int64_t tiles;
   int splits;
@@ -43,7 +43,7 @@ struct Schedule {
 };
 
 /// Every schedule worth considering, the best estimate first. There is at least one.
-std::vector<Schedule> rank_schedules(const Product& product, const DeviceInfo& device);
+std::vector<ProductSchedule> rank_schedules(const Product& product, const DeviceInfo& device);
 
 /// A kernel that wraps `tiled_product`. Its parameters are (out, count, bias, relu), then `operands`.
 struct ProductKernel {
@@ -56,7 +56,7 @@ struct ProductKernel {
   Epilogue epilogue;
 };
 
-void launch_product(const Product& product, const Schedule& schedule, const ProductKernel& kernel,
+void launch_product(const Product& product, const ProductSchedule& schedule, const ProductKernel& kernel,
                     Commands& commands);
 
 /// Applies an epilogue, if there is one, in place to `count` results in rows of `columns`.

@@ -38,12 +38,12 @@ class Scheduler {
         sum_bytes_(size_of(arithmetic_type(product.dtype))),
         step_(depth_step(product.tensor_cores(), bytes_)) {}
 
-  std::vector<Schedule> rank() && {
+  std::vector<ProductSchedule> rank() && {
     for (int m : {1, 2, 4}) {
       for (int n : {1, 2, 4, 8, 9, 18})
         if (m * n * sum_bytes_ <= (product_.tensor_cores() ? 144 : 64)) try_warps(m, n);
     }
-    std::ranges::stable_sort(schedules_, {}, &Schedule::cycles);
+    std::ranges::stable_sort(schedules_, {}, &ProductSchedule::cycles);
     return std::move(schedules_);
   }
 
@@ -125,7 +125,7 @@ class Scheduler {
   }
 
   /// Each block multiplies `rounds` stages.
-  void consider(Schedule schedule, int64_t rounds) {
+  void consider(ProductSchedule schedule, int64_t rounds) {
     const Tiling& t = schedule.tiling;
     const int buffers = std::min<int64_t>(t.stages, rounds);
     const int ring = staged_bytes(product_.a, t.a, t.tile_m(), t.depth) * (t.a.patch ? 1 : buffers) +
@@ -167,7 +167,7 @@ class Scheduler {
 
   /// A multiprocessor runs `blocks` blocks. They share its arithmetic, its shared memory and its path to the
   /// L2 cache, and each wave of resident blocks also waits out one block's latencies.
-  double estimate(const Schedule& schedule, int64_t rounds, int64_t blocks) const {
+  double estimate(const ProductSchedule& schedule, int64_t rounds, int64_t blocks) const {
     const Tiling& t = schedule.tiling;
     const Traffic a = traffic(product_.a, t.a, t.tile_m(), t.depth, rounds);
     const Traffic b = traffic(product_.b, t.b, t.tile_n(), t.depth, rounds);
@@ -194,12 +194,12 @@ class Scheduler {
   const Product& product_;
   const DeviceInfo& device_;
   const int bytes_, sum_bytes_, step_;
-  std::vector<Schedule> schedules_;
+  std::vector<ProductSchedule> schedules_;
 };
 
 }  // namespace
 
-std::vector<Schedule> rank_schedules(const Product& product, const DeviceInfo& device) {
+std::vector<ProductSchedule> rank_schedules(const Product& product, const DeviceInfo& device) {
   return Scheduler(product, device).rank();
 }
 

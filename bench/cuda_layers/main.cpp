@@ -1,0 +1,212 @@
+// Runs products and convolutions under several of our schedules and several of the libraries' suggestions. It
+// compares each result with the first, and times each in a CUDA graph. `time_layers.py` is its front end.
+//
+//   cuda_layers SCHEDULES SUGGESTIONS REPEATS [LIBRARY_DIRECTORY...] < layers
+//
+// A layer is a line of one of these forms, where TYPE is float32, tf32, bfloat16 or float64:
+//   matmul TYPE BATCH M N K A_TRANSPOSED B_TRANSPOSED
+//   forward|input_grad|weight_grad TYPE BATCH IN OUT GROUPS, and 3 times SIZE KERNEL STRIDE PADDING DILATION
+// Each line of output is: layer, variant, estimated cycles, relative difference, microseconds.
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <cstring>
+#include <deque>
+#include <iostream>
+#include <random>
+
+#include "cuda/backend.h"
+#include "cuda/runtime/driver.h"
+#include "cuda/runtime/launcher.h"
+#include "cuda/steps/libraries.h"
+#include "cuda/steps/product.h"
+#include "cuda/steps/sizes.h"
+
+namespace fl::cuda {
+namespace {
+
+struct Variant {
+  std::string name;
+  double cycles;
+  Commands commands;
+};
+
+/// A plan of one step, whose slots are two operands, a bias and the result.
+struct Layer {
+  std::string line;
+  DType dtype;
+  Plan plan;
+  std::vector<Variant> variants;
+};
+
+constexpr SlotId kA = 0, kB = 1, kBias = 2, kOut = 3;
+
+void place(Layer& layer, std::initializer_list<int64_t> counts) {
+  for (int64_t count : counts) {
+    const int64_t bytes = count * size_of(layer.dtype);
+    layer.plan.slots.push_back({Slot::Kind::Arena, bytes, layer.plan.arena_bytes});
+    layer.plan.arena_bytes += round_up(bytes, kBufferAlignment);
+  }
+}
+
+MatmulStep parse_matmul(std::istream& in, Layer& layer, bool tf32) {
+  int64_t batch, m, n, k, a_transposed, b_transposed;
+  require(bool(in >> batch >> m >> n >> k >> a_transposed >> b_transposed), "cannot read ", layer.line);
+  place(layer, {batch * m * k, batch * k * n, n, batch * m * n});
+  return {layer.dtype, batch, m, n, k,
+          {kA, m * k, a_transposed ? 1 : k, a_transposed ? m : 1},
+          {kB, k * n, b_transposed ? 1 : n, b_transposed ? k : 1},
+          kOut, b_transposed ? Epilogue{kBias, true} : Epilogue{}, tf32};
+}
+
+ConvStep parse_conv(std::istream& in, Layer& layer, const std::string& pass, bool tf32) {
+  ConvGeometry g;
+  in >> g.batch >> g.in_channels >> g.out_channels >> g.groups;
+  for (WindowAxis& a : g.axes) {
+    require(bool(in >> a.input >> a.kernel >> a.stride >> a.padding >> a.dilation), "cannot read ", layer.line);
+    a.output = (a.input + 2 * a.padding - (a.kernel - 1) * a.dilation - 1) / a.stride + 1;
+  }
+  const int64_t x = g.batch * volume(g.axes, &WindowAxis::input) * g.in_channels;
+  const int64_t y = g.batch * volume(g.axes, &WindowAxis::output) * g.out_channels;
+  const int64_t w = g.out_channels * volume(g.axes, &WindowAxis::kernel) * g.in_channels / g.groups;
+  if (pass == "forward") {
+    place(layer, {x, w, 1, y});
+    return {ConvPass::Forward, layer.dtype, g, kA, kB, kOut, {}, tf32};
+  }
+  if (pass == "input_grad") {
+    place(layer, {y, w, 1, x});
+    return {ConvPass::InputGrad, layer.dtype, g, kOut, kB, kA, {}, tf32};
+  }
+  place(layer, {x, y, 1, w});
+  return {ConvPass::WeightGrad, layer.dtype, g, kA, kOut, kB, {}, tf32};
+}
+
+std::string describe(const ProductSchedule& s) {
+  const Tiling& t = s.tiling;
+  return text("fragments=", t.fragments_m, 'x', t.fragments_n, " warps=", t.warps_m, 'x', t.warps_n, 'x', t.warps_k,
+              " depth=", t.depth, " stages=", t.stages, " patch=", t.a.patch + t.b.patch, " splits=", s.splits,
+              " resident=", s.resident_blocks);
+}
+
+/// What a plan would do comes first. Schedules are sampled ever more thinly down the ranking.
+template <class Kind>
+void add_variants(Layer& layer, const Kind& step, const DeviceInfo& device, int schedules, int suggestions) {
+  layer.plan.steps = {step};
+  const auto add = [&](std::string name, double cycles) -> Commands& {
+    return layer.variants.emplace_back(std::move(name), cycles, Commands(layer.plan, device)).commands;
+  };
+  lower(step, add("chosen", 0));
+  const Product product = product_of(step, layer.plan);
+  const std::vector<ProductSchedule> ranked = rank_schedules(product, device);
+  for (size_t i = 0, rank = 0; i < schedules && rank < ranked.size(); ++i, rank = rank * 8 / 5 + 1)
+    launch_product(product, ranked[rank], kernel_of(step), add(describe(ranked[rank]), ranked[rank].cycles));
+  for (int rank = 0; rank < suggestions && device.use_libraries; ++rank)
+    if (!call_library(step, add(text("library ", rank), 0), rank)) return layer.variants.pop_back();
+}
+
+void parse(Layer& layer, const DeviceInfo& device, int schedules, int suggestions) {
+  std::istringstream in(layer.line);
+  std::string kind, type;
+  in >> kind >> type;
+  layer.dtype = type == "bfloat16" ? DType::BFloat16 : type == "float64" ? DType::Float64 : DType::Float32;
+  if (kind == "matmul") return add_variants(layer, parse_matmul(in, layer, type == "tf32"), device, schedules, suggestions);
+  add_variants(layer, parse_conv(in, layer, kind, type == "tf32"), device, schedules, suggestions);
+}
+
+/// A bfloat16 is the upper half of a float.
+void write_element(std::byte* to, DType dtype, float value) {
+  const double wide = value;
+  const auto* narrow = reinterpret_cast<const char*>(&value) + (dtype == DType::BFloat16 ? 2 : 0);
+  std::memcpy(to, dtype == DType::Float64 ? static_cast<const void*>(&wide) : narrow, size_of(dtype));
+}
+
+double read_element(const std::byte* from, DType dtype) {
+  if (dtype == DType::Float64) return *reinterpret_cast<const double*>(from);
+  if (dtype == DType::Float32) return *reinterpret_cast<const float*>(from);
+  return std::bit_cast<float>(uint32_t{*reinterpret_cast<const uint16_t*>(from)} << 16);
+}
+
+double relative_difference(std::span<const std::byte> actual, std::span<const std::byte> expected, DType dtype) {
+  double difference = 0, size = 0;
+  for (size_t at = 0; at < actual.size(); at += size_of(dtype)) {
+    const double a = read_element(&actual[at], dtype), b = read_element(&expected[at], dtype);
+    difference += (a - b) * (a - b);
+    size += b * b;
+  }
+  return std::sqrt(difference / size);
+}
+
+/// The median over several replays of a graph that repeats the step.
+double microseconds(Context& context, Plan plan, const Commands& commands, const Launch& launch, int repeats) {
+  plan.steps.resize(repeats, plan.steps.front());
+  plan.first_commit = repeats;
+  const Schedule schedule = make_schedule(context, plan, std::vector(repeats, commands), Mode::Graph);
+  context.reserve_workspace(schedule.workspace_bytes);
+  Launcher launcher(context, schedule, launch);
+  const Graph graph = launcher.capture();
+  constexpr int kReplays = 5;
+  std::array<double, 5> times;
+  for (double& time : times) {
+    const auto start = std::chrono::steady_clock::now();
+    for (int i = 0; i < kReplays; ++i) launcher.replay(graph);
+    context.synchronize();
+    time = std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now() - start).count();
+  }
+  std::ranges::sort(times);
+  return times[times.size() / 2] / (kReplays * repeats);
+}
+
+void measure(const Layer& layer, Gpu& gpu, Context& context, int repeats) {
+  const Plan& plan = layer.plan;
+  std::vector<std::byte> host(plan.slots[kOut].offset), first, result(plan.slots[kOut].bytes);
+  std::minstd_rand random;
+  for (size_t at = 0; at < host.size(); at += size_of(layer.dtype))
+    write_element(&host[at], layer.dtype, std::uniform_real_distribution<float>(-1, 1)(random));
+  std::byte* const arena = gpu.allocate(plan.arena_bytes + kBufferSlack);
+  require(arena, "no memory for ", layer.line);
+  gpu.upload(arena, host.data(), host.size());
+  std::vector<std::byte*> addresses;
+  for (const Slot& slot : plan.slots) addresses.push_back(arena + slot.offset);
+  const Launch launch{addresses, {}, arena, 1};
+
+  for (const Variant& variant : layer.variants) {
+    FUSELET_DRIVER(cuMemsetD8Async, device_pointer(addresses[kOut]), 0xff, result.size(), context.stream);
+    const Schedule schedule = make_schedule(context, plan, {variant.commands}, Mode::Plain);
+    context.reserve_workspace(schedule.workspace_bytes);
+    Launcher(context, schedule, launch).run_plainly();
+    gpu.download(result.data(), addresses[kOut], result.size());
+    if (first.empty()) first = result;
+    std::cout << layer.line << '\t' << variant.name << '\t' << std::lround(variant.cycles) << '\t'
+              << relative_difference(result, first, layer.dtype) << '\t'
+              << (repeats ? microseconds(context, plan, variant.commands, launch, repeats) : 0) << std::endl;
+  }
+  gpu.release(arena, plan.arena_bytes + kBufferSlack);
+}
+
+void run(int schedules, int suggestions, int repeats) {
+  const std::unique_ptr<Gpu> gpu = make_backend(0);
+  Context& context = Context::of_device(0);
+  const CurrentContext current(context.handle);
+  std::deque<Layer> layers;
+  std::vector<KernelSource> sources;
+  for (std::string line; std::getline(std::cin, line);) {
+    parse(layers.emplace_back(line), context.info, schedules, suggestions);
+    for (const Variant& variant : layers.back().variants)
+      for (const Command& command : variant.commands.list)
+        if (const auto* launch = std::get_if<KernelLaunch>(&command)) sources.emplace_back(launch->kernel, launch->operands.size());
+  }
+  const auto compiled_together = context.kernels.get(sources);
+  for (const Layer& layer : layers) measure(layer, *gpu, context, repeats);
+}
+
+}  // namespace
+}  // namespace fl::cuda
+
+int main(int count, char** arguments) try {
+  fl::require(count >= 4, "usage: cuda_layers SCHEDULES SUGGESTIONS REPEATS [LIBRARY_DIRECTORY...] < layers");
+  fl::cuda::set_library_directories({arguments + 4, arguments + count});
+  fl::cuda::run(std::stoi(arguments[1]), std::stoi(arguments[2]), std::stoi(arguments[3]));
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}
