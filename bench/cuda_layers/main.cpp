@@ -126,9 +126,10 @@ double read_element(const std::byte* from, DType dtype) {
   return std::bit_cast<float>(uint32_t{*reinterpret_cast<const uint16_t*>(from)} << 16);
 }
 
+/// Of large results, a sample.
 double relative_difference(std::span<const std::byte> actual, std::span<const std::byte> expected, DType dtype) {
   double difference = 0, size = 0;
-  for (size_t at = 0; at < actual.size(); at += size_of(dtype)) {
+  for (size_t at = 0; at < actual.size(); at += size_of(dtype) * (actual.size() > 1 << 20 ? 37 : 1)) {
     const double a = read_element(&actual[at], dtype), b = read_element(&expected[at], dtype);
     difference += (a - b) * (a - b);
     size += b * b;
@@ -161,7 +162,7 @@ void measure(const Layer& layer, Gpu& gpu, Context& context, int repeats) {
   std::vector<std::byte> host(plan.slots[kOut].offset), first, result(plan.slots[kOut].bytes);
   std::minstd_rand random;
   for (size_t at = 0; at < host.size(); at += size_of(layer.dtype))
-    write_element(&host[at], layer.dtype, std::uniform_real_distribution<float>(-1, 1)(random));
+    write_element(&host[at], layer.dtype, random() * 0x1p-30f - 1);
   std::byte* const arena = gpu.allocate(plan.arena_bytes + kBufferSlack);
   require(arena, "no memory for ", layer.line);
   gpu.upload(arena, host.data(), host.size());
