@@ -53,17 +53,24 @@ MatmulStep parse_matmul(std::istream& in, Layer& layer, bool tf32) {
   int64_t batch, m, n, k, a_transposed, b_transposed;
   require(bool(in >> batch >> m >> n >> k >> a_transposed >> b_transposed), "cannot read ", layer.line);
   place(layer, {batch * m * k, batch * k * n, n, batch * m * n});
-  return {layer.dtype, batch, m, n, k,
+  return {layer.dtype,
+          batch,
+          m,
+          n,
+          k,
           {kA, m * k, a_transposed ? 1 : k, a_transposed ? m : 1},
           {kB, k * n, b_transposed ? 1 : n, b_transposed ? k : 1},
-          kOut, b_transposed ? Epilogue{kBias, true} : Epilogue{}, tf32};
+          kOut,
+          b_transposed ? Epilogue{kBias, true} : Epilogue{},
+          tf32};
 }
 
 ConvStep parse_conv(std::istream& in, Layer& layer, const std::string& pass, bool tf32) {
   ConvGeometry g;
   in >> g.batch >> g.in_channels >> g.out_channels >> g.groups;
   for (WindowAxis& a : g.axes) {
-    require(bool(in >> a.input >> a.kernel >> a.stride >> a.padding >> a.dilation), "cannot read ", layer.line);
+    require(bool(in >> a.input >> a.kernel >> a.stride >> a.padding >> a.dilation), "cannot read ",
+            layer.line);
     a.output = (a.input + 2 * a.padding - (a.kernel - 1) * a.dilation - 1) / a.stride + 1;
   }
   const int64_t x = g.batch * volume(g.axes, &WindowAxis::input) * g.in_channels;
@@ -83,9 +90,9 @@ ConvStep parse_conv(std::istream& in, Layer& layer, const std::string& pass, boo
 
 std::string describe(const ProductSchedule& s) {
   const Tiling& t = s.tiling;
-  return text("fragments=", t.fragments_m, 'x', t.fragments_n, " warps=", t.warps_m, 'x', t.warps_n, 'x', t.warps_k,
-              " depth=", t.depth, " stages=", t.stages, " patch=", t.a.patch + t.b.patch, " splits=", s.splits,
-              " resident=", s.resident_blocks);
+  return text("fragments=", t.fragments_m, 'x', t.fragments_n, " warps=", t.warps_m, 'x', t.warps_n, 'x',
+              t.warps_k, " depth=", t.depth, " stages=", t.stages, " patch=", t.a.patch + t.b.patch,
+              " splits=", s.splits, " resident=", s.resident_blocks);
 }
 
 /// What a plan would do comes first. Schedules are sampled ever more thinly down the ranking.
@@ -109,7 +116,8 @@ void parse(Layer& layer, const DeviceInfo& device, int schedules, int suggestion
   std::string kind, type;
   in >> kind >> type;
   layer.dtype = type == "bfloat16" ? DType::BFloat16 : type == "float64" ? DType::Float64 : DType::Float32;
-  if (kind == "matmul") return add_variants(layer, parse_matmul(in, layer, type == "tf32"), device, schedules, suggestions);
+  if (kind == "matmul")
+    return add_variants(layer, parse_matmul(in, layer, type == "tf32"), device, schedules, suggestions);
   add_variants(layer, parse_conv(in, layer, kind, type == "tf32"), device, schedules, suggestions);
 }
 
@@ -127,7 +135,8 @@ double read_element(const std::byte* from, DType dtype) {
 }
 
 /// Of large results, a sample.
-double relative_difference(std::span<const std::byte> actual, std::span<const std::byte> expected, DType dtype) {
+double relative_difference(std::span<const std::byte> actual, std::span<const std::byte> expected,
+                           DType dtype) {
   double difference = 0, size = 0;
   for (size_t at = 0; at < actual.size(); at += size_of(dtype) * (actual.size() > 1 << 20 ? 37 : 1)) {
     const double a = read_element(&actual[at], dtype), b = read_element(&expected[at], dtype);
@@ -138,7 +147,8 @@ double relative_difference(std::span<const std::byte> actual, std::span<const st
 }
 
 /// The median over several replays of a graph that repeats the step.
-double microseconds(Context& context, Plan plan, const Commands& commands, const Launch& launch, int repeats) {
+double microseconds(Context& context, Plan plan, const Commands& commands, const Launch& launch,
+                    int repeats) {
   plan.steps.resize(repeats, plan.steps.front());
   plan.first_commit = repeats;
   const Schedule schedule = make_schedule(context, plan, std::vector(repeats, commands), Mode::Graph);
@@ -194,7 +204,8 @@ void run(int schedules, int suggestions, int repeats) {
     parse(layers.emplace_back(line), context.info, schedules, suggestions);
     for (const Variant& variant : layers.back().variants)
       for (const Command& command : variant.commands.list)
-        if (const auto* launch = std::get_if<KernelLaunch>(&command)) sources.emplace_back(launch->kernel, launch->operands.size());
+        if (const auto* launch = std::get_if<KernelLaunch>(&command))
+          sources.emplace_back(launch->kernel, launch->operands.size());
   }
   const auto compiled_together = context.kernels.get(sources);
   for (const Layer& layer : layers) measure(layer, *gpu, context, repeats);

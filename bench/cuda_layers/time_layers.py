@@ -108,9 +108,7 @@ def main() -> None:
         lines = list(dict.fromkeys(line for name in options.workloads for line in layers_of(name)))
     libraries = [folder for root in nvidia.__path__ for folder in Path(root).glob("*/lib")]
     command = [options.program, options.schedules, options.suggestions, REPEATS, *libraries]
-    run = subprocess.run(
-        list(map(str, command)), input="\n".join(lines), stdout=subprocess.PIPE, text=True
-    )
+    run = subprocess.run(list(map(str, command)), input="\n".join(lines), stdout=subprocess.PIPE, text=True)
     if options.log:
         options.log.write_text(run.stdout)
 

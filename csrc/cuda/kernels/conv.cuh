@@ -19,16 +19,18 @@ struct ConvShape {
   static constexpr Index kGroups = Config::geometry.groups;
   static constexpr Index kIn = Config::geometry.in_channels / kGroups;
   static constexpr Index kOut = Config::geometry.out_channels / kGroups;
-  static constexpr Index kWindow =
-      Config::geometry.axes[0].kernel * Config::geometry.axes[1].kernel * Config::geometry.axes[2].kernel * kIn;
+  static constexpr Index kWindow = Config::geometry.axes[0].kernel * Config::geometry.axes[1].kernel *
+                                   Config::geometry.axes[2].kernel * kIn;
 
   template <int Axis, bool Phased>
   static constexpr Index kExtent =
       patch_extent(Phased ? phase_windows(Config::geometry.axes[Axis]) : Config::geometry.axes[Axis]);
 
   static FUSELET_DEVICE Windows<Index> input_windows(Index images) {
-    constexpr WindowAxis d = Config::geometry.axes[0], h = Config::geometry.axes[1], w = Config::geometry.axes[2];
-    return {0, images * Index(d.output * h.output * w.output), kWindow, images, kIn, kGroups * kIn, {d, h, w}};
+    constexpr WindowAxis d = Config::geometry.axes[0], h = Config::geometry.axes[1],
+                         w = Config::geometry.axes[2];
+    return {0,        images * Index(d.output * h.output * w.output), kWindow, images, kIn, kGroups * kIn,
+            {d, h, w}};
   }
 
   /// The windows are over x, or if `Phased`, over y.

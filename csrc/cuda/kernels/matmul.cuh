@@ -11,7 +11,6 @@ FUSELET_DEVICE void matmul(void* out, long long count, const typename Config::T*
                            const typename Config::T* a, const typename Config::T* b, long long m, long long n,
                            long long k, long long a_batch_stride, long long a_stride,
                            long long b_batch_stride, long long b_stride) {
-  
   using Index = typename Config::Index;
   constexpr Tiling tiling = Config::tiling;
   const TileOrigin<Config> origin(m, n);

@@ -93,8 +93,8 @@ struct TileWriter {
 template <class Config, class A, class B, class View, class Index>
 FUSELET_DEVICE void tiled_product(const A& a, const B& b, Index depth, const TileOrigin<Config>& origin,
                                   const View& out_view, const Destination<typename Config::T>& out) {
-using T = typename Config::T;
-using Sum = Arithmetic<T>;
+  using T = typename Config::T;
+  using Sum = Arithmetic<T>;
   constexpr Tiling tiling = Config::tiling;
   constexpr int M = tiling.fragments_m, N = tiling.fragments_n;
   constexpr int step = depth_step(tiling.tensor_cores, sizeof(T));

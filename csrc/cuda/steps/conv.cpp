@@ -67,7 +67,7 @@ Product product_of(const ConvStep& step, const Plan& plan) {
 }
 
 ProductKernel kernel_of(const ConvStep& step) {
-const ConvGeometry g = simplified(step.geometry);
+  const ConvGeometry g = simplified(step.geometry);
   const int64_t x_count = g.batch * volume(g.axes, &WindowAxis::input) * g.in_channels;
   const int64_t y_count = g.batch * volume(g.axes, &WindowAxis::output) * g.out_channels;
   const int64_t w_count = g.out_channels * volume(g.axes, &WindowAxis::kernel) * (g.in_channels / g.groups);

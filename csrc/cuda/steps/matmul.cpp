@@ -53,7 +53,8 @@ ProductKernel kernel_of(const MatmulStep& step) {
 
 void lower(const MatmulStep& step, Commands& commands) {
   const Product product = product_of(step, commands.plan);
-  if (commands.device.use_libraries && product.multiply_adds() >= kLibraryWork && call_library(step, commands))
+  if (commands.device.use_libraries && product.multiply_adds() >= kLibraryWork &&
+      call_library(step, commands))
     return;
   launch_product(product, rank_schedules(product, commands.device).front(), kernel_of(step), commands);
 }
