@@ -9,6 +9,7 @@ import subprocess
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from itertools import pairwise
 from pathlib import Path
 
 import nvidia
@@ -87,7 +88,7 @@ def torch_microseconds(line: str) -> float:
         graph.replay()
         event.record()
     torch.cuda.synchronize()
-    times = sorted(a.elapsed_time(b) for a, b in zip(events, events[1:], strict=False))
+    times = sorted(a.elapsed_time(b) for a, b in pairwise(events))
     return times[len(times) // 2] * 1000 / REPEATS
 
 
