@@ -168,6 +168,7 @@ void add_network_layers(std::vector<Case>& cases) {
                                {"dcgan", 64, 256, 1, 4, 4, 1, 0},
                                {"dcgan", 64, 256, 100, 4, 4, 1, 0},
                                {"imagenet", 1, 3, 64, 224, 7, 2, 3},
+                               {"imagenet", 32, 32, 32, 112},
                                {"imagenet", 1, 64, 64, 56},
                                {"imagenet", 1, 256, 256, 14},
                                {"imagenet", 1, 512, 512, 7},

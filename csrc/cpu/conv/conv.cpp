@@ -61,7 +61,9 @@ class ConvolutionKernel final : public ConvKernel<T> {
     return algorithm_->prepare_tasks > 0 && prepared_ * sizeof(T) <= kSlicedWeightBytes;
   }
 
-  int64_t workspace_bytes() const override { return (prepared_ + workers_ * scratch_) * sizeof(T); }
+  int64_t workspace_bytes() const override {
+    return (prepared_ + workers_ * (scratch_ + kThreadGap<T>)) * sizeof(T);
+  }
   int64_t scratch_bytes() const override { return scratch_ * sizeof(T) + kBufferSlack; }
   int64_t efficient_images() const override { return algorithm_->efficient_images; }
 
@@ -85,7 +87,8 @@ class ConvolutionKernel final : public ConvKernel<T> {
   void compute(const Operands<T>& operands, int workers, T* scratch) const {
     const int64_t pieces = algorithm_->pieces;
     parallel_for(workers, algorithm_->units(operands.images) * pieces, [&](int64_t task, int worker) {
-      algorithm_->compute(operands, task % pieces, task / pieces, scratch + worker * scratch_);
+      algorithm_->compute(operands, task % pieces, task / pieces,
+                          scratch + worker * (scratch_ + kThreadGap<T>));
     });
   }
 
@@ -111,7 +114,8 @@ class WeightGradientKernel final : public ConvKernel<T> {
     workers_ = useful_threads(threads, algorithm_->cycles);
     parts_ = sliced ? threads : choose_parts();
     // Slices leave their sums in the workspace, whereas a whole task is done with its own when it ends.
-    partial_ = sliced ? parts_ * algorithm_->pieces * sums_ : workers_ * (sums_ + scratch_);
+    share_ = (sliced ? algorithm_->pieces * sums_ : sums_ + scratch_) + kThreadGap<T>;
+    partial_ = (sliced ? parts_ : workers_) * share_;
   }
 
   bool suits_slices() const {
@@ -128,7 +132,7 @@ class WeightGradientKernel final : public ConvKernel<T> {
   void run(const Frame& frame) const override {
     const Operands<T> operands = this->operands(frame, this->step_.geometry.batch);
     emit_and_merge(operands, [&](int64_t part, int64_t piece, int worker) {
-      T* const sums = operands.prepared + worker * (sums_ + scratch_);
+      T* const sums = operands.prepared + worker * share_;
       accumulate(operands, piece, share(algorithm_->units(operands.images), parts_, part), true, sums,
                  sums + sums_);
       return sums;
@@ -159,7 +163,7 @@ class WeightGradientKernel final : public ConvKernel<T> {
   }
 
   T* kept_sums(const Operands<T>& operands, int64_t part, int64_t piece) const {
-    return operands.prepared + (part * algorithm_->pieces + piece) * sums_;
+    return operands.prepared + part * share_ + piece * sums_;
   }
 
   void accumulate(const Operands<T>& operands, int64_t piece, Range units, bool first, T* sums,
@@ -184,6 +188,7 @@ class WeightGradientKernel final : public ConvKernel<T> {
   std::unique_ptr<WeightGradient<T>> algorithm_;
   int workers_;
   int64_t weights_, sums_, scratch_, parts_;
+  int64_t share_;    ///< Of the workspace, for one thread.
   int64_t partial_;  ///< Where the parts' gradients start in the workspace.
 };
 

@@ -52,6 +52,7 @@ class Direct final : public Convolution<T> {
       this->cycles +=
           groups * volume(phase.all(&PhaseAxis::count)) * (steps + 6) * cycles_per_step<T>(columns);
     }
+    this->cycles += 4.0 * groups * depth_ * ceil_div(columns, kLanes<T>);
     table_ = table_size<T>(pixels);
     copy_ = copy_size;
     this->pieces = groups * ceil_div(columns, block_);
@@ -237,8 +238,8 @@ class DirectGradient final : public WeightGradient<T> {
     this->sums_size = rows_.size() * width() * ceil_div(column_block_, kColumns);
     this->efficient_images =
         ceil_div(std::min(kMinPixels, pixels) * problem.counts[0], volume(problem.counts));
-    this->cycles = channels_.groups * cycles_per_step<T>(channels_.columns) * (volume(problem.counts) + 16) *
-                   weights_.size() * channels_.depth;
+    this->cycles = channels_.groups * cycles_per_step<T>(channels_.columns) *
+                   (1.05 * volume(problem.counts) + 32) * weights_.size() * channels_.depth;
   }
 
   int64_t units(int64_t images) const override { return boxes_.count(images); }

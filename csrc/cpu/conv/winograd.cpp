@@ -15,38 +15,70 @@ namespace {
 constexpr int64_t kColumns = kTileColumns<float>;
 constexpr int kMaxRows = 12;
 
-/// One panel of columns at one point. `filter` is [slab][16][kColumns].
-struct PointProduct {
+/// The products of some panels at every point. A panel of the filter is [slab][16][width].
+struct Products {
   const float *inputs, *filter;
-  float* products;
-  int64_t tiles, slabs;
+  float* products;  ///< Of column 0.
+  int64_t points, tiles, slabs;
+  int64_t column, panels, width;
+  int64_t point_step, panel_step;  ///< Of the filter.
   bool accumulate;
+  Lookahead source, target;
 };
 
 template <int Rows, int Vectors>
-FUSELET_INLINE void multiply_tiles(const PointProduct& p, int64_t row, int64_t count, int64_t width) {
+[[gnu::noinline]] void multiply_tiles(Products p, int64_t first_row, int64_t count) {
   constexpr int lanes = kLanes<float>;
   const int64_t slab_step = p.tiles * kTilePitch;
-  for (; count > 0; --count, row += Rows) {
-    float* const c = p.products + row * kTilePitch;
-    const auto product = [&](int i, int j) FUSELET_INLINED {
-      return c + j * lanes / kSlab * slab_step + i * kTilePitch + j * lanes % kSlab;
-    };
-    Tile<float, Rows, Vectors> tile{};
-    const float *a = p.inputs + row * kTilePitch, *b = p.filter;
-    tile.each([&](int i, int j, Vec<float>&) FUSELET_INLINED {
-      if (j * lanes % kSlab == 0) __builtin_prefetch(product(i, j), 1);
-    });
-    for (int64_t slab = 0; slab < p.slabs; ++slab, a += slab_step - kSlab) {
-      unrolled<Rows>([&](int i) FUSELET_INLINED { __builtin_prefetch(a + i * kTilePitch + kSlab, 0, 2); });
+  for (int64_t point = 0; point < p.points; ++point) {
+    for (int64_t panel = 0; panel < p.panels; ++panel) {
+      const uint64_t column = p.column + panel * p.width;
+      const float* const filter = p.filter + point * p.point_step + panel * p.panel_step;
+      const float* inputs = p.inputs + first_row * kTilePitch + point * kSlab;
+      float* c =
+          p.products + column / kSlab * slab_step + column % kSlab + first_row * kTilePitch + point * kSlab;
+      for (int64_t left = count; left > 0; --left, inputs += Rows * kTilePitch, c += Rows * kTilePitch) {
+        const auto product = [&](int i, int j) FUSELET_INLINED {
+          return c + j * lanes / kSlab * slab_step + i * kTilePitch + j * lanes % kSlab;
+        };
+        p.source.step();
+        p.target.step();
+        Tile<float, Rows, Vectors> tile{};
+        tile.each([&](int i, int j, Vec<float>&) FUSELET_INLINED {
+          if (j * lanes % kSlab == 0) __builtin_prefetch(product(i, j), 1);
+        });
+        const float *a = inputs, *b = filter;
+        int64_t slabs = p.slabs;
+        do {
+          unrolled<Rows>([&](int i)
+                             FUSELET_INLINED { __builtin_prefetch(a + i * kTilePitch + kSlab, 0, 2); });
 #pragma GCC unroll 4
-      for (int d = 0; d < kSlab; ++d, ++a, b += width)
-        tile.add([&](int i, int) FUSELET_INLINED { return splat(a[i * kTilePitch]); },
-                 [&](int j) FUSELET_INLINED { return load(b + j * lanes); });
+          for (int d = 0; d < kSlab; ++d, b += p.width)
+            tile.add([&](int i, int) FUSELET_INLINED { return splat(a[i * kTilePitch + d]); },
+                     [&](int j) FUSELET_INLINED { return load(b + j * lanes); });
+          a += slab_step;
+        } while (--slabs > 0);
+        if (p.accumulate)
+          tile.each([&](int i, int j, Vec<float>& sum) FUSELET_INLINED { sum += load(product(i, j)); });
+        tile.each([&](int i, int j, Vec<float> sum) FUSELET_INLINED { store(product(i, j), sum); });
+      }
     }
-    if (p.accumulate)
-      tile.each([&](int i, int j, Vec<float>& sum) FUSELET_INLINED { sum += load(product(i, j)); });
-    tile.each([&](int i, int j, Vec<float> sum) FUSELET_INLINED { store(product(i, j), sum); });
+  }
+}
+
+/// Multiplies `columns` columns: the whole panels together, and then a narrower one.
+void multiply_columns(Products p, int64_t columns) {
+  while (columns > 0) {
+    const int64_t width = std::min(columns, p.width);
+    p.panels = columns / width;
+    with_constant<kTileVectors>(ceil_div(width, kLanes<float>), [&]<int Vectors>() {
+      for_row_tiles<tile_rows(Vectors, kMaxRows)>(p.tiles, [&]<int Rows>(int64_t row, int64_t count) {
+        multiply_tiles<Rows, Vectors>(p, row, count);
+      });
+    });
+    p.filter += p.panels * p.panel_step;
+    p.column += p.panels * width;
+    columns -= p.panels * width;
   }
 }
 
@@ -58,32 +90,21 @@ class Winograd final : public Convolution<float> {
       slabs_ = std::max(slabs_, phases_.emplace_back(problem, phase, transforms).slabs());
       image_tiles_ = std::max(image_tiles_, phases_.back().tiles(1));
     }
-    const int64_t columns = round_up(problem.target.channels, kSlab),
-                  tiles = image_tiles_ * problem.counts[0];
-    const int64_t filters = problem.groups * phases_.size();
-    width_ = std::min(kColumns, columns);
-    panels_ = ceil_div(columns, width_);
-
-    const bool shared = tiles > 256 || slabs_ * columns < 1024;
-    tile_block_ = even_block(tiles, shared ? 24 : 128, 2);
-    slab_block_ = even_block(slabs_, shared ? 16 : 4);
-    panel_block_ = even_block(panels_, shared ? 32 : 8);
-    pieces = filters * ceil_div(panels_, panel_block_);
-    if (shared) {
-      prepare_tasks = filters * panels_;
-      prepared_size = filters * points_ * point_step();
+    width_ = std::min(kColumns, round_up(problem.target.channels, kSlab));
+    panels_ = ceil_div(problem.target.channels, width_);
+    choose_blocks(threads);
+    pieces = filters() * ceil_div(panels_, blocks_.panels);
+    if (blocks_.prepared) {
+      prepare_tasks = filters() * panels_;
+      prepared_size = filters() * points_ * point_step();
     }
-    inputs_size_ = slab_block_ * tile_block_ * kTilePitch;
-    products_size_ = ceil_div(panel_block_ * width_, kSlab) * tile_block_ * kTilePitch;
-    scratch = inputs_size_ + products_size_ + (shared ? 0 : points_ * local_step());
-    efficient_images = ceil_div(tile_block_, image_tiles_);
-    cycles =
-        filters * tiles * points_ *
-        (slabs_ * kSlab * cycles_per_step<float>(columns) + 2.5 * (slabs_ * kSlab + columns) / kLanes<float>);
-    (void)threads;
+    inputs_size_ = blocks_.slabs * blocks_.tiles * kTilePitch;
+    products_size_ = ceil_div(blocks_.panels * width_, kSlab) * blocks_.tiles * kTilePitch;
+    scratch = inputs_size_ + products_size_ + (blocks_.prepared ? 0 : points_ * local_step());
+    efficient_images = ceil_div(std::min<int64_t>(blocks_.tiles, 24), image_tiles_);
   }
 
-  int64_t units(int64_t images) const override { return ceil_div(images * image_tiles_, tile_block_); }
+  int64_t units(int64_t images) const override { return ceil_div(images * image_tiles_, blocks_.tiles); }
 
   void prepare(const Operands<float>& operands, int64_t task) const override {
     const int64_t filter = task / panels_, panel = task % panels_;
@@ -92,42 +113,95 @@ class Winograd final : public Convolution<float> {
   }
 
   void compute(const Operands<float>& operands, int64_t piece, int64_t unit, float* scratch) const override {
-    const int64_t blocks = ceil_div(panels_, panel_block_), filter = piece / blocks,
+    const int64_t blocks = ceil_div(panels_, blocks_.panels), filter = piece / blocks,
                   group = filter / phases_.size();
     const WinogradPhase& phase = phases_[filter % phases_.size()];
-    const Range panels = block_of(panels_, panel_block_, piece % blocks);
-    const TileRun tiles = phase.run(operands.images, tile_block_, unit);
+    const Range panels = block_of(panels_, blocks_.panels, piece % blocks);
+    const TileRun tiles = phase.run(operands.images, blocks_.tiles, unit);
     if (tiles.count == 0) return;
+    const int64_t column = panels.begin * width_,
+                  columns = std::min(panels.size() * width_, problem_.target.channels - column);
     float *const inputs = scratch, *const products = inputs + inputs_size_,
                  *const local = products + products_size_;
 
-    for (int64_t block = 0; block * slab_block_ < phase.slabs(); ++block) {
-      const Range slabs = block_of(phase.slabs(), slab_block_, block);
+    for (int64_t block = 0; block * blocks_.slabs < phase.slabs(); ++block) {
+      const Range slabs = block_of(phase.slabs(), blocks_.slabs, block);
       phase.load_inputs(transforms_, operands.source + group * problem_.source.channels, slabs, tiles,
                         inputs);
-      const PointProduct first{inputs, local, products, tiles.count, slabs.size(), block > 0};
+      Products p{inputs, local, products, points_,      tiles.count,  slabs.size(),
+                 0,      0,     width_,   local_step(), panel_step(), block > 0};
       if (prepare_tasks) {
-        multiply_points(first, prepared_filter(operands, filter, panels.begin, slabs.begin), point_step(),
-                        panels.begin, panels);
+        p.filter = prepared_filter(operands, filter, panels.begin, slabs.begin);
+        p.point_step = point_step();
+        if (pieces == 1 && la_) {
+          const int64_t steps = points_ * panels.size() * ceil_div(tiles.count, 6);
+          if (la_ & 1)
+            p.source = {operands.source, problem_.source, operands.images,
+                        phase.run(operands.images, blocks_.tiles, unit + 1), steps};
+          if (la_ & 2) p.target = {operands.target, problem_.target, operands.images, tiles, steps};
+        }
+        multiply_columns(p, columns);
         continue;
       }
-      for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
-        transform_filter(operands, filter, panel, slabs, local, local_step());
-        multiply_points(first, local, local_step(), panels.begin, {panel, panel + 1});
+      for (; p.column < columns; p.column += width_) {
+        transform_filter(operands, filter, panels.begin + p.column / width_, slabs, local, local_step());
+        multiply_columns(p, std::min(width_, columns - p.column));
       }
     }
-    const int64_t column = panels.begin * width_, channel = group * problem_.target.channels + column;
-    transforms_.store_outputs(products, tiles, phase.target, operands.target + channel,
-                              std::min(panels.size() * width_, problem_.target.channels - column),
+    const int64_t channel = group * problem_.target.channels + column;
+    transforms_.store_outputs(products, tiles, phase.target, operands.target + channel, columns,
                               operands.bias ? operands.bias + channel : nullptr, operands.relu);
   }
 
  private:
+  /// How much of the work a task holds at once.
+  struct Blocks {
+    bool prepared;
+    int64_t tiles, slabs, panels;
+  };
+
+  int64_t filters() const { return problem_.groups * phases_.size(); }
+
+  double estimate(const Blocks& blocks, int threads) const {
+    const int64_t depth = slabs_ * kSlab, columns = blocks.panels * width_,
+                  tiles = image_tiles_ * problem_.counts[0];
+    const int64_t filter_size = filters() * points_ * depth * panels_ * width_,
+                  filter_bytes = filter_size * sizeof(float);
+    const double product = (depth + 4 * ceil_div(slabs_, blocks.slabs)) * cycles_per_step<float>(columns);
+    // A prepared filter has to be fetched if it is larger than L2, and from memory if it is huge.
+    const double fetch = filter_bytes < kLevel2Bytes / 2 ? 0 : filter_bytes < (8 << 20) ? 0.15 : 0.4;
+    const double task =
+        points_ * ((blocks.tiles + 1) * product + blocks.tiles * transform_cycles(depth + columns) +
+                   transform_cycles(depth * columns) * (blocks.prepared ? fetch : 1.1));
+    const int64_t tasks = ceil_div(tiles, blocks.tiles) * filters() * ceil_div(panels_, blocks.panels);
+    return 1.07 * round_up(tasks, threads) * task +
+           blocks.prepared * transform_cycles(filter_size) * (1.1 + 4 * fetch);
+  }
+
+  void choose_blocks(int threads) {
+    cycles = __builtin_inf();
+    for (bool prepared : {true, false}) {
+      const int64_t most_tiles = !prepared                         ? 132
+                                 : slabs_ * panels_ * width_ > 256 ? 3 * std::max(kLanes<float>, 8)
+                                                                   : 24;
+      for (int64_t tiles = most_tiles; tiles >= 6; tiles /= 2) {
+        for (int64_t panels = prepared ? 512 : 256 / width_; panels > 0; panels /= 2) {
+          const int64_t all_tiles = image_tiles_ * problem_.counts[0];
+          const Blocks blocks{prepared, std::min(all_tiles, even_block(all_tiles, tiles, 6)),
+                              even_block(slabs_, prepared ? 16 : 4), even_block(panels_, panels)};
+          // Smaller blocks have to win clearly.
+          if (const double estimated = estimate(blocks, threads); estimated < 0.98 * cycles)
+            cycles = estimated, blocks_ = blocks;
+        }
+      }
+    }
+  }
+
   // The prepared filter is [group, phase][point][panel][slab][16][width]. Points are an odd number of lines
   // apart.
   int64_t panel_step() const { return slabs_ * kSlab * width_; }
   int64_t point_step() const { return panels_ * panel_step() + kSlab; }
-  int64_t local_step() const { return slab_block_ * kSlab * width_ + kSlab; }
+  int64_t local_step() const { return blocks_.slabs * kSlab * width_ + kSlab; }
 
   float* prepared_filter(const Operands<float>& operands, int64_t filter, int64_t panel, int64_t slab) const {
     return operands.prepared + filter * points_ * point_step() + panel * panel_step() + slab * kSlab * width_;
@@ -156,31 +230,12 @@ class Winograd final : public Convolution<float> {
     });
   }
 
-  /// `filter` starts at the first of `panels`, and the products at panel `origin`.
-  void multiply_points(const PointProduct& first, const float* filter, int64_t filter_step, int64_t origin,
-                       Range panels) const {
-    for (int64_t point = 0; point < points_; ++point) {
-      for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
-        PointProduct p = first;
-        p.inputs += point * kSlab;
-        p.filter = filter + point * filter_step + (panel - panels.begin) * panel_step();
-        const int64_t column = (panel - origin) * width_;
-        p.products += column / kSlab * p.tiles * kTilePitch + point * kSlab + column % kSlab;
-        const int64_t columns = std::min(width_, problem_.target.channels - panel * width_);
-        with_constant<kTileVectors>(ceil_div(columns, kLanes<float>), [&]<int Vectors>() FUSELET_INLINED {
-          for_row_tiles<tile_rows(Vectors, kMaxRows)>(
-              p.tiles, [&]<int Rows>(int64_t row, int64_t count)
-                           FUSELET_INLINED { multiply_tiles<Rows, Vectors>(p, row, count, width_); });
-        });
-      }
-    }
-  }
-
+  int la_ = 3;
   Correlation problem_;
   const Transforms& transforms_;
   std::vector<WinogradPhase> phases_;
   int64_t points_, slabs_ = 0, image_tiles_ = 0, width_, panels_;
-  int64_t tile_block_, slab_block_, panel_block_;
+  Blocks blocks_{};
   int64_t inputs_size_, products_size_;
 };
 

@@ -47,11 +47,12 @@ FUSELET_INLINE void add_tiles(const PointSums& p, int row) {
 
 /// Cuts the slab's rows into the fewest tiles of nearly equal height.
 template <int Vectors, int Row = 0>
-FUSELET_INLINE void add_slab(const PointSums& p) {
+FUSELET_INLINE void add_slab(const PointSums& p, const auto& before_tile) {
   if constexpr (Row < kSlab) {
     constexpr int rows = even_block(kSlab - Row, tile_rows(Vectors, kSlab));
+    before_tile();
     add_tiles<rows, Vectors>(p, Row);
-    add_slab<Vectors, Row + rows>(p);
+    add_slab<Vectors, Row + rows>(p, before_tile);
   }
 }
 
@@ -64,18 +65,13 @@ class WinogradGradient final : public WeightGradient<float> {
         points_(transforms.points * transforms.points),
         output_slabs_(ceil_div(problem.target.channels, kSlab)) {
     const int64_t tiles = phase_.tiles(problem.counts[0]), slabs = phase_.slabs();
-    tile_block_ = even_block(tiles, 32);
-    input_block_ = even_block(slabs, 8);
-    output_block_ = even_block(output_slabs_, 8);
+    tile_block_ = even_block(tiles, 48);
+    choose_blocks(threads);
     width_ = std::min(kColumns, input_block_ * kSlab);
     pieces = problem.groups * ceil_div(slabs, input_block_) * ceil_div(output_slabs_, output_block_);
     scratch = (input_block_ + output_block_) * tile_block_ * kTilePitch;
     sums_size = points_ * point_step();
-    efficient_images = ceil_div(tile_block_, phase_.tiles(1));
-    cycles = problem.groups * tiles * points_ * kSlab *
-             (output_slabs_ * cycles_per_step<float>(slabs * kSlab) +
-              2.5 * (slabs + output_slabs_) / kLanes<float>);
-    (void)threads;
+    efficient_images = ceil_div(std::min<int64_t>(tile_block_, 32), phase_.tiles(1));
   }
 
   int64_t units(int64_t images) const override { return ceil_div(phase_.tiles(images), tile_block_); }
@@ -89,6 +85,14 @@ class WinogradGradient final : public WeightGradient<float> {
     phase_.load_inputs(transforms_, operands.source + group * problem_.source.channels, slabs, tiles, inputs);
     transforms_.load_outputs(phase_.target, operands.target + group * problem_.target.channels + output,
                              output_count, tiles, phase_.zeros(), outputs);
+    Lookahead source, target;
+    if (pieces == 1 && la_) {
+      const TileRun next = phase_.run(operands.images, tile_block_, unit + 1);
+      const int64_t steps = points_ * ceil_div(columns, width_) * output_slabs_ * 3;
+      source = {operands.source, problem_.source, operands.images, next, steps};
+      target = {operands.target, problem_.target, operands.images, next, steps};
+    }
+    const auto look_ahead = [&]() FUSELET_INLINED { source.step(), target.step(); };
     for (int64_t point = 0; point < points_; ++point) {
       for (int64_t c = 0; c < columns; c += width_) {
         PointSums p{outputs + point * kSlab,
@@ -101,7 +105,7 @@ class WinogradGradient final : public WeightGradient<float> {
                                     [&]<int Vectors>() FUSELET_INLINED {
                                       for (int64_t k = 0; k < output_count;
                                            k += kSlab, p.outputs += slab_step, p.sums += kSlab * width_)
-                                        add_slab<Vectors>(p);
+                                        add_slab<Vectors>(p, look_ahead);
                                     });
       }
     }
@@ -151,15 +155,39 @@ class WinogradGradient final : public WeightGradient<float> {
             outputs.size()};
   }
 
+  /// Small pieces repeat the transforms of the images, but large ones leave threads to share the batch, and
+  /// then each has a whole gradient to emit.
+  void choose_blocks(int threads) {
+    const int64_t tiles = phase_.tiles(problem_.counts[0]), units = ceil_div(tiles, tile_block_);
+    cycles = __builtin_inf();
+    for (int64_t most_outputs = 16, most_inputs = 8; most_outputs > 0;) {
+      const int64_t inputs = even_block(phase_.slabs(), most_inputs),
+                    outputs = even_block(output_slabs_, most_outputs);
+      const int64_t c = inputs * kSlab, k = outputs * kSlab;
+      const int64_t count =
+          problem_.groups * ceil_div(phase_.slabs(), inputs) * ceil_div(output_slabs_, outputs);
+      const int64_t parts = std::min(units, ceil_div(threads, count));
+      const double unit =
+          (tile_block_ + 6) * k * cycles_per_step<float>(c) + tile_block_ * transform_cycles(c + k);
+      const double task =
+          points_ * (ceil_div(units, parts) * unit + transform_cycles(c * k) * (parts > 1 ? 2 : 1.4));
+      const double estimated = 1.07 * round_up(count * parts, threads) * task;
+      if (estimated < 0.98 * cycles) cycles = estimated, input_block_ = inputs, output_block_ = outputs;
+      (most_inputs > most_outputs ? most_inputs : most_outputs) /= 2;
+    }
+  }
+
   int64_t panel_step() const { return output_block_ * kSlab * width_; }
   /// An odd number of lines.
   int64_t point_step() const { return ceil_div(input_block_ * kSlab, width_) * panel_step() + kSlab; }
 
+  int la_ = 3;
   Correlation problem_;
   const Transforms& transforms_;
   WinogradPhase phase_;
   int64_t points_, output_slabs_;
-  int64_t tile_block_, input_block_, output_block_, width_;
+  int64_t tile_block_, width_;
+  int64_t input_block_ = 0, output_block_ = 0;  ///< The slabs of a piece.
 };
 
 }  // namespace

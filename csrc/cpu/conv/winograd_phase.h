@@ -11,6 +11,33 @@
 
 namespace fl::cpu::FUSELET_ISA {
 
+/// Brings pixels into L2 a few lines at a time while the products keep the core busy. Otherwise the
+/// transforms would wait for memory, and memory for the products.
+class Lookahead {
+ public:
+  Lookahead() = default;
+
+  /// Covers the pixels of some tiles in `steps` calls. Tiles are taken to advance through the images evenly,
+  /// and a lead of one row of tiles makes up for the difference.
+  Lookahead(const float* data, const Images& layout, int64_t images, const TileRun& tiles, int64_t steps) {
+    const int64_t image = layout.strides[0],
+                  per_tile = image / (tiles.extents[1] * tiles.extents[2] * tiles.extents[3]);
+    const int64_t first = (tiles.first + tiles.extents[kWidth]) * per_tile;
+    next_ = data + std::min(first, images * image);
+    end_ = data + std::min(first + tiles.count * per_tile, images * image);
+    step_ = kSlab * ceil_div(end_ - next_, steps * kSlab);
+  }
+
+  FUSELET_INLINE void step() {
+    for (const float* end = std::min(next_ + step_, end_); next_ < end; next_ += kSlab)
+      __builtin_prefetch(next_, 0, 2);
+  }
+
+ private:
+  const float *next_ = nullptr, *end_ = nullptr;
+  int64_t step_ = 0;
+};
+
 class WinogradPhase {
  public:
   struct Patch {

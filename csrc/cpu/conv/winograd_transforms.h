@@ -6,12 +6,16 @@
 #pragma once
 
 #include "cpu/conv/correlation.h"
+#include "cpu/matmul/tile.h"
 
 namespace fl::cpu::FUSELET_ISA {
 
 inline constexpr int64_t kSlab = 16;
 /// Room for 6 x 6 points, and an odd number of lines so that tiles spread over all cache sets.
 inline constexpr int64_t kTilePitch = 37 * kSlab;
+
+/// The estimated cycles to transform one point of some channels. Wide vectors gain less, as L2 sets the pace.
+constexpr double transform_cycles(int64_t channels) { return 4.2 * channels / std::min(kLanes<float>, 12); }
 
 /// Tiles `first` to `first + count` of a grid of `extents`, in row-major order.
 struct TileRun {

@@ -12,7 +12,7 @@
 namespace fl::cpu::FUSELET_ISA {
 namespace {
 
-constexpr int64_t kBlockRows = 240, kBlockColumns = 1024, kRowStep = 6;
+constexpr int64_t kBlockRows = 256, kBlockColumns = 1024, kRowStep = 6;
 /// How many passes may add to one element of a part.
 constexpr int64_t kPassesPerPart = 128;
 
@@ -81,13 +81,13 @@ class Matmul final : public Kernel {
     // Long strides crowd a few cache sets, but a copy has to be used many times to pay.
     const int64_t a_stride = std::max(a.row_stride, a.column_stride) * sizeof(T);
     packs_a_ = !dots_ && m > kRowStep && a_stride >= 512 &&
-               (a.column_stride == 1 ? a_stride % 2048 == 0 && columns_ >= 256 : columns_ >= 4 * kWidth);
-    a_pitch_ = round_up(a.column_stride == 1 ? pass_depth_ : rows_, 2 * kLine) + kLine;
-    const auto stride = [&](int64_t original) { return packs_a_ && original != 1 ? a_pitch_ : original; };
-    a_rows_ = multiples(rows_, stride(a.row_stride));
-    a_depths_ = multiples(pass_depth_, stride(a.column_stride));
+               (a.column_stride == 1 ? a_stride % 2048 == 0 && columns_ >= 256 : columns_ >= 16 * kWidth);
+    a_pitch_ = round_up(pass_depth_, 2 * kLine) + kLine;
+
+    a_rows_ = multiples(rows_, packs_a_ ? a_pitch_ : a.row_stride);
+    a_depths_ = multiples(pass_depth_, packs_a_ ? 1 : a.column_stride);
     c_rows_ = multiples(rows_, n);
-    scratch_ = kPanelDepth * kWidth + packs_a_ * a_pitch_ * (a.column_stride == 1 ? rows_ : pass_depth_);
+    scratch_ = kPanelDepth * kWidth + packs_a_ * a_pitch_ * rows_ + kThreadGap<T>;
   }
 
   int64_t workspace_bytes() const override {
@@ -148,9 +148,12 @@ class Matmul final : public Kernel {
           const int64_t columns = std::min(s.n, round_up(ceil_div(s.n, across), kWidth));
           const int64_t depth = ceil_div(s.k, parts);
           const int64_t tasks = s.batch * ceil_div(s.m, rows) * ceil_div(s.n, columns) * parts;
-          const double task = depth * (rows * cycles_per_step<T>(columns) + 0.2 * rows + 0.4 * columns) + 100;
+          // Threads above one another lose lines of `out` to each other's prefetchers.
+          const double task = depth * (rows * cycles_per_step<T>(columns) + 0.1 * rows + 0.4 * columns) +
+                              (down > 1) * 0.2 * rows * columns + 100;
           const double merge = parts > 1 ? 4000 + 1.0 * parts * out_size() / threads_ : 0;
           const double cycles = ceil_div(tasks, threads_) * task + merge;
+
           if (cycles >= best) continue;
           best = cycles;
           rows_ = rows, columns_ = columns, part_depth_ = depth, parts_ = ceil_div(s.k, depth);
@@ -167,8 +170,7 @@ class Matmul final : public Kernel {
       const int64_t depth = std::min(pass_depth_, block.depth - d);
       const T* left = block.a + d * a.column_stride;
       if (packs_a_) {
-        a.column_stride == 1 ? pack(left, a.row_stride, 1, block.rows, depth, packed_a, a_pitch_)
-                             : pack(left, a.column_stride, 1, depth, block.rows, packed_a, a_pitch_);
+        pack(left, a.row_stride, a.column_stride, block.rows, depth, packed_a, a_pitch_);
         left = packed_a;
       }
       for (int64_t j = 0; j < block.columns; j += kWidth) {

@@ -8,6 +8,14 @@ namespace fl::cpu::FUSELET_ISA {
 /// The depth at which the right factor stays in L1. It also bounds the error of a sum held in a register.
 inline constexpr int64_t kPanelDepth = kVectorBytes == 64 ? 128 : 256;
 
+/// A typical size among processors with this instruction set.
+inline constexpr int64_t kLevel2Bytes = kVectorBytes == 32 ? 512 << 10 : 1 << 20;
+
+/// Elements to leave unused between the scratch memory of two threads. Prefetchers follow a long stride far
+/// past the end of a loop, and would take lines that the next thread is writing.
+template <class T>
+inline constexpr int64_t kThreadGap = (256 << 10) / sizeof(T);
+
 /// c[c_rows[i] + j] = sum over d of a[a_rows[i] + a_depths[d]] * b[d * b_step + j]
 ///
 /// The two tables let `a` be a matrix, its transpose, or the windows of an image, without a copy. Rows of `b`
