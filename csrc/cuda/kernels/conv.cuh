@@ -82,17 +82,28 @@ FUSELET_DEVICE void conv_weight_grad(void* w, long long count, const void*, bool
 template <class Config>
 struct Phase {
   using Index = typename Config::Index;
-  Index number, tap_stride;
+  using Shape = ConvShape<Config>;
+  static constexpr Index kIn = Shape::kIn, kOut = Shape::kOut;
+  static constexpr Index kPixels = phase_windows(Config::geometry.axes[0]).output *
+                                   phase_windows(Config::geometry.axes[1]).output *
+                                   phase_windows(Config::geometry.axes[2]).output;
   Windows<Index> y, x;
   PhaseFilter<Index> w;
 
+  FUSELET_DEVICE Phase(Index images, Index number, Index group)
+      : y{group * kOut, images * kPixels, kOut, images, kOut, Shape::kGroups * kOut},
+        x{group * kIn, images * kPixels, kIn, images, kIn, Shape::kGroups * kIn},
+        w{group * kOut * Shape::kWindow, kOut, kIn, kOut, Shape::kWindow} {
+    enter<kSpatialAxes - 1>(number, kIn);
+  }
+
+ private:
   template <int Axis>
-  FUSELET_DEVICE void enter() {
+  FUSELET_DEVICE void enter(Index number, Index tap_stride) {
     constexpr WindowAxis a = Config::geometry.axes[Axis], widest = phase_windows(a);
     constexpr Index phases = phase_count(a), period = tap_period(a), kernel = a.kernel, stride = a.stride;
     constexpr Index padding = a.padding, dilation = a.dilation;
     const Index residue = number % phases, shift = residue + padding;
-    number /= phases;
 
     Index first = dilation == 1 ? shift % stride : 0;
     while (dilation != 1 && first < kernel && first * dilation % stride != shift % stride) ++first;
@@ -109,7 +120,7 @@ struct Phase {
     w.base += last * tap_stride;
     w.taps[Axis] = divisor;
     w.tap_stride[Axis] = -(period * tap_stride);
-    tap_stride *= kernel;
+    if constexpr (Axis > 0) enter<Axis - 1>(number / phases, tap_stride * kernel);
   }
 };
 
@@ -118,20 +129,10 @@ FUSELET_DEVICE void conv_input_grad(void* x, long long count, const typename Con
                                     const typename Config::T* y, const typename Config::T* w,
                                     typename Config::Index images) {
   using Index = typename Config::Index;
-  constexpr Index in = Shape::kIn, out = Shape::kOut, groups = Shape::kGroups;
-  constexpr Index pixels = phase_windows(Config::geometry.axes[0]).output *
-                           phase_windows(Config::geometry.axes[1]).output *
-                           phase_windows(Config::geometry.axes[2]).output;
-  const TileOrigin<Config> origin(images * pixels, in);
-  const Index group = origin.product % groups;
-  Phase<Config> phase{origin.product / groups,
-                      in,
-                      {group * out, images * pixels, out, images, out, groups * out},
-                      {group * in, images * pixels, in, images, in, groups * in},
-                      {group * out * Shape::kWindow, out, in, out, Shape::kWindow}};
-  phase.template enter<2>();
-  phase.template enter<1>();
-  phase.template enter<0>();
+  constexpr Index in = Shape::kIn;
+  const TileOrigin<Config> origin(images * Phase<Config>::kPixels, in);
+  const Index group = origin.product % Shape::kGroups;
+  const Phase<Config> phase(images, origin.product / Shape::kGroups, group);
   tiled_product(Shape::template stage<Config::tiling.a, Config::tiling.tile_m(), true>(y, phase.y, origin.m),
                 TileOfB<Config, PhaseFilter<Index>>{w, phase.w, origin.n}, phase.y.columns, origin, phase.x,
                 {x, count, bias ? bias + group * in : nullptr, relu});

@@ -71,9 +71,9 @@ ProductKernel kernel_of(const ConvStep& step) {
   const int64_t x_count = g.batch * volume(g.axes, &WindowAxis::input) * g.in_channels;
   const int64_t y_count = g.batch * volume(g.axes, &WindowAxis::output) * g.out_channels;
   const int64_t w_count = g.out_channels * volume(g.axes, &WindowAxis::kernel) * (g.in_channels / g.groups);
-  const auto kernel = [&](const char* pass, SlotId a, SlotId b, SlotId out, int64_t count, int64_t columns) {
+  const auto kernel = [&](SlotId a, SlotId b, SlotId out, int64_t count, int64_t columns) {
     return ProductKernel{"cuda/kernels/conv.cuh",
-                         text("conv_", pass, "<Config>"),
+                         text("conv_", name_of(step.pass), "<Config>"),
                          text("static constexpr ConvGeometry geometry = {0,", g.in_channels, ',',
                               g.out_channels, ',', g.groups, ',', initialiser(g.axes), "};"),
                          std::max<int64_t>({x_count, y_count, w_count, g.batch * padded_volume(g.axes)}),
@@ -83,14 +83,13 @@ ProductKernel kernel_of(const ConvStep& step) {
                          columns,
                          step.epilogue};
   };
-  if (step.pass == ConvPass::Forward)
-    return kernel("forward", step.x, step.w, step.y, y_count, g.out_channels);
-  if (step.pass == ConvPass::InputGrad)
-    return kernel("input_grad", step.y, step.w, step.x, x_count, g.in_channels);
-  return kernel("weight_grad", step.y, step.x, step.w, w_count, 1);
+  if (step.pass == ConvPass::Forward) return kernel(step.x, step.w, step.y, y_count, g.out_channels);
+  if (step.pass == ConvPass::InputGrad) return kernel(step.y, step.w, step.x, x_count, g.in_channels);
+  return kernel(step.y, step.x, step.w, w_count, w_count);
 }
 
 void lower(const ConvStep& step, Commands& commands) {
+  if (launch_depthwise(step, commands)) return;
   const Product product = product_of(step, commands.plan);
   if (commands.device.use_libraries && suits_cudnn(step, product) && call_library(step, commands)) return;
   launch_product(product, rank_schedules(product, commands.device).front(), kernel_of(step), commands);

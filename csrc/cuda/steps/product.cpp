@@ -19,30 +19,38 @@ std::string initialiser(const Tiling& t) {
 
 }  // namespace
 
+std::string config_of(DType dtype, const ProductKernel& kernel, const std::string& members) {
+  return text("struct Config { using T = ", type_name(dtype),
+              "; using Index = ", index_type(kernel.index_bound), "; ", kernel.constants, members, "};");
+}
+
+std::vector<Operand> operands_of(const ProductKernel& kernel, Operand results) {
+  std::vector<Operand> operands = {results, integer(kernel.out_count), slot(kernel.epilogue.bias),
+                                   integer(kernel.epilogue.relu)};
+  for (Operand operand : kernel.operands) operands.push_back(operand);
+  return operands;
+}
+
 void launch_product(const Product& product, const ProductSchedule& schedule, const ProductKernel& kernel,
                     Commands& commands) {
   const Tiling& tiling = schedule.tiling;
   const std::string config =
-      text("struct Config { using T = ", type_name(product.dtype),
-           "; using Index = ", index_type(kernel.index_bound),
-           "; static constexpr Tiling tiling = ", initialiser(tiling), "; ", kernel.constants, "};");
-  const Operand bias = slot(kernel.epilogue.bias), relu = integer(kernel.epilogue.relu);
+      config_of(product.dtype, kernel, text("static constexpr Tiling tiling = ", initialiser(tiling), ';'));
   const int64_t partial_bytes = schedule.splits * kernel.out_count * size_of(arithmetic_type(product.dtype));
   const Operand results = tiling.split ? commands.workspace(partial_bytes) : slot(kernel.out);
-
-  std::vector<Operand> operands = {results, integer(kernel.out_count), bias, relu};
-  operands.insert(operands.end(), kernel.operands.begin(), kernel.operands.end());
   commands.launch({kernel.header, kernel.function, tiling.threads(), config, schedule.resident_blocks},
-                  {schedule.tiles, schedule.splits, 1, schedule.shared_bytes}, std::move(operands));
-  if (!tiling.split) return;
+                  {schedule.tiles, schedule.splits, 1, schedule.shared_bytes}, operands_of(kernel, results));
+  if (tiling.split) launch_sum(product.dtype, kernel, results, schedule.splits, commands);
+}
 
-  const int slices = schedule.splits <= 8 ? 1 : schedule.splits <= 64 ? 8 : 32;
+void launch_sum(DType dtype, const ProductKernel& kernel, Operand partials, int splits, Commands& commands) {
+  const int vector = vector_width(dtype, commands.plan, {kernel.out}, {kernel.out_columns, 4});
+  const int slices = splits <= 8 ? 1 : splits <= 64 ? 8 : 32;
   commands.launch({"cuda/kernels/epilogue.cuh",
-                   instance("sum_partials", type_name(product.dtype), tiling.out_vector, slices, kSumThreads),
-                   kSumThreads},
-                  {ceil_div(kernel.out_count / tiling.out_vector, kSumThreads / slices)},
-                  {results, integer(schedule.splits), integer(kernel.out_count), slot(kernel.out), bias,
-                   integer(kernel.out_columns), relu});
+                   instance("sum_partials", type_name(dtype), vector, slices, kSumThreads), kSumThreads},
+                  {ceil_div(kernel.out_count / vector, kSumThreads / slices)},
+                  {partials, integer(splits), integer(kernel.out_count), slot(kernel.out),
+                   slot(kernel.epilogue.bias), integer(kernel.out_columns), integer(kernel.epilogue.relu)});
 }
 
 void launch_epilogue(DType dtype, SlotId out, int64_t count, int64_t columns, Epilogue epilogue,

@@ -56,8 +56,14 @@ struct ProductKernel {
   Epilogue epilogue;
 };
 
+std::string config_of(DType dtype, const ProductKernel& kernel, const std::string& members);
+std::vector<Operand> operands_of(const ProductKernel& kernel, Operand results);
+
 void launch_product(const Product& product, const ProductSchedule& schedule, const ProductKernel& kernel,
                     Commands& commands);
+
+/// Adds up `splits` partial results into the kernel's output, and applies its epilogue.
+void launch_sum(DType dtype, const ProductKernel& kernel, Operand partials, int splits, Commands& commands);
 
 /// Applies an epilogue, if there is one, in place to `count` results in rows of `columns`.
 void launch_epilogue(DType dtype, SlotId out, int64_t count, int64_t columns, Epilogue epilogue,
@@ -67,5 +73,12 @@ Product product_of(const MatmulStep& step, const Plan& plan);
 Product product_of(const ConvStep& step, const Plan& plan);
 ProductKernel kernel_of(const MatmulStep& step);
 ProductKernel kernel_of(const ConvStep& step);
+
+constexpr const char* name_of(ConvPass pass) {
+  return pass == ConvPass::Forward ? "forward" : pass == ConvPass::InputGrad ? "input_grad" : "weight_grad";
+}
+
+/// Adds no command and returns false unless each channel is a group of its own.
+bool launch_depthwise(const ConvStep& step, Commands& commands);
 
 }  // namespace fl::cuda
