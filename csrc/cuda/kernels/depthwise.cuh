@@ -54,7 +54,7 @@ FUSELET_DEVICE void depthwise_sweep(const T* data, const Windows<Index>& windows
 
   const Index first = Index(blockIdx.x) * (Config::pixels * Thread::kDown) + thread.top;
   Pack<Arithmetic<T>, V> sums[Config::pixels] = {};
-#pragma unroll 9
+#pragma unroll 3
   for (Index tap = 0; tap < windows.columns; ++tap) {
     const auto weight = load<V>(weights + tap * Thread::kBlockChannels + thread.left);
 #pragma unroll
