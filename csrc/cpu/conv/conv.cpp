@@ -12,9 +12,10 @@ constexpr int64_t kUnitsPerPart = 512;
 /// Slices are pointless once the weights alone crowd them out of the cache.
 constexpr int64_t kSlicedWeightBytes = 768 << 10;
 
+/// Candidates come in order of accuracy, so a later one has to win clearly.
 template <class Algorithm>
 void keep_faster(std::unique_ptr<Algorithm>& best, std::unique_ptr<Algorithm> other) {
-  if (other && other->cycles < best->cycles) best = std::move(other);
+  if (other && other->cycles < 0.95 * best->cycles) best = std::move(other);
 }
 
 /// What the kernels of all three passes share. Each is both a whole and a sliced kernel.

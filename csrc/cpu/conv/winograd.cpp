@@ -14,6 +14,8 @@ namespace {
 
 constexpr int64_t kColumns = kTileColumns<float>;
 constexpr int kMaxRows = 12;
+/// It is the same for every size of tile, so that one register can address all the rows of the micro-kernel.
+constexpr int64_t kTilePitch = tile_pitch(7);
 
 /// The products of some panels at every point. A panel of the filter is [slab][16][width].
 struct Products {
@@ -68,10 +70,10 @@ template <int Rows, int Vectors>
 
 /// Multiplies `columns` columns: the whole panels together, and then a narrower one.
 void multiply_columns(Products p, int64_t columns) {
-  while (columns > 0) {
+  for (columns = round_up(columns, kLanes<float>); columns > 0;) {
     const int64_t width = std::min(columns, p.width);
     p.panels = columns / width;
-    with_constant<kTileVectors>(ceil_div(width, kLanes<float>), [&]<int Vectors>() {
+    with_constant<kTileVectors>(width / kLanes<float>, [&]<int Vectors>() {
       for_row_tiles<tile_rows(Vectors, kMaxRows)>(p.tiles, [&]<int Rows>(int64_t row, int64_t count) {
         multiply_tiles<Rows, Vectors>(p, row, count);
       });
@@ -87,7 +89,7 @@ class Winograd final : public Convolution<float> {
   Winograd(const Correlation& problem, const Transforms& transforms, int threads)
       : problem_(problem), transforms_(transforms), points_(transforms.points * transforms.points) {
     for (const Phase& phase : problem.phases) {
-      slabs_ = std::max(slabs_, phases_.emplace_back(problem, phase, transforms).slabs());
+      slabs_ = std::max(slabs_, phases_.emplace_back(problem, phase, transforms, kTilePitch).slabs());
       image_tiles_ = std::max(image_tiles_, phases_.back().tiles(1));
     }
     width_ = std::min(kColumns, round_up(problem.target.channels, kSlab));
@@ -98,9 +100,14 @@ class Winograd final : public Convolution<float> {
       prepare_tasks = filters() * panels_;
       prepared_size = filters() * points_ * point_step();
     }
-    inputs_size_ = blocks_.slabs * blocks_.tiles * kTilePitch;
-    products_size_ = ceil_div(blocks_.panels * width_, kSlab) * blocks_.tiles * kTilePitch;
-    scratch = inputs_size_ + products_size_ + (blocks_.prepared ? 0 : points_ * local_step());
+    const int64_t slab_size = blocks_.tiles * kTilePitch,
+                  products_size = ceil_div(blocks_.panels * width_, kSlab) * slab_size;
+    // If one sweep over the points does it all, each point's products replace the inputs of the point before.
+    const bool in_place = blocks_.prepared && blocks_.slabs == slabs_ &&
+                          round_up(problem.target.channels, kLanes<float>) % width_ == 0;
+    inputs_at_ = in_place ? kSlab : products_size;
+    filter_at_ = std::max(products_size, inputs_at_ + blocks_.slabs * slab_size);
+    scratch = filter_at_ + (blocks_.prepared ? 0 : points_ * local_step());
     efficient_images = ceil_div(std::min<int64_t>(blocks_.tiles, 24), image_tiles_);
   }
 
@@ -121,8 +128,8 @@ class Winograd final : public Convolution<float> {
     if (tiles.count == 0) return;
     const int64_t column = panels.begin * width_,
                   columns = std::min(panels.size() * width_, problem_.target.channels - column);
-    float *const inputs = scratch, *const products = inputs + inputs_size_,
-                 *const local = products + products_size_;
+    float *const products = scratch, *const inputs = scratch + inputs_at_,
+                 *const local = scratch + filter_at_;
 
     for (int64_t block = 0; block * blocks_.slabs < phase.slabs(); ++block) {
       const Range slabs = block_of(phase.slabs(), blocks_.slabs, block);
@@ -133,12 +140,12 @@ class Winograd final : public Convolution<float> {
       if (prepare_tasks) {
         p.filter = prepared_filter(operands, filter, panels.begin, slabs.begin);
         p.point_step = point_step();
-        if (pieces == 1 && la_) {
+        if (pieces == 1) {
           const int64_t steps = points_ * panels.size() * ceil_div(tiles.count, 6);
-          if (la_ & 1)
-            p.source = {operands.source, problem_.source, operands.images,
-                        phase.run(operands.images, blocks_.tiles, unit + 1), steps};
-          if (la_ & 2) p.target = {operands.target, problem_.target, operands.images, tiles, steps};
+
+          p.source = {operands.source, problem_.source, operands.images,
+                      phase.run(operands.images, blocks_.tiles, unit + 1), steps};
+          p.target = {operands.target, problem_.target, operands.images, tiles, steps};
         }
         multiply_columns(p, columns);
         continue;
@@ -178,12 +185,20 @@ class Winograd final : public Convolution<float> {
            blocks.prepared * transform_cycles(filter_size) * (1.1 + 4 * fetch);
   }
 
+  /// A block that leaves most of L2 to the filter. Servers with the widest vectors have a slow L3, so a
+  /// filter that comes from there has to serve more tiles.
+  int64_t cached_tiles() const {
+    const int64_t columns = panels_ * width_,
+                  filter_bytes = points_ * slabs_ * kSlab * columns * sizeof(float);
+    if (kVectorBytes == 64 && filter_bytes > kLevel2Bytes / 2) return 48;
+    const int64_t tile_bytes = std::max(slabs_ * kSlab, columns) * points_ * sizeof(float);
+    return std::clamp<int64_t>(kLevel2Bytes / 4 / tile_bytes / 12 * 12, 12, 24);
+  }
+
   void choose_blocks(int threads) {
     cycles = __builtin_inf();
     for (bool prepared : {true, false}) {
-      const int64_t most_tiles = !prepared                         ? 132
-                                 : slabs_ * panels_ * width_ > 256 ? 3 * std::max(kLanes<float>, 8)
-                                                                   : 24;
+      const int64_t most_tiles = prepared ? cached_tiles() : 132;
       for (int64_t tiles = most_tiles; tiles >= 6; tiles /= 2) {
         for (int64_t panels = prepared ? 512 : 256 / width_; panels > 0; panels /= 2) {
           const int64_t all_tiles = image_tiles_ * problem_.counts[0];
@@ -230,13 +245,12 @@ class Winograd final : public Convolution<float> {
     });
   }
 
-  int la_ = 3;
   Correlation problem_;
   const Transforms& transforms_;
   std::vector<WinogradPhase> phases_;
   int64_t points_, slabs_ = 0, image_tiles_ = 0, width_, panels_;
   Blocks blocks_{};
-  int64_t inputs_size_, products_size_;
+  int64_t inputs_at_, filter_at_;  ///< In scratch memory.
 };
 
 }  // namespace

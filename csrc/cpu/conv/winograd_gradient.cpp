@@ -13,12 +13,14 @@ namespace fl::cpu::FUSELET_ISA {
 namespace {
 
 constexpr int64_t kColumns = kTileColumns<float>;
+/// The depth of the products. More would save passes over the sums, but push the tiles out of L2.
+constexpr int64_t kUnitTiles = kLevel2Bytes / (16 << 10);
 
 /// One slab of outputs and one panel of inputs, at one point.
 struct PointSums {
   const float *outputs, *inputs;
   float* sums;
-  int64_t tiles, width;
+  int64_t tiles, pitch, width;
   bool first;
 };
 
@@ -30,10 +32,10 @@ FUSELET_INLINE void add_tiles(const PointSums& p, int row) {
   tile.each([&](int i, int j, Vec<float>&) FUSELET_INLINED {
     if (j * lanes % kSlab == 0) __builtin_prefetch(c + i * p.width + j * lanes, 1);
   });
-  const int64_t slab_step = p.tiles * kTilePitch;
+  const int64_t slab_step = p.tiles * p.pitch;
   const float *a = p.outputs + row, *b = p.inputs;
 #pragma GCC unroll 2
-  for (int64_t t = 0; t < p.tiles; ++t, a += kTilePitch, b += kTilePitch) {
+  for (int64_t t = 0; t < p.tiles; ++t, a += p.pitch, b += p.pitch) {
     __builtin_prefetch((row == 0 ? a : b) + kSlab, 0, 2);
     tile.add([&](int i, int) FUSELET_INLINED { return splat(a[i]); },
              [&](int j)
@@ -61,15 +63,15 @@ class WinogradGradient final : public WeightGradient<float> {
   WinogradGradient(const Correlation& problem, const Transforms& transforms, int threads)
       : problem_(problem),
         transforms_(transforms),
-        phase_(problem, problem.phases[0], transforms),
+        phase_(problem, problem.phases[0], transforms, tile_pitch(transforms.points)),
         points_(transforms.points * transforms.points),
         output_slabs_(ceil_div(problem.target.channels, kSlab)) {
     const int64_t tiles = phase_.tiles(problem.counts[0]), slabs = phase_.slabs();
-    tile_block_ = even_block(tiles, 48);
+    tile_block_ = even_block(tiles, kUnitTiles);
     choose_blocks(threads);
     width_ = std::min(kColumns, input_block_ * kSlab);
     pieces = problem.groups * ceil_div(slabs, input_block_) * ceil_div(output_slabs_, output_block_);
-    scratch = (input_block_ + output_block_) * tile_block_ * kTilePitch;
+    scratch = (input_block_ + output_block_) * tile_block_ * tile_pitch(transforms.points);
     sums_size = points_ * point_step();
     efficient_images = ceil_div(std::min<int64_t>(tile_block_, 32), phase_.tiles(1));
   }
@@ -80,13 +82,13 @@ class WinogradGradient final : public WeightGradient<float> {
                   float* scratch) const override {
     const auto [group, slabs, output, output_count] = piece(index);
     const TileRun tiles = phase_.run(operands.images, tile_block_, unit);
-    const int64_t slab_step = tiles.count * kTilePitch, columns = slabs.size() * kSlab;
+    const int64_t slab_step = tiles.count * tiles.pitch, columns = slabs.size() * kSlab;
     float *const inputs = scratch, *const outputs = inputs + slabs.size() * slab_step;
     phase_.load_inputs(transforms_, operands.source + group * problem_.source.channels, slabs, tiles, inputs);
     transforms_.load_outputs(phase_.target, operands.target + group * problem_.target.channels + output,
                              output_count, tiles, phase_.zeros(), outputs);
     Lookahead source, target;
-    if (pieces == 1 && la_) {
+    if (pieces == 1) {
       const TileRun next = phase_.run(operands.images, tile_block_, unit + 1);
       const int64_t steps = points_ * ceil_div(columns, width_) * output_slabs_ * 3;
       source = {operands.source, problem_.source, operands.images, next, steps};
@@ -99,6 +101,7 @@ class WinogradGradient final : public WeightGradient<float> {
                     inputs + c / kSlab * slab_step + point * kSlab + c % kSlab,
                     sums + point * point_step() + c / width_ * panel_step(),
                     tiles.count,
+                    tiles.pitch,
                     width_,
                     first};
         with_constant<kTileVectors>(std::min(width_, columns - c) / kLanes<float>,
@@ -181,7 +184,6 @@ class WinogradGradient final : public WeightGradient<float> {
   /// An odd number of lines.
   int64_t point_step() const { return ceil_div(input_block_ * kSlab, width_) * panel_step() + kSlab; }
 
-  int la_ = 3;
   Correlation problem_;
   const Transforms& transforms_;
   WinogradPhase phase_;

@@ -62,10 +62,11 @@ class WinogradPhase {
            std::ranges::all_of(problem.phases, plain);
   }
 
-  WinogradPhase(const Correlation& problem, const Phase& phase, const Transforms& transforms)
+  WinogradPhase(const Correlation& problem, const Phase& phase, const Transforms& transforms, int64_t pitch)
       : target{problem.target.size, problem.target.strides, phase.all(&PhaseAxis::first),
                phase.all(&PhaseAxis::step)},
         channels_(problem.source.channels),
+        pitch_(pitch),
         extents_(phase.all(&PhaseAxis::count)) {
     const int size = transforms.taps;
     const auto& [batch, depth, height, width] = phase.axes;
@@ -95,7 +96,7 @@ class WinogradPhase {
 
   /// One of the runs of at most `block` tiles. It is empty past the last.
   TileRun run(int64_t images, int64_t block, int64_t index) const {
-    return {extents_, index * block, std::clamp<int64_t>(tiles(images) - index * block, 0, block)};
+    return {extents_, index * block, std::clamp<int64_t>(tiles(images) - index * block, 0, block), pitch_};
   }
 
   template <class F>
@@ -113,7 +114,7 @@ class WinogradPhase {
                    float* to) const {
     for_each_span(slabs, [&](const Span& span) {
       transforms.load_inputs(span.patch.source, source + span.channel, span.channels, tiles, zeros(),
-                             to + span.slab * tiles.count * kTilePitch);
+                             to + span.slab * tiles.count * pitch_);
     });
   }
 
@@ -124,7 +125,7 @@ class WinogradPhase {
     float lanes[kLanes<float>];
   };
 
-  int64_t channels_;
+  int64_t channels_, pitch_;
   Point extents_;
   std::vector<Patch> patches_;
   std::vector<Zeros> zeros_;

@@ -1,12 +1,15 @@
-// Winograd's minimal filtering along one axis. With N points, a filter g of R taps and N inputs d give N - R
-// + 1 outputs of the correlation in N multiplications:
+// Winograd's minimal filtering along one axis. With N points, a filter g of R taps and N inputs d give
+// N - R + 1 outputs of the correlation in N multiplications:
 //
 //   y = A' ((S G g) * (B' d))
 //
 // G and A evaluate a polynomial at the points, B interpolates, and the diagonal S holds the interpolation's
-// denominators. The points are 0 (if N is even), pairs +p and -p, and infinity, in that order. Pairs share
-// half of their arithmetic, and p = 1 / sqrt(2), sqrt(2) round less than the usual 1, 2.
+// denominators. The points are 0 (if N is even), pairs +p and -p, which share half of their arithmetic, and
+// infinity, in that order. The values of p come close to the least rounding error: for N = 6 it is half that
+// of the usual 1 and 2, and even for N = 7 it stays below that.
 #pragma once
+
+#include <array>
 
 #include "cpu/matmul/tile.h"
 
@@ -14,38 +17,68 @@ namespace fl::cpu::FUSELET_ISA {
 
 template <int N>
 class Points {
-  static_assert(N >= 4 && N <= 6);
   using V = Vec<float>;
   static constexpr int kFirst = N % 2 == 0, kPairs = (N - 1) / 2;
+  static constexpr double kPositive[][3] = {
+      {1}, {0.375, 1.25}, {0.7071067811865476, 1.4142135623730951}, {0.3125, 0.875, 1.625}};
 
-  static constexpr double square(int pair) { return kPairs == 1 ? 1 : pair == 0 ? 0.5 : 2; }
+  static constexpr double power(int pair, int exponent) {
+    return exponent == 0 ? 1 : kPositive[N - 4][pair] * power(pair, exponent - 1);
+  }
 
-  /// A pair's positive point, raised to at most the third power.
-  static constexpr float power(int pair, int exponent) {
-    const double point = kPairs == 1 ? 1 : 1.4142135623730951 * (pair == 0 ? 0.5 : 1);
-    return (exponent & 1 ? point : 1) * (exponent & 2 ? square(pair) : 1);
+  /// The coefficient of x^2m in the product of (x^2 - p^2) over the pairs from `pair` on, but for `skipped`.
+  static constexpr double coefficient(int m, int skipped, int pair = 0) {
+    if (pair == kPairs) return m == 0;
+    if (pair == skipped) return coefficient(m, skipped, pair + 1);
+    return coefficient(m - 1, skipped, pair + 1) - power(pair, 2) * coefficient(m, skipped, pair + 1);
+  }
+
+  /// The product of a point's distances from the other finite ones.
+  static constexpr double denominator(int i) {
+    if (i == N - 1) return 1;
+    if (i < kFirst) return coefficient(0, -1);
+    const int pair = (i - kFirst) / 2;
+    double product = 2 * (kFirst ? power(pair, 2) : i % 2 ? -power(pair, 1) : power(pair, 1));
+    for (int other = 0; other < kPairs; ++other)
+      if (other != pair) product *= power(pair, 2) - power(other, 2);
+    return product;
+  }
+
+  using Table = std::array<std::array<float, N>, N>;
+  static constexpr Table tabulate(auto formula) {
+    Table table{};
+    for (int i = 0; i < N; ++i)
+      for (int j = 0; j < N; ++j) table[i][j] = formula(i, j);
+    return table;
+  }
+
+  static constexpr Table kPower =
+      tabulate([](int pair, int m) { return pair < kPairs ? power(pair, m) : 0; });
+  static constexpr Table kWithout = tabulate([](int skipped, int m) { return coefficient(m, skipped); });
+
+  /// The sum over m of `factors[m * Spacing] * terms[2 * m]`, starting from term `Unit`, whose factor is 1.
+  template <int Count, int Unit, int Spacing>
+  FUSELET_INLINE static V combine(const std::array<float, N>& factors, const V* terms) {
+    V sum = terms[2 * Unit];
+    unrolled<Count>([&](int m) FUSELET_INLINED {
+      if (m != Unit) sum += factors[m * Spacing] * terms[2 * m];
+    });
+    return sum;
   }
 
  public:
-  /// S: one over the product of a point's distances from the other finite ones.
-  static constexpr double scale(int i) {
-    if (i == N - 1) return 1;
-    if (i < kFirst) return kPairs == 1 ? -1 : 1;
-    const int pair = (i - kFirst) / 2;
-    const double others = kPairs == 1 ? 1 : square(pair) - square(1 - pair);
-    return 1 / (2 * others * (kFirst ? square(pair) : i % 2 ? -power(pair, 1) : power(pair, 1)));
-  }
+  /// S along both axes.
+  static constexpr Table kScale =
+      tabulate([](int i, int j) { return 1 / (denominator(i) * denominator(j)); });
 
   /// G or A, from M coefficients to N values.
   template <int M>
   FUSELET_INLINE static void evaluate(const V (&in)[M], V (&out)[N]) {
     if constexpr (kFirst) out[0] = in[0];
     unrolled<kPairs>([&](int p) FUSELET_INLINED {
-      V even = in[0], odd = in[1];
-      if constexpr (M > 2) even += power(p, 2) * in[2];
-      if constexpr (M > 3) odd += power(p, 2) * in[3];
-      out[kFirst + 2 * p] = even + power(p, 1) * odd;
-      out[kFirst + 2 * p + 1] = even - power(p, 1) * odd;
+      const V even = combine<(M + 1) / 2, 0, 2>(kPower[p], in), odd = combine<M / 2, 0, 2>(kPower[p], in + 1);
+      out[kFirst + 2 * p] = even + kPower[p][1] * odd;
+      out[kFirst + 2 * p + 1] = even - kPower[p][1] * odd;
     });
     out[N - 1] = in[M - 1];
   }
@@ -57,7 +90,7 @@ class Points {
       V sum = m == M - 1 ? in[N - 1] : m == 0 && kFirst ? in[0] : -V{};
       unrolled<kPairs>([&](int p) FUSELET_INLINED {
         const V plus = in[kFirst + 2 * p], minus = in[kFirst + 2 * p + 1];
-        sum += power(p, m) * (m % 2 ? plus - minus : plus + minus);
+        sum += kPower[p][m] * (m % 2 ? plus - minus : plus + minus);
       });
       out[m] = sum;
     });
@@ -65,21 +98,15 @@ class Points {
 
   /// B'. Each row holds the coefficients of the product of (x - q) over the other finite points q.
   FUSELET_INLINE static void interpolate_transposed(const V (&in)[N], V (&out)[N]) {
-    const auto all_pairs = [](const V* d) FUSELET_INLINED {
-      if constexpr (kPairs == 1)
-        return d[2] - d[0];
-      else
-        return d[4] + d[0] - 2.5f * d[2];
-    };
     const V* d = in + kFirst;
-    if constexpr (kFirst) out[0] = all_pairs(in);
+    if constexpr (kFirst) out[0] = combine<kPairs + 1, kPairs, 1>(kWithout[kPairs], in);
     unrolled<kPairs>([&](int p) FUSELET_INLINED {
-      V low = d[0], high = d[1];
-      if constexpr (kPairs == 2) low = d[2] - power(1 - p, 2) * low, high = d[3] - power(1 - p, 2) * high;
-      out[kFirst + 2 * p] = high + power(p, 1) * low;
-      out[kFirst + 2 * p + 1] = high - power(p, 1) * low;
+      const V low = combine<kPairs, kPairs - 1, 1>(kWithout[p], d);
+      const V high = combine<kPairs, kPairs - 1, 1>(kWithout[p], d + 1);
+      out[kFirst + 2 * p] = high + kPower[p][1] * low;
+      out[kFirst + 2 * p + 1] = high - kPower[p][1] * low;
     });
-    out[N - 1] = all_pairs(d);
+    out[N - 1] = combine<kPairs + 1, kPairs, 1>(kWithout[kPairs], d);
   }
 };
 

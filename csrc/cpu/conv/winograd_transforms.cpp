@@ -19,12 +19,12 @@ FUSELET_INLINE void transform(const Present& present, const Read& read, const Wr
       unrolled<In>([&](int i) FUSELET_INLINED { in[i] = opaque(read(i, j)); });
       along(in, out);
     }
-    unrolled<Out>([&](int i) FUSELET_INLINED { half[i][j] = out[i]; });
+    unrolled<Out>([&](int i) FUSELET_INLINED { half[i][j] = opaque(out[i]); });
   });
   unrolled<Out>([&](int i) FUSELET_INLINED {
     V out[Out];
     along(half[i], out);
-    unrolled<Out>([&](int j) FUSELET_INLINED { write(i, j, out[j]); });
+    unrolled<Out>([&](int j) FUSELET_INLINED { write(i, j, opaque(out[j])); });
   });
 }
 
@@ -62,7 +62,7 @@ FUSELET_INLINE void for_each_tile(const View& view, const TileRun& tiles, const 
 
 /// Where a channel of the first point of a tile lies.
 FUSELET_INLINE int64_t slab_offset(const TileRun& tiles, int64_t tile, uint64_t channel) {
-  return (channel / kSlab * tiles.count + tile) * kTilePitch + channel % kSlab;
+  return (channel / kSlab * tiles.count + tile) * tiles.pitch + channel % kSlab;
 }
 
 template <int Size, int Outputs, int N, auto along>
@@ -126,11 +126,6 @@ void store_tiles(const float* slabs, const TileRun& tiles, const View& view, flo
       });
 }
 
-template <int N>
-FUSELET_INLINE V scaled(int i, int j, V value) {
-  return value * static_cast<float>(Points<N>::scale(i) * Points<N>::scale(j));
-}
-
 template <int N, int R>
 void filter(const float* from, int64_t from_step, int64_t count, float* to, int64_t to_step) {
   for (int64_t e = 0; e < count; e += kStep) {
@@ -138,7 +133,7 @@ void filter(const float* from, int64_t from_step, int64_t count, float* to, int6
     transform<R, N, Points<N>::template evaluate<R>>(
         always, [&](int i, int j) FUSELET_INLINED { return load(from + (i * R + j) * from_step + e); },
         [&](int i, int j, V value) FUSELET_INLINED {
-          store(next, scaled<N>(i, j, value));
+          store(next, Points<N>::kScale[i][j] * value);
           next = opaque(next + to_step);
         });
   }
@@ -150,7 +145,7 @@ void filter_gradient(const float* from, int64_t from_step, int64_t count, float*
     transform<N, R, Points<N>::template evaluate_transposed<R>>(
         always,
         [&](int i, int j)
-            FUSELET_INLINED { return scaled<N>(i, j, load(from + (i * N + j) * from_step + e)); },
+            FUSELET_INLINED { return Points<N>::kScale[i][j] * load(from + (i * N + j) * from_step + e); },
         [&](int i, int j, V value) FUSELET_INLINED { store(to + (i * R + j) * to_step + e, value); });
   }
 }
@@ -169,6 +164,7 @@ constexpr Transforms transforms() {
 
 }  // namespace
 
-constinit const Transforms kTransforms[3] = {transforms<6, 3>(), transforms<4, 3>(), transforms<5, 2>()};
+constinit const Transforms kTransforms[4] = {transforms<4, 3>(), transforms<5, 2>(), transforms<6, 3>(),
+                                             transforms<7, 3>()};
 
 }  // namespace fl::cpu::FUSELET_ISA

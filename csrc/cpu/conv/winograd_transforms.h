@@ -11,8 +11,9 @@
 namespace fl::cpu::FUSELET_ISA {
 
 inline constexpr int64_t kSlab = 16;
-/// Room for 6 x 6 points, and an odd number of lines so that tiles spread over all cache sets.
-inline constexpr int64_t kTilePitch = 37 * kSlab;
+/// The least room for a tile: a line for each point, one to spare, and an odd number in all, so that tiles
+/// spread over all cache sets.
+constexpr int64_t tile_pitch(int points) { return ((points * points + 1) | 1) * kSlab; }
 
 /// The estimated cycles to transform one point of some channels. Wide vectors gain less, as L2 sets the pace.
 constexpr double transform_cycles(int64_t channels) { return 4.2 * channels / std::min(kLanes<float>, 12); }
@@ -21,6 +22,7 @@ constexpr double transform_cycles(int64_t channels) { return 4.2 * channels / st
 struct TileRun {
   Point extents;
   int64_t first, count;
+  int64_t pitch;  ///< Of the transformed tiles.
 };
 
 /// The pixels `origin + i * steps` of some images, for output positions i.
@@ -47,7 +49,7 @@ struct Transforms {
   Filter filter_gradient;  ///< G' S m S G
 };
 
-/// F(4x4, 3x3), F(2x2, 3x3) and F(4x4, 2x2).
-extern const Transforms kTransforms[3];
+/// F(2x2, 3x3), F(4x4, 2x2), F(4x4, 3x3) and F(5x5, 3x3), from the most accurate to the least.
+extern const Transforms kTransforms[4];
 
 }  // namespace fl::cpu::FUSELET_ISA
