@@ -55,6 +55,7 @@ class SmallVector {
   }
 
   void resize(size_t count, const T& value = T()) {
+    if (count > capacity_) grow(count);
     while (size_ > count) pop_back();
     while (size_ < count) push_back(value);
   }

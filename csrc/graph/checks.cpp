@@ -1,0 +1,25 @@
+#include "graph/checks.h"
+
+namespace fl {
+
+Error check_error(CheckKind kind, int64_t value, int64_t bound) {
+  const auto bad_index = [&](const char* op) {
+    return Error(ErrorKind::Index,
+                 text(op, ": index ", value, " is out of range for a dimension of size ", bound));
+  };
+  switch (kind) {
+    case CheckKind::Indexing: return bad_index("indexing");
+    case CheckKind::IndexSelect: return bad_index("index_select");
+    case CheckKind::Gather: return bad_index("gather");
+    case CheckKind::Scatter: return bad_index("scatter");
+    case CheckKind::Label:
+      return Error(ErrorKind::Index,
+                   text("cross_entropy: label ", value, " is out of range for ", bound, " classes"));
+    case CheckKind::Division: return Error(ErrorKind::ZeroDivision, "integer division or remainder by zero");
+    case CheckKind::Probability:
+      return Error(ErrorKind::Runtime, "bernoulli: a probability lies outside [0, 1]");
+  }
+  __builtin_unreachable();
+}
+
+}  // namespace fl

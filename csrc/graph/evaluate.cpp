@@ -1,0 +1,188 @@
+#include "graph/evaluate.h"
+
+#include "graph/checks.h"
+#include "graph/host.h"
+#include "graph/runtime.h"
+#include "graph/trace.h"
+
+namespace fl {
+namespace {
+
+// Kept between evaluations for their memory, and guarded by the back ends' lock.
+struct Scratch {
+  Trace trace;
+  std::vector<Ref<Buffer>> buffers;  ///< By slot.
+};
+
+void raise_deferred_failure(Runtime& runtime) {
+  const std::optional<CheckFailure> failure = runtime.backend->take_failure();
+  if (!failure) return;
+  const Error error = check_error(static_cast<CheckKind>(failure->kind), failure->value, failure->bound);
+  if (runtime.traits.defers_checks)
+    runtime.failed_launches.push_back({failure->serial, runtime.launches, std::make_shared<Error>(error)});
+  throw error;
+}
+
+CachedPlan& plan_for(Runtime& runtime, const Trace& trace) {
+  if (CachedPlan* cached = runtime.plans.find(trace.key)) return *cached;
+  auto cached = std::make_unique<CachedPlan>(make_plan(trace, runtime.traits));
+  const Plan& plan = cached->planned.plan;
+  cached->addresses.resize(plan.slots.size());
+  if (!plan.steps.empty()) host().run_unlocked([&] { cached->executable = runtime.backend->compile(plan); });
+  return runtime.plans.insert(trace.key, std::move(cached));
+}
+
+void reserve_arena(Runtime& runtime, int64_t bytes) {
+  if (runtime.arena && runtime.arena->capacity() >= bytes + kBufferSlack) return;
+  runtime.arena = {};
+  runtime.pool.release_cached();
+  runtime.arena = runtime.pool.allocate(bytes);
+}
+
+void bind_slots(Runtime& runtime, CachedPlan& cached, Scratch& scratch) {
+  const Plan& plan = cached.planned.plan;
+  reserve_arena(runtime, plan.arena_bytes);
+  scratch.buffers.resize(plan.slots.size());
+  for (const Binding& input : cached.planned.inputs) {
+    const Node& node = *scratch.trace.nodes[input.node].node;
+    raise_if_failed(node);
+    scratch.buffers[input.slot] = node.buffer;
+  }
+  for (size_t id = 0; id < plan.slots.size(); ++id) {
+    const Slot& slot = plan.slots[id];
+    std::byte*& address = cached.addresses[id];
+    switch (slot.kind) {
+      case Slot::Kind::Output:
+        scratch.buffers[id] = runtime.pool.allocate(slot.bytes, address);
+        [[fallthrough]];
+      case Slot::Kind::Input: address = scratch.buffers[id]->address(); break;
+      case Slot::Kind::Arena: address = runtime.arena->address() + slot.offset; break;
+      case Slot::Kind::Part:
+        address = cached.addresses[slot.parent] + slot.offset;
+        if (slot.start >= 0) address += scratch.trace.arguments[slot.start].integer * slot.step;
+    }
+  }
+}
+
+void launch(Runtime& runtime, const CachedPlan& cached, const Trace& trace) {
+  const Launch launch{cached.addresses, trace.arguments, runtime.arena->address(), ++runtime.launches,
+                      host().poll};
+  const auto run = [&] { cached.executable->run(launch); };
+  try {
+    host().run_unlocked(run);
+  } catch (const Error& error) {
+    // The back end's scratch memory may fit once ours is returned.
+    if (error.kind() != ErrorKind::Memory || runtime.pool.bytes_cached() == 0) throw;
+    runtime.pool.release_cached();
+    host().run_unlocked(run);
+  }
+}
+
+void store_results(const Runtime& runtime, const CachedPlan& cached, Scratch& scratch) {
+  for (const Binding& result : cached.planned.results) {
+    Node& node = *scratch.trace.nodes[result.node].node;
+    if (runtime.traits.defers_checks && node.is_pending() && !node.replaced && !node.self_contained)
+      node.serial = runtime.launches;
+    node.store(scratch.buffers[result.slot], result.strides);
+  }
+}
+
+void roll_back(const Trace& trace, const Error& cause) {
+  const auto error = std::make_shared<Error>(cause);
+  for (const TracedNode& traced : trace.nodes) {
+    Node& node = *traced.node;
+    if (!node.is_pending() || node.self_contained) continue;
+    const Value old = std::move(node.replaced);
+    if (!old || failure_of(*old)) {
+      node.poison(error);
+    } else if (old->is_stored()) {
+      node.store(old->buffer, old->strides);
+      node.serial = old->serial;
+    } else {
+      static_cast<Operation&>(node) = *old;
+      node.inputs = old->inputs;
+      node.arguments = old->arguments;
+      node.self_contained = true;
+    }
+  }
+}
+
+void run_trace(Runtime& runtime, Scratch& scratch) {
+  try {
+    CachedPlan& cached = plan_for(runtime, scratch.trace);
+    bind_slots(runtime, cached, scratch);
+    if (cached.executable) launch(runtime, cached, scratch.trace);
+    raise_deferred_failure(runtime);
+    store_results(runtime, cached, scratch);
+  } catch (const Error& error) {
+    roll_back(scratch.trace, error);
+    throw;
+  } catch (const std::bad_alloc&) {
+    roll_back(scratch.trace, Error(ErrorKind::Memory, "out of memory"));
+    throw;
+  } catch (const std::exception&) {
+    roll_back(scratch.trace, Error(ErrorKind::Runtime, "it was interrupted"));
+    throw;
+  }
+}
+
+void evaluate(Runtime& runtime, const Value& wanted) {
+  const auto lock = lock_backends();
+  runtime.fresh_bytes = 0;
+  if (wanted ? !wanted->is_pending() : runtime.pending_count == 0) return;
+
+  static Scratch& scratch = *new Scratch;
+  const auto clear = [](Scratch* used) {
+    used->trace.nodes.clear();
+    used->buffers.clear();
+  };
+  clear(&scratch);  // A fork may have caught another thread in the middle.
+  const std::unique_ptr<Scratch, decltype(clear)> cleanup(&scratch);
+  take_trace(runtime, wanted, scratch.trace);
+  run_trace(runtime, scratch);
+}
+
+}  // namespace
+
+void evaluate(Device device) { evaluate(runtime_of(device), {}); }
+
+void evaluate_all() {
+  for (size_t i = 0; i < active_runtimes().size(); ++i) evaluate(*active_runtimes()[i], {});
+}
+
+void evaluate(const Value& value) {
+  require(!value->symbolic, "a formula cannot read the value of its placeholders");
+  if (value->is_pending()) evaluate(runtime_of(value->device), Value(value));
+  raise_if_failed(*value);
+}
+
+void wait_for(Device device, const std::function<void(Backend&)>& wait) {
+  Runtime& runtime = runtime_of(device);
+  const auto lock = lock_backends();
+  host().run_unlocked([&] { wait(*runtime.backend); });
+  try {
+    raise_deferred_failure(runtime);
+  } catch (const Error& error) {
+    // What was recorded since then belongs to steps that follow a failed one.
+    Trace trace;
+    take_trace(runtime, {}, trace);
+    roll_back(trace, error);
+    throw;
+  }
+}
+
+void synchronize() {
+  evaluate_all();
+  for (size_t i = 0; i < active_runtimes().size(); ++i)
+    wait_for(active_runtimes()[i]->device, [](Backend& backend) { backend.synchronize(); });
+}
+
+void release_cached_memory() {
+  const auto lock = lock_backends();
+  for (Runtime* runtime : active_runtimes()) {
+    runtime->arena = {};
+    runtime->pool.release_cached();
+  }
+}
+
+}  // namespace fl

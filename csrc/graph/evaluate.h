@@ -1,0 +1,27 @@
+// Turns pending nodes into stored ones.
+//
+// If an evaluation fails, values that were updated in place go back to what they replaced, self-contained
+// ones stay pending, and the rest raise when they are used.
+#pragma once
+
+#include <functional>
+
+#include "graph/node.h"
+
+namespace fl {
+
+/// Evaluates everything pending on a device that is still referenced. It does not wait for a GPU.
+void evaluate(Device device);
+void evaluate_all();
+/// Makes `value` stored. If it is not, this evaluates all that is pending on its device.
+void evaluate(const Value& value);
+
+/// Evaluates everything and waits for every device.
+void synchronize();
+/// Calls `wait`, which blocks on the back end, and then raises the failure of any check that was deferred.
+void wait_for(Device device, const std::function<void(Backend&)>& wait);
+
+/// Returns the arenas and all cached buffers to the devices.
+void release_cached_memory();
+
+}  // namespace fl

@@ -1,0 +1,124 @@
+#include "graph/node.h"
+
+#include "core/layout.h"
+#include "graph/evaluate.h"
+#include "graph/primitives.h"
+#include "graph/runtime.h"
+
+namespace fl {
+namespace {
+
+// A program that never reads a value is evaluated whenever it passes one of these.
+constexpr int64_t kMaxPendingNodes = 1 << 15;
+constexpr int64_t kMaxFreshBytes = int64_t{256} << 20;
+
+// Views and broadcasts need no memory of their own.
+bool may_need_buffer(const Operation& operation) {
+  return !is_view(operation.op) && !operation.is(Opcode::Cast);
+}
+
+int64_t checked_bytes(const Operation& operation, const Runtime& runtime) {
+  require(operation.shape.size() <= kMaxRank, "a tensor can have at most ", kMaxRank, " dimensions, not ",
+          operation.shape.size());
+  int64_t bytes = size_of(operation.dtype);
+  bool overflow = false, empty = false;
+  for (int64_t size : operation.shape) {
+    require(size >= 0, "a tensor cannot have a negative size: ", operation.shape);
+    empty |= size == 0;
+    overflow |= __builtin_mul_overflow(bytes, std::max<int64_t>(size, 1), &bytes);
+  }
+  if (overflow || (!empty && bytes > runtime.memory_bytes && may_need_buffer(operation)))
+    fail(ErrorKind::Memory, "a ", operation.dtype, " tensor of shape ", operation.shape,
+         " is larger than the ", runtime.memory_bytes, " bytes of memory on ", runtime.device);
+  return empty ? 0 : bytes;
+}
+
+void enlist(Node& node, Runtime& runtime) {
+  node.previous = runtime.pending.previous;
+  node.next = &runtime.pending;
+  node.previous->next = node.next->previous = &node;
+  ++runtime.pending_count;
+}
+
+}  // namespace
+
+Node::~Node() { unlist(); }
+
+void Node::unlist() {
+  if (!is_listed()) return;
+  previous->next = next;
+  next->previous = previous;
+  previous = next = this;
+  --runtime_of(device).pending_count;
+}
+
+void Node::store(Ref<Buffer> contents, Strides layout) {
+  buffer = std::move(contents);
+  strides = std::move(layout);
+  drop_recipe(Op::Stored);
+}
+
+void Node::poison(std::shared_ptr<const Error> cause) {
+  error = std::move(cause);
+  drop_recipe(Op::Failed);
+}
+
+void Node::drop_recipe(Op outcome) {
+  op = outcome;
+  variant = {};
+  self_contained = false;
+  attributes.clear();
+  arguments.clear();
+  inputs.clear();
+  replaced = {};
+}
+
+Value record(Operation operation, Device device, Values inputs, Arguments arguments) {
+  Runtime& runtime = runtime_of(device);
+  if (checked_bytes(operation, runtime) == 0) return allocate_value(operation.dtype, operation.shape, device);
+  if (runtime.pending_count >= kMaxPendingNodes) evaluate(device);
+
+  bool self_contained = !operation.is(Opcode::Check), symbolic = operation.op == Op::Placeholder;
+  for (const Value& input : inputs) {
+    if (!input->is_pending()) {
+      raise_if_failed(*input);
+      if (input->size() == 0) return constant(0, operation.dtype, device, operation.shape);
+    }
+    self_contained &= input->self_contained;
+    symbolic |= input->symbolic;
+  }
+
+  Value node = make_ref<Node>(std::move(operation), device);
+  node->self_contained = self_contained;
+  node->symbolic = symbolic;
+  node->inputs = std::move(inputs);
+  node->arguments = std::move(arguments);
+  if (!symbolic) enlist(*node, runtime);
+  return node;
+}
+
+Value allocate_value(DType dtype, const Shape& shape, Device device) {
+  Runtime& runtime = runtime_of(device);
+  Value node = make_ref<Node>(Operation{Op::Stored, {}, dtype, shape}, device);
+  const int64_t bytes = checked_bytes(*node, runtime);
+  if (runtime.fresh_bytes > kMaxFreshBytes) evaluate(device);
+  runtime.fresh_bytes = runtime.pending_count > 0 ? runtime.fresh_bytes + bytes : 0;
+  node->store(runtime.pool.allocate(bytes), row_major_strides(shape));
+  return node;
+}
+
+const Error* failure_of(const Node& node) {
+  if (node.serial == 0) return node.error.get();
+  const std::vector<FailedLaunches>& failures = runtime_of(node.device).failed_launches;
+  for (auto range = failures.rbegin(); range != failures.rend() && node.serial <= range->last; ++range)
+    if (node.serial >= range->first) return range->error.get();
+  return nullptr;
+}
+
+void raise_if_failed(const Node& node) {
+  if (const Error* error = failure_of(node))
+    fail(error->kind(),
+         "this tensor has no value, because the step that computed it failed: ", error->what());
+}
+
+}  // namespace fl

@@ -1,0 +1,85 @@
+// The planner's working copy of a trace, and the passes over it, in the order in which they run.
+#pragma once
+
+#include <vector>
+
+#include "graph/operation.h"
+#include "graph/planner/planner.h"
+#include "graph/trace.h"
+
+namespace fl::planner {
+
+using VertexId = int;
+using VertexIds = SmallVector<VertexId, 4>;
+
+inline constexpr VertexId kNoVertex = -1;
+
+struct Vertex : Operation {
+  VertexIds inputs;
+  ArgumentId first_argument = 0;
+  Holder holder = Holder::Nobody;
+  Strides strides;  ///< Of a stored input.
+
+  /// For a product or convolution with an epilogue. The bias is the last input.
+  bool has_bias = false, has_relu = false;
+
+  /// A commit writes the new value of some state. It is elementwise, and nothing reads it.
+  bool commits = false;
+  VertexId overwritable = kNoVertex;  ///< The input whose buffer a commit may take.
+
+  bool live = false;
+  VertexIds users;  ///< The live vertices that read it, each once.
+
+  /// It has a place in memory. Every other vertex is elementwise, and is recomputed by each map that needs
+  /// it.
+  bool stored = false;
+  /// For a map: the stored vertices that its expression reads, and the expression's cost and length.
+  VertexIds leaves;
+  int cost = 0, length = 0;
+
+  /// Whether it runs as part of a MapStep.
+  bool is_map() const { return op == Op::Elementwise || op == Op::Reduce; }
+  bool demands_row_major() const { return is(Opcode::Cast) && !attributes.empty(); }
+};
+
+struct Graph {
+  std::vector<Vertex> vertices;     ///< Inputs come before their users.
+  std::vector<VertexId> vertex_of;  ///< For each node of the trace.
+
+  Vertex& operator[](VertexId id) { return vertices[id]; }
+  const Vertex& operator[](VertexId id) const { return vertices[id]; }
+  VertexId size() const { return static_cast<VertexId>(vertices.size()); }
+
+  /// The shape that a map iterates over.
+  const Shape& loop_shape(VertexId id) const {
+    return vertices[id].op == Op::Reduce ? vertices[vertices[id].inputs[0]].shape : vertices[id].shape;
+  }
+};
+
+/// Stored vertices that one step computes: maps of one shape, a max pool and its winners, or a single vertex.
+struct Group {
+  VertexIds members;
+  VertexIds reads;       ///< Stored vertices outside the group.
+  AxisMask reduced = 0;  ///< Shared by the members that reduce.
+};
+
+/// Expressions that cost no more than this are recomputed rather than read back from memory.
+inline constexpr int kCheapCost = 12;
+
+/// Copies the trace, merges common subexpressions and adds a commit for each update of state.
+Graph import_trace(const Trace& trace, const Traits& traits);
+/// Sets `live` and `users`.
+void link_users(Graph& graph);
+/// Folds a bias and a ReLU into the product or convolution before them.
+void fuse_epilogues(Graph& graph);
+/// Sets `stored`, `leaves`, `cost` and `length`.
+void choose_stored(Graph& graph, const Traits& traits);
+std::vector<Group> form_groups(const Graph& graph);
+/// Orders the groups as they were recorded, as far as their inputs allow, with commits last.
+std::vector<Group> schedule(const Graph& graph, std::vector<Group> groups);
+/// Chooses layouts and writes the steps.
+TracePlan lower(const Graph& graph, const std::vector<Group>& groups, const Trace& trace);
+/// Gives each arena slot its offset.
+void place_in_arena(Plan& plan, const Traits& traits);
+
+}  // namespace fl::planner

@@ -1,0 +1,124 @@
+// Merges maps that sweep the same data into one step.
+//
+// A vertex's stage counts the steps that must finish before it can start. Maps merge only within a stage, and
+// only into a group no older than any group that they read there, so the groups never form a cycle.
+#include <algorithm>
+#include <map>
+
+#include "graph/planner/graph.h"
+
+namespace fl::planner {
+namespace {
+
+constexpr int kCommitStage = 1 << 30;
+constexpr int kMaxGroupLength = 128;
+constexpr size_t kMaxGroupOperands = 24;
+
+class Grouper {
+ public:
+  explicit Grouper(const Graph& graph) : graph_(graph), stage_(graph.size()), group_of_(graph.size(), -1) {}
+
+  std::vector<Group> run() {
+    for (VertexId id = 0; id < graph_.size(); ++id) {
+      const Vertex& vertex = graph_[id];
+      if (!vertex.stored || vertex.op == Op::Stored) continue;
+      stage_[id] = stage_of(id);
+      int group = vertex.is_map() ? map_group_for(id) : pool_group_for(id);
+      if (group < 0) {
+        group = static_cast<int>(groups_.size());
+        groups_.emplace_back();
+        lengths_.push_back(0);
+      }
+      join(group, id);
+    }
+    return std::move(groups_);
+  }
+
+ private:
+  const VertexIds& reads(VertexId id) const {
+    return graph_[id].is_map() ? graph_[id].leaves : graph_[id].inputs;
+  }
+
+  AxisMask reduced_axes(VertexId id) const {
+    return graph_[id].op == Op::Reduce ? graph_[id].attributes[0] : 0;
+  }
+
+  int stage_of(VertexId id) const {
+    if (graph_[id].commits) return kCommitStage;
+    int stage = 0;
+    for (VertexId read : reads(id)) {
+      const bool same_sweep = graph_[id].is_map() && graph_[read].op == Op::Elementwise &&
+                              graph_[read].shape == graph_.loop_shape(id);
+      stage = std::max(stage, stage_[read] + !same_sweep);
+    }
+    return stage;
+  }
+
+  bool fits(int index, VertexId id) const {
+    const Group& group = groups_[index];
+    const VertexId first = group.members[0];
+    if (!graph_[first].is_map() || stage_[first] != stage_[id]) return false;
+    if (graph_.loop_shape(first) != graph_.loop_shape(id)) return false;
+    if (graph_[first].demands_row_major() || graph_[id].demands_row_major()) return false;
+    if (group.reduced && reduced_axes(id) && group.reduced != reduced_axes(id)) return false;
+    size_t operands = group.members.size() + group.reads.size() + 1;
+    for (VertexId read : reads(id)) {
+      if (stage_[read] == stage_[id] && group_of_[read] > index) return false;
+      operands += group_of_[read] != index && !group.reads.contains(read);
+    }
+    return operands <= kMaxGroupOperands && lengths_[index] + graph_[id].length <= kMaxGroupLength;
+  }
+
+  // A group that writes, or already reads, one of the arrays that this map sweeps.
+  int map_group_for(VertexId id) const {
+    const int64_t size = element_count(graph_.loop_shape(id));
+    for (VertexId read : reads(id)) {
+      if (graph_[read].size() != size) continue;
+      if (group_of_[read] >= 0 && fits(group_of_[read], id)) return group_of_[read];
+      const auto reader = last_reader_.find({read, stage_[id]});
+      if (reader != last_reader_.end() && fits(reader->second, id)) return reader->second;
+    }
+    return -1;
+  }
+
+  // The other half of a max pool.
+  int pool_group_for(VertexId id) const {
+    const auto is_max_pool = [](const Vertex& vertex) {
+      return vertex.op == Op::PoolWinners ||
+             (vertex.op == Op::Pool && vertex.variant_as<PoolPass>() == PoolPass::Max);
+    };
+    if (!is_max_pool(graph_[id])) return -1;
+    for (VertexId other : graph_[graph_[id].inputs[0]].users)
+      if (other < id && is_max_pool(graph_[other]) && graph_[other].attributes == graph_[id].attributes)
+        return group_of_[other];
+    return -1;
+  }
+
+  void join(int index, VertexId id) {
+    Group& group = groups_[index];
+    group.members.push_back(id);
+    group.reduced |= reduced_axes(id);
+    group_of_[id] = index;
+    lengths_[index] += graph_[id].length;
+    for (VertexId read : reads(id)) {
+      if (!graph_[id].is_map()) {
+        group.reads.push_back(read);
+        continue;
+      }
+      if (group_of_[read] != index && !group.reads.contains(read)) group.reads.push_back(read);
+      last_reader_[{read, stage_[id]}] = index;
+    }
+  }
+
+  const Graph& graph_;
+  std::vector<int> stage_, group_of_;  ///< By vertex.
+  std::vector<Group> groups_;
+  std::vector<int> lengths_;                             ///< By group.
+  std::map<std::pair<VertexId, int>, int> last_reader_;  ///< By vertex and stage.
+};
+
+}  // namespace
+
+std::vector<Group> form_groups(const Graph& graph) { return Grouper(graph).run(); }
+
+}  // namespace fl::planner

@@ -1,0 +1,130 @@
+// Turns scheduled groups into steps, and ties the plan's slots to the nodes of the trace.
+#include <algorithm>
+
+#include "core/layout.h"
+#include "graph/planner/plan_builder.h"
+
+namespace fl::planner {
+namespace {
+
+// The nodes of the trace that must have a buffer afterwards. A weakly held node that has none stays a recipe,
+// and passes the need on to its inputs.
+std::vector<bool> find_kept_nodes(const Graph& graph, const Trace& trace) {
+  std::vector<bool> kept(trace.nodes.size());
+  for (size_t index = trace.nodes.size(); index-- > 0;) {
+    const TracedNode& traced = trace.nodes[index];
+    if (!kept[index] && traced.holder == Holder::Nobody) continue;
+    const Vertex& vertex = graph[graph.vertex_of[index]];
+    kept[index] = traced.holder == Holder::User || (vertex.stored && !is_view(vertex.op));
+    if (!kept[index])
+      for (const Value& input : traced.node->inputs) kept[input->trace_index] = true;
+  }
+  return kept;
+}
+
+class Lowering {
+ public:
+  Lowering(const Graph& graph, const Trace& trace)
+      : graph_(graph), trace_(trace), builder_(graph), kept_nodes_(find_kept_nodes(graph, trace)) {}
+
+  TracePlan run(const std::vector<Group>& groups) {
+    bind_inputs();
+    const std::vector<bool> needed = find_needed(groups);
+    const auto first_commit =
+        std::ranges::find_if(groups, [&](const Group& group) { return graph_[group.members[0]].commits; });
+    for (const Group& group : std::span(groups.begin(), first_commit)) lower_group(group, needed);
+    bind_results(false);
+
+    std::vector<bool> pinned(builder_.plan.slots.size());
+    for (const Binding& result : planned_.results) pinned[result.slot] = true;
+    for (const Binding& input : planned_.inputs)
+      pinned[input.slot] = pinned[input.slot] || kept_nodes_[input.node];
+    lower_commits(builder_, std::span(first_commit, groups.end()), pinned);
+    bind_results(true);
+    keep_converted_filters();
+
+    planned_.plan = std::move(builder_.plan);
+    planned_.plan.argument_count = static_cast<int>(trace_.arguments.size());
+    return std::move(planned_);
+  }
+
+ private:
+  void bind_inputs() {
+    for (size_t index = 0; index < trace_.nodes.size(); ++index) {
+      const VertexId id = graph_.vertex_of[index];
+      const Vertex& vertex = graph_[id];
+      if (vertex.op != Op::Stored || (!vertex.live && !trace_.nodes[index].node->is_stored())) continue;
+      const SlotId slot = builder_.add_slot({Slot::Kind::Input, vertex.bytes()});
+      builder_.locations[id] = {slot, vertex.dtype, vertex.shape, vertex.strides};
+      planned_.inputs.push_back({static_cast<int>(index), slot});
+    }
+  }
+
+  // What is kept, and what a group that computes something needed reads.
+  std::vector<bool> find_needed(const std::vector<Group>& groups) const {
+    std::vector<bool> needed(graph_.size());
+    for (size_t index = 0; index < trace_.nodes.size(); ++index)
+      if (kept_nodes_[index]) needed[graph_.vertex_of[index]] = true;
+    for (auto group = groups.rbegin(); group != groups.rend(); ++group)
+      if (std::ranges::any_of(group->members, [&](VertexId id) { return needed[id]; }))
+        for (VertexId read : group->reads) needed[read] = true;
+    return needed;
+  }
+
+  void lower_group(const Group& group, const std::vector<bool>& needed) {
+    VertexIds outputs;
+    for (VertexId id : group.members)
+      if (needed[id]) outputs.push_back(id);
+    if (outputs.empty()) return;
+    const Vertex& first = graph_[outputs[0]];
+    if (first.is_map()) return lower_map(builder_, group, outputs);
+    if (is_view(first.op)) return lower_view(builder_, outputs[0]);
+    lower_kernel(builder_, group);
+  }
+
+  void bind_result(size_t node, const Location& location) {
+    Slot& slot = builder_.plan.slots[location.slot];
+    if (slot.kind == Slot::Kind::Arena) slot.kind = Slot::Kind::Output;
+    planned_.results.push_back({static_cast<int>(node), location.slot, location.strides});
+  }
+
+  void bind_results(bool commits) {
+    for (size_t index = 0; index < trace_.nodes.size(); ++index) {
+      const VertexId id = graph_.vertex_of[index];
+      if (!kept_nodes_[index] || graph_[id].op == Op::Stored || graph_[id].commits != commits) continue;
+      // A stored value fills its buffer, so a slice needs its own.
+      Location location = builder_.locations[id];
+      if (builder_.plan.slots[location.slot].kind == Slot::Kind::Part)
+        location = builder_.copy_to_new(location, memory_order(location.strides));
+      bind_result(index, location);
+    }
+  }
+
+  // Filters that had to be made channels-last stay that way, so inference converts them once.
+  void keep_converted_filters() {
+    for (const Binding& input : planned_.inputs) {
+      const VertexId id = graph_.vertex_of[input.node];
+      const auto reads_as_filter = [&](VertexId user) {
+        return graph_[user].op == Op::Conv && graph_[user].variant_as<ConvPass>() != ConvPass::WeightGrad &&
+               graph_[user].inputs[1] == id;
+      };
+      if (std::ranges::none_of(graph_[id].users, reads_as_filter)) continue;
+      for (const Location& copy : builder_.copies_of(id))
+        if (is_channels_last(copy.shape, copy.strides)) bind_result(input.node, copy);
+    }
+  }
+
+  const Graph& graph_;
+  const Trace& trace_;
+  PlanBuilder builder_;
+  const std::vector<bool> kept_nodes_;
+  TracePlan planned_;
+};
+
+}  // namespace
+
+TracePlan lower(const Graph& graph, const std::vector<Group>& groups, const Trace& trace) {
+  return Lowering(graph, trace).run(groups);
+}
+
+}  // namespace fl::planner

@@ -1,0 +1,226 @@
+// Gives each operation that is not a map the layouts that its step takes.
+#include "core/layout.h"
+#include "graph/planner/plan_builder.h"
+
+namespace fl::planner {
+namespace {
+
+SlotId row_major(PlanBuilder& builder, VertexId id) {
+  return builder.dense(id, row_major_order(builder.graph[id].shape.size())).slot;
+}
+
+SlotId channels_last(PlanBuilder& builder, VertexId id) {
+  return builder.dense(id, channels_last_order(builder.graph[id].shape.size())).slot;
+}
+
+SlotId new_row_major(PlanBuilder& builder, VertexId id) {
+  return builder.allocate(id, row_major_order(builder.graph[id].shape.size())).slot;
+}
+
+SlotId new_channels_last(PlanBuilder& builder, VertexId id) {
+  return builder.allocate(id, channels_last_order(builder.graph[id].shape.size())).slot;
+}
+
+Epilogue epilogue_of(PlanBuilder& builder, const Vertex& vertex) {
+  return {vertex.has_bias ? row_major(builder, vertex.inputs.back()) : kNoSlot, vertex.has_relu};
+}
+
+std::optional<Matrix> as_matrix(const Location& location) {
+  const size_t rank = location.shape.size();
+  const int64_t rows = location.shape[rank - 2], columns = location.shape[rank - 1];
+  const int64_t row_stride = location.strides[rank - 2], column_stride = location.strides[rank - 1];
+  const int64_t batch_stride = rank == 3 && location.shape[0] > 1 ? location.strides[0] : 0;
+  if ((columns == 1 || column_stride == 1) && (rows == 1 || row_stride >= columns))
+    return Matrix{location.slot, batch_stride, rows == 1 ? columns : row_stride, 1};
+  if ((rows == 1 || row_stride == 1) && column_stride >= rows)
+    return Matrix{location.slot, batch_stride, 1, column_stride};
+  return std::nullopt;
+}
+
+Matrix matrix_of(PlanBuilder& builder, VertexId id, bool transposed) {
+  std::optional<Matrix> matrix = as_matrix(builder.locations[id]);
+  if (!matrix) matrix = as_matrix(builder.dense(id, row_major_order(builder.graph[id].shape.size())));
+  if (transposed) std::swap(matrix->row_stride, matrix->column_stride);
+  return *matrix;
+}
+
+Step matmul_step(PlanBuilder& builder, VertexId id) {
+  const Vertex& vertex = builder.graph[id];
+  const auto attributes = vertex.attributes_as<MatmulAttributes>();
+  const size_t rank = vertex.shape.size();
+  return MatmulStep{.dtype = vertex.dtype,
+                    .batch = rank == 3 ? vertex.shape[0] : 1,
+                    .m = vertex.shape[rank - 2],
+                    .n = vertex.shape[rank - 1],
+                    .k = builder.graph[vertex.inputs[0]].shape[rank - 1 - attributes.transpose_a],
+                    .a = matrix_of(builder, vertex.inputs[0], attributes.transpose_a),
+                    .b = matrix_of(builder, vertex.inputs[1], attributes.transpose_b),
+                    .out = new_row_major(builder, id),
+                    .epilogue = epilogue_of(builder, vertex),
+                    .allow_tf32 = attributes.allow_tf32 != 0};
+}
+
+Step conv_step(PlanBuilder& builder, VertexId id) {
+  const Vertex& vertex = builder.graph[id];
+  const auto attributes = vertex.attributes_as<ConvAttributes>();
+  const auto pass = vertex.variant_as<ConvPass>();
+  const SlotId first = channels_last(builder, vertex.inputs[0]),
+               second = channels_last(builder, vertex.inputs[1]);
+  const SlotId out = new_channels_last(builder, id);
+  return ConvStep{.pass = pass,
+                  .dtype = vertex.dtype,
+                  .geometry = attributes.geometry,
+                  .x = pass == ConvPass::InputGrad ? out : first,
+                  .w = pass == ConvPass::WeightGrad ? out : second,
+                  .y = pass == ConvPass::Forward     ? out
+                       : pass == ConvPass::InputGrad ? first
+                                                     : second,
+                  .epilogue = epilogue_of(builder, vertex),
+                  .allow_tf32 = attributes.allow_tf32 != 0};
+}
+
+Step pool_step(PlanBuilder& builder, const Group& group) {
+  const Graph& graph = builder.graph;
+  const Vertex& first = graph[group.members[0]];
+  const PoolPass pass = first.op == Op::PoolWinners ? PoolPass::Max : first.variant_as<PoolPass>();
+  PoolStep step{pass,         graph[first.inputs[0]].dtype,
+                DType::UInt8, first.attributes_as<PoolGeometry>(),
+                kNoSlot,      kNoSlot,
+                kNoSlot};
+  const bool forward = pass == PoolPass::Max || pass == PoolPass::Average;
+  (forward ? step.x : step.y) = channels_last(builder, first.inputs[0]);
+  if (pass == PoolPass::MaxGrad) {
+    step.winners = channels_last(builder, first.inputs[1]);
+    step.winner_dtype = graph[first.inputs[1]].dtype;
+  }
+  for (VertexId id : group.members) {
+    const bool is_winners = graph[id].op == Op::PoolWinners;
+    (is_winners ? step.winners : forward ? step.y : step.x) = new_channels_last(builder, id);
+    if (is_winners) step.winner_dtype = graph[id].dtype;
+  }
+  return step;
+}
+
+Step cross_entropy_step(PlanBuilder& builder, VertexId id) {
+  const Vertex& vertex = builder.graph[id];
+  const Shape& shape = builder.graph[vertex.inputs[0]].shape;
+  return CrossEntropyStep{
+      .dtype = vertex.dtype,
+      .rows = shape[0],
+      .classes = shape[1],
+      .logits = row_major(builder, vertex.inputs[0]),
+      .labels = row_major(builder, vertex.inputs[1]),
+      .out = new_row_major(builder, id),
+      .loss_grad = vertex.inputs.size() > 2 ? row_major(builder, vertex.inputs[2]) : kNoSlot};
+}
+
+Step generate_step(PlanBuilder& builder, VertexId id) {
+  const Vertex& vertex = builder.graph[id];
+  const auto sequence = vertex.variant_as<Sequence>();
+  const auto argument = [&](int i, bool used) { return used ? vertex.first_argument + i : -1; };
+  return GenerateStep{.sequence = sequence,
+                      .dtype = vertex.dtype,
+                      .count = vertex.size(),
+                      .out = new_row_major(builder, id),
+                      .seed = argument(0, sequence != Sequence::Count),
+                      .counter = argument(1, sequence != Sequence::Count),
+                      .probability = argument(2, sequence == Sequence::Bernoulli)};
+}
+
+// Starts `id` off as its first input: in that input's own slot if nothing else reads it, and otherwise as a
+// copy.
+const Location& start_from_base(PlanBuilder& builder, VertexId id) {
+  const VertexIds& inputs = builder.graph[id].inputs;
+  const Vertex& base = builder.graph[inputs[0]];
+  const Location& source = builder.locations[inputs[0]];
+  const bool disposable = base.op != Op::Stored && !is_view(base.op) && base.holder == Holder::Nobody &&
+                          base.users.size() == 1 && std::ranges::count(inputs, inputs[0]) == 1;
+  return builder.locations[id] =
+             disposable ? source : builder.copy_to_new(source, memory_order(source.strides));
+}
+
+Step index_step(PlanBuilder& builder, VertexId id) {
+  const Vertex& vertex = builder.graph[id];
+  const auto kind = vertex.variant_as<IndexStep::Kind>();
+  const int axis = static_cast<int>(vertex.attributes[0]);
+  const size_t rank = vertex.shape.size();
+  const bool gathers = kind == IndexStep::Kind::Gather;
+  const Location table = gathers ? builder.locations[vertex.inputs[0]] : start_from_base(builder, id);
+  const Location items =
+      gathers ? builder.allocate(id, row_major_order(rank)) : builder.locations[vertex.inputs[2]];
+  Access table_access = table.access(rank);
+  const int64_t axis_stride = std::exchange(table_access.strides[axis], 0);
+  return IndexStep{kind,
+                   vertex.dtype,
+                   items.shape,
+                   axis,
+                   table.shape[axis],
+                   axis_stride,
+                   table_access,
+                   builder.locations[vertex.inputs[1]].access(rank),
+                   {items.slot, items.strides}};
+}
+
+void lower_slice_update(PlanBuilder& builder, VertexId id) {
+  const Vertex& vertex = builder.graph[id];
+  const auto [axis, step] = vertex.attributes_as<SliceAttributes>();
+  const Location& update = builder.locations[vertex.inputs[1]];
+  const Location& whole = start_from_base(builder, id);
+  builder.copy({{update, builder.part(whole, axis, update.shape[axis], step, 0, vertex.first_argument)}});
+}
+
+void lower_concat(PlanBuilder& builder, VertexId id) {
+  const Vertex& vertex = builder.graph[id];
+  const int axis = static_cast<int>(vertex.attributes[0]);
+  const bool any_channels_last = std::ranges::any_of(vertex.inputs, [&](VertexId input) {
+    return is_channels_last(builder.locations[input].shape, builder.locations[input].strides);
+  });
+  (any_channels_last ? new_channels_last : new_row_major)(builder, id);
+  std::vector<std::pair<Location, Location>> pairs;
+  int64_t offset = 0;
+  for (VertexId input : vertex.inputs) {
+    const Location& piece = builder.locations[input];
+    pairs.emplace_back(piece, builder.part(builder.locations[id], axis, piece.shape[axis], 1, offset, -1));
+    offset += piece.shape[axis];
+  }
+  builder.copy(pairs);
+}
+
+}  // namespace
+
+void lower_view(PlanBuilder& builder, VertexId id) {
+  const Vertex& vertex = builder.graph[id];
+  Location view = builder.locations[vertex.inputs[0]];
+  if (vertex.op == Op::Slice) {
+    const auto [axis, step] = vertex.attributes_as<SliceAttributes>();
+    view = builder.part(view, axis, vertex.shape[axis], step, 0, vertex.first_argument);
+  } else if (vertex.op == Op::Permute) {
+    view.strides = permuted(view.strides, vertex.attributes);
+  } else if (std::optional<Strides> strides = reshaped_strides(view.shape, view.strides, vertex.shape)) {
+    view.strides = *strides;
+  } else {
+    view.slot = row_major(builder, vertex.inputs[0]);
+    view.strides = row_major_strides(vertex.shape);
+  }
+  view.shape = vertex.shape;
+  builder.locations[id] = view;
+}
+
+void lower_kernel(PlanBuilder& builder, const Group& group) {
+  const VertexId id = group.members[0];
+  const auto add = [&](Step step) { builder.plan.steps.push_back(std::move(step)); };
+  switch (builder.graph[id].op) {
+    case Op::SliceUpdate: return lower_slice_update(builder, id);
+    case Op::Concat: return lower_concat(builder, id);
+    case Op::Index: return add(index_step(builder, id));
+    case Op::Matmul: return add(matmul_step(builder, id));
+    case Op::Conv: return add(conv_step(builder, id));
+    case Op::Pool:
+    case Op::PoolWinners: return add(pool_step(builder, group));
+    case Op::CrossEntropy: return add(cross_entropy_step(builder, id));
+    case Op::Generate: return add(generate_step(builder, id));
+    default: fail(ErrorKind::Runtime, "internal error: no step for operation ", int(builder.graph[id].op));
+  }
+}
+
+}  // namespace fl::planner

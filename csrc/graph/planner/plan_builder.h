@@ -1,0 +1,65 @@
+// The state of lowering: the plan so far, and where each stored vertex lies in it.
+#pragma once
+
+#include <vector>
+
+#include "graph/planner/graph.h"
+#include "graph/planner/program_builder.h"
+
+namespace fl::planner {
+
+/// A tensor in a slot.
+struct Location {
+  SlotId slot = kNoSlot;
+  DType dtype;
+  Shape shape;
+  Strides strides;
+
+  Access access(size_t rank) const;
+};
+
+class PlanBuilder {
+ public:
+  explicit PlanBuilder(const Graph& graph) : graph(graph), locations(graph.size()), copies_(graph.size()) {}
+
+  SlotId add_slot(const Slot& slot);
+  /// Dense, in a new slot of the arena.
+  Location allocate(DType dtype, const Shape& shape, const Axes& order);
+  Location allocate(VertexId id, const Axes& order) {
+    return locations[id] = allocate(graph[id].dtype, graph[id].shape, order);
+  }
+  /// `length` positions along an axis, `step` apart, from `offset` plus the argument `start`, if that is not
+  /// negative.
+  Location part(const Location& whole, int axis, int64_t length, int64_t step, int64_t offset,
+                ArgumentId start);
+
+  /// One step that copies each first location to its second, all of one type.
+  void copy(const std::vector<std::pair<Location, Location>>& pairs);
+  Location copy_to_new(const Location& source, const Axes& order);
+  /// The vertex, dense in the given order. It is copied at most once for each order.
+  Location dense(VertexId id, const Axes& order);
+  /// The copies that `dense` has made of a vertex.
+  const std::vector<Location>& copies_of(VertexId id) const { return copies_[id]; }
+
+  const Graph& graph;
+  Plan plan;
+  std::vector<Location> locations;  ///< By vertex.
+
+ private:
+  std::vector<std::vector<Location>> copies_;
+};
+
+/// Puts the axes in `order`, drops those of size 1, and merges neighbours wherever every access allows it.
+Loop make_loop(const Shape& shape, const Axes& order, AxisMask reduced, std::vector<Access> inputs,
+               std::vector<Access> outputs);
+
+/// The order in which to sweep `shape`, given the operands that are read.
+Axes sweep_order(const Shape& shape, const std::vector<Location>& operands);
+
+void lower_view(PlanBuilder& builder, VertexId id);
+void lower_kernel(PlanBuilder& builder, const Group& group);
+void lower_map(PlanBuilder& builder, const Group& group, const VertexIds& outputs);
+/// A commit overwrites its old value unless `pinned` marks that slot, or another commit needs it.
+void lower_commits(PlanBuilder& builder, std::span<const Group> groups, const std::vector<bool>& pinned);
+
+}  // namespace fl::planner

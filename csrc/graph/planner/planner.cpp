@@ -1,0 +1,19 @@
+#include "graph/planner/planner.h"
+
+#include "graph/planner/graph.h"
+
+namespace fl {
+
+TracePlan make_plan(const Trace& trace, const Traits& traits) {
+  using namespace planner;
+  Graph graph = import_trace(trace, traits);
+  link_users(graph);
+  fuse_epilogues(graph);
+  link_users(graph);
+  choose_stored(graph, traits);
+  TracePlan planned = lower(graph, schedule(graph, form_groups(graph)), trace);
+  place_in_arena(planned.plan, traits);
+  return planned;
+}
+
+}  // namespace fl

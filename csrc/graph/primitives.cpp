@@ -1,0 +1,102 @@
+#include "graph/primitives.h"
+
+#include <cmath>
+
+#include "core/layout.h"
+
+namespace fl {
+namespace {
+
+Argument argument_of(Scalar number, DType dtype) {
+  if (is_floating(dtype)) return {.real = number.real()};
+  if (dtype == DType::Bool) return {.integer = number.real() != 0};
+  require(!number.is_real() || std::abs(number.real()) < 0x1p63, "the number ", number.real(),
+          " does not fit in ", dtype);
+  return {.integer = number.integer()};
+}
+
+}  // namespace
+
+Value constant(Scalar number, DType dtype, Device device, const Shape& shape) {
+  return record({Op::Elementwise, Opcode::Argument, dtype, shape}, device, {}, {argument_of(number, dtype)});
+}
+
+Value elementwise(const char* name, Opcode opcode, DType dtype, Values inputs) {
+  Shape shape = inputs[0]->shape;
+  for (size_t i = 1; i < inputs.size(); ++i)
+    if (!inputs[i]->shape.empty() && inputs[i]->shape != shape)
+      shape = broadcast_shapes(name, shape, inputs[i]->shape);
+  const Device device = inputs[0]->device;
+  return record({Op::Elementwise, opcode, dtype, std::move(shape)}, device, std::move(inputs));
+}
+
+Value copy_of(const Value& value) { return elementwise("copy", Opcode::Cast, value->dtype, {value}); }
+
+Value cast(const Value& value, DType dtype) {
+  return value->dtype == dtype ? value : elementwise("to", Opcode::Cast, dtype, {value});
+}
+
+Value broadcast(const Value& value, const Shape& shape) {
+  if (value->shape == shape) return value;
+  return record({Op::Elementwise, Opcode::Cast, value->dtype, shape}, value->device, {value});
+}
+
+Value reduce(Reduction reduction, const Value& value, AxisMask axes) {
+  Shape shape = value->shape;
+  AxisMask reduced = 0;
+  for (size_t axis = 0; axis < shape.size(); ++axis)
+    if (has_axis(axes, axis) && std::exchange(shape[axis], 1) != 1) reduced |= AxisMask{1} << axis;
+
+  const bool finds_position = reduction == Reduction::ArgMax || reduction == Reduction::ArgMin;
+  const DType dtype = finds_position ? DType::Int64 : value->dtype;
+  if (value->size() == 0) {
+    const bool divides = reduction == Reduction::Mean || reduction == Reduction::Variance;
+    return constant(divides ? NAN : reduction == Reduction::Product ? 1.0 : 0.0, dtype, value->device, shape);
+  }
+  if (reduced) return record({Op::Reduce, reduction, dtype, shape, {reduced}}, value->device, {value});
+  if (finds_position) return constant(0, dtype, value->device, shape);
+  return reduction == Reduction::Variance ? elementwise("var", Opcode::Sub, dtype, {value, value}) : value;
+}
+
+// Each view of a view of the same kind skips the middle one, so loops such as `x = x[1:]` build no chain.
+
+Value reshape(const Value& value, const Shape& shape) {
+  if (value->shape == shape) return value;
+  if (value->op == Op::Reshape) return reshape(Value(value->inputs[0]), shape);
+  if (value->is(Opcode::Argument))
+    return record({Op::Elementwise, Opcode::Argument, value->dtype, shape}, value->device, {},
+                  value->arguments);
+  return record({Op::Reshape, {}, value->dtype, shape}, value->device, {value});
+}
+
+Value permute(const Value& value, const Axes& axes) {
+  if (std::is_sorted(axes.begin(), axes.end())) return value;
+  if (value->op == Op::Permute) return permute(Value(value->inputs[0]), permuted(value->attributes, axes));
+  return record({Op::Permute, {}, value->dtype, permuted(value->shape, axes), axes}, value->device, {value});
+}
+
+Value slice(const Value& value, const Range& range) {
+  if (range.length == value->shape[range.axis]) return value;
+  const int64_t step = range.length > 1 ? range.step : 1;
+  if (value->op == Op::Slice) {
+    const auto outer = value->attributes_as<SliceAttributes>();
+    if (outer.axis == range.axis) {
+      const int64_t start = value->arguments[0].integer + range.start * outer.step;
+      return slice(Value(value->inputs[0]), {range.axis, start, range.length, step * outer.step});
+    }
+  }
+  Shape shape = value->shape;
+  shape[range.axis] = range.length;
+  return record({Op::Slice, {}, value->dtype, shape, pack(SliceAttributes{range.axis, step})}, value->device,
+                {value}, {{.integer = range.start}});
+}
+
+Value slice_update(const Value& base, const Range& range, const Value& update) {
+  if (update->shape == base->shape) return update;
+  if (update->size() == 0) return base;
+  const SliceAttributes attributes{range.axis, range.length > 1 ? range.step : 1};
+  return record({Op::SliceUpdate, {}, base->dtype, base->shape, pack(attributes)}, base->device,
+                {base, update}, {{.integer = range.start}});
+}
+
+}  // namespace fl
