@@ -1,0 +1,120 @@
+#include "autograd/views.h"
+
+#include <vector>
+
+#include "autograd/tape.h"
+#include "core/layout.h"
+
+namespace fl {
+namespace {
+
+Tensor zeros(const Shape& shape, const Tensor& like) {
+  return Tensor(constant(0, like.dtype(), like.device(), shape));
+}
+
+Tensor with_slice(const Tensor& base, const Range& range, const Tensor& update);
+
+// The gradient of `base` and `update` in: base, with the view `step` of it replaced by update.
+Rule write_back_rule(const ViewStep& step) {
+  return [step](const Backward& b, size_t input) {
+    if (input == 1) return view(b.grad(), step);
+    if (step.kind != ViewStep::Kind::Slice) return zeros(b.grad().shape(), b.grad());
+    Shape shape = b.grad().shape();
+    shape[step.range.axis] = step.range.length;
+    return with_slice(b.grad(), step.range, zeros(shape, b.grad()));
+  };
+}
+
+Tensor with_slice(const Tensor& base, const Range& range, const Tensor& update) {
+  return track("slice_update", slice_update(base.value(), range, update.value()), {base, update}, {},
+               write_back_rule({ViewStep::Kind::Slice, {}, range}));
+}
+
+Rule view_rule(const ViewStep& step) {
+  switch (step.kind) {
+    case ViewStep::Kind::Reshape:
+      return [](const Backward& b, size_t) {
+        return view(b.grad(), {ViewStep::Kind::Reshape, b.input(0).shape});
+      };
+    case ViewStep::Kind::Expand: return pass_through;
+    case ViewStep::Kind::Permute:
+      return [axes = inverse_permutation(step.sizes)](const Backward& b, size_t) {
+        return view(b.grad(), {ViewStep::Kind::Permute, axes});
+      };
+    case ViewStep::Kind::Slice:
+      return [range = step.range](const Backward& b, size_t) {
+        return with_slice(zeros(b.input(0).shape, b.grad()), range, b.grad());
+      };
+  }
+  __builtin_unreachable();
+}
+
+Edge history_for(const Place& place, const char* name, TensorList inputs, Rule rule) {
+  Ref<GradNode> node = make_grad_node(name, inputs, std::move(rule));
+  node->outputs.push_back({place.shape(), place.dtype(), place.device()});
+  return {std::move(node)};
+}
+
+// A view stops following a tensor that has been rebound to another place.
+bool follows(const TensorImpl& impl) {
+  return impl.viewed && impl.viewed.impl()->place == impl.place->parent();
+}
+
+void derive_history(TensorImpl& impl) {
+  impl.seen_changes = impl.place->history_changes();
+  if (!follows(impl)) return;
+  const bool tracked = impl.viewed.requires_grad();
+  impl.replace_history(
+      tracked ? history_for(*impl.place, "view", {impl.viewed}, view_rule(impl.place->step())) : Edge());
+}
+
+}  // namespace
+
+Tensor view(const Tensor& parent, ViewStep step) {
+  Ref<TensorImpl> impl = make_ref<TensorImpl>(make_ref<Place>(parent.impl()->place, std::move(step)));
+  if (grad_enabled()) {
+    impl->viewed = parent;
+    derive_history(*impl);
+  }
+  return Tensor(std::move(impl));
+}
+
+void refresh_view_history(TensorImpl& view) {
+  const uint64_t changes = view.place->history_changes();
+  std::vector<TensorImpl*> stale{&view};
+  while (follows(*stale.back()) && stale.back()->viewed.impl()->viewed &&
+         stale.back()->viewed.impl()->seen_changes != changes)
+    stale.push_back(stale.back()->viewed.impl().get());
+  for (auto impl = stale.rbegin(); impl != stale.rend(); ++impl) derive_history(**impl);
+}
+
+void assign(const char* op, const Tensor& target, Tensor result) {
+  const bool tracked = grad_enabled() && (result.requires_grad() || target.requires_grad());
+  if (tracked) {
+    Tensor base = target;
+    while (follows(*base.impl())) base = Tensor(base.impl()->viewed);
+    require(!base.requires_grad() || !base.is_leaf(), op,
+            ": a leaf that requires a gradient, or a view of one, ",
+            "cannot be changed in place outside no_grad()");
+  }
+  Edge history = result.edge();
+  Value value = result.value();
+  result = {};
+  target.place().write(std::move(value));
+  if (!tracked) return;
+
+  // Views first bring their history up to date, so that each write-back starts from the old one.
+  std::vector<TensorImpl*> chain{target.impl().get()};
+  for (target.edge(); follows(*chain.back());) chain.push_back(chain.back()->viewed.impl().get());
+  const uint64_t changes = target.place().history_changes();
+  for (size_t i = 0; i < chain.size(); ++i) {
+    if (i > 0)
+      history =
+          history_for(*chain[i]->place, "view_update", {chain[i - 1]->viewed, Tensor(Ref(chain[i - 1]))},
+                      write_back_rule(chain[i - 1]->place->step()));
+    chain[i]->replace_history(history);
+  }
+  target.place().history_changes() = changes + 1;
+}
+
+}  // namespace fl

@@ -1,0 +1,128 @@
+#include "ops/index.h"
+
+#include "core/layout.h"
+#include "graph/transfer.h"
+#include "ops/checked.h"
+#include "ops/creation.h"
+#include "ops/elementwise.h"
+#include "ops/shape.h"
+
+namespace fl::ops {
+namespace {
+
+Tensor at_least_1d(const Tensor& x) { return x.rank() == 0 ? reshape(x, {1}) : x; }
+
+void require_covers(const char* op, const char* what, const Shape& shape, const Shape& index, int free_axis) {
+  bool covers = shape.size() == index.size();
+  for (size_t axis = 0; covers && axis < shape.size(); ++axis)
+    covers = int(axis) == free_axis || index[axis] <= shape[axis];
+  require(covers, op, ": an index of shape ", index, " does not fit in ", what, " of shape ", shape);
+}
+
+Tensor triangle(const char* op, const Tensor& x, int64_t diagonal, bool lower) {
+  require(x.rank() >= 2, op, ": expected at least 2 dimensions, got shape ", x.shape());
+  const Tensor offset =
+      positions(x.shape().back(), 1, 2, x.device()) - positions(x.shape()[x.rank() - 2], 0, 2, x.device());
+  return masked_fill(x, lower ? gt(offset, diagonal) : lt(offset, diagonal), 0);
+}
+
+}  // namespace
+
+Tensor take(const Tensor& table, int axis, const Tensor& index, const Shape& shape) {
+  Value items = record({Op::Index, IndexStep::Kind::Gather, table.dtype(), shape, {axis}}, table.device(),
+                       {table.value(), index.value()});
+  return track("gather", std::move(items), {table}, {index}, [axis](const Backward& b, size_t) {
+    const Port& table = b.input(0);
+    return put(full(table.shape, 0, table.dtype, table.device), axis, b.saved(0), b.grad(), true);
+  });
+}
+
+Tensor put(const Tensor& table, int axis, const Tensor& index, const Tensor& items, bool adds) {
+  const DType dtype = table.dtype();
+  if (adds && (dtype == DType::Bool || dtype == DType::BFloat16)) {
+    const DType wide = dtype == DType::Bool ? DType::Int64 : DType::Float32;
+    return to(put(to(table, wide), axis, index, to(items, wide), true), dtype);
+  }
+  const auto kind = adds ? IndexStep::Kind::ScatterAdd : IndexStep::Kind::Scatter;
+  Value result = items.size() == 0 ? table.value()
+                                   : record({Op::Index, kind, dtype, table.shape(), {axis}}, table.device(),
+                                            {table.value(), index.value(), items.value()});
+  return track("scatter", std::move(result), {table, items}, {index},
+               [axis, adds, shape = items.shape()](const Backward& b, size_t input) {
+                 if (input == 1) return take(b.grad(), axis, b.saved(0), shape);
+                 return adds ? b.grad()
+                             : put(b.grad(), axis, b.saved(0),
+                                   full(shape, 0, b.grad().dtype(), b.grad().device()), false);
+               });
+}
+
+Tensor gather(const Tensor& given, int64_t given_axis, const Tensor& index) {
+  require_same_device("gather", {given, index});
+  const int axis = wrap_axis("gather", given_axis, given.rank());
+  const Tensor table = at_least_1d(given), places = at_least_1d(index);
+  require_covers("gather", "a tensor", table.shape(), places.shape(), axis);
+  const Tensor valid =
+      checked_indices("gather", places, {CheckKind::Gather, table.shape()[axis]}, table.device()).indices;
+  const Tensor items = take(table, axis, valid, places.shape());
+  return index.rank() == 0 ? reshape(items, {}) : items;
+}
+
+Tensor scatter(const Tensor& given, int64_t given_axis, const Tensor& index, const Operand& source,
+               bool adds) {
+  require_same_device("scatter", {given, index, source.tensor});
+  require_same_dtype("scatter", {given, source.tensor});
+  const int axis = wrap_axis("scatter", given_axis, given.rank());
+  const Tensor table = at_least_1d(given), places = at_least_1d(index);
+  require_covers("scatter", "a tensor", table.shape(), places.shape(), axis);
+  Tensor items = source.tensor ? at_least_1d(source.tensor)
+                               : full(places.shape(), source.number, table.dtype(), table.device());
+  require_covers("scatter", "a source", items.shape(), places.shape(), -1);
+  for (int other = 0; other < int(places.rank()); ++other)
+    if (items.shape()[other] > places.shape()[other]) items = slice(items, {other, 0, places.shape()[other]});
+  const Tensor valid =
+      checked_indices("scatter", places, {CheckKind::Scatter, table.shape()[axis]}, table.device()).indices;
+  const Tensor result = put(table, axis, valid, items, adds);
+  return given.rank() == 0 ? reshape(result, {}) : result;
+}
+
+Tensor index_select(const Tensor& given, int64_t given_axis, const Tensor& index) {
+  require(index.rank() <= 1, "index_select: expected a 1-d index, got shape ", index.shape());
+  if (!index.device().is_cpu()) require_same_device("index_select", {given, index});
+  const int axis = wrap_axis("index_select", given_axis, given.rank());
+  const Tensor table = at_least_1d(given);
+  Shape shape = table.shape(), aligned(table.rank(), 1);
+  const Tensor valid =
+      checked_indices("index_select", index, {CheckKind::IndexSelect, shape[axis]}, table.device()).indices;
+  shape[axis] = aligned[axis] = index.size();
+  const Tensor items = take(table, axis, reshape(valid, aligned), shape);
+  return given.rank() == 0 ? reshape(items, {}) : items;
+}
+
+Tensor flip(const Tensor& x, const Axes& axes) {
+  const AxisMask mask = axis_mask("flip", axes, x.rank());
+  Tensor result = clone(x);
+  for (int axis = 0; axis < int(x.rank()); ++axis)
+    if (const int64_t size = x.shape()[axis]; has_axis(mask, axis))
+      result = take(result, axis, size - 1 - positions(size, axis, x.rank(), x.device()), x.shape());
+  return result;
+}
+
+Tensor tril(const Tensor& x, int64_t diagonal) { return triangle("tril", x, diagonal, true); }
+Tensor triu(const Tensor& x, int64_t diagonal) { return triangle("triu", x, diagonal, false); }
+
+Tensor nonzero(const Tensor& x) {
+  const Value flags = to_host(cast(x.value(), DType::Bool));
+  const std::span<const uint8_t> set(elements<uint8_t>(flags), flags->size());
+  const int64_t count = set.size() - std::ranges::count(set, 0), rank = x.rank();
+  const Value found = allocate_value(DType::Int64, {count, rank}, kCpu);
+  int64_t* next = elements<int64_t>(found);
+  Shape position(rank, 0);
+  for (uint8_t flag : set) {
+    if (flag) next = std::copy(position.begin(), position.end(), next);
+    for (int64_t axis = rank - 1; axis >= 0 && ++position[axis] == flags->shape[axis]; --axis)
+      position[axis] = 0;
+  }
+  return Tensor(to_device(found, x.device()));
+}
+
+}  // namespace fl::ops
