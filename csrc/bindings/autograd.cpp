@@ -1,0 +1,178 @@
+#include <set>
+
+#include "autograd/backward.h"
+#include "bindings/api.h"
+#include "ops/creation.h"
+#include "ops/update_each.h"
+
+namespace fl::bindings {
+namespace {
+
+using Tensors = std::vector<Tensor>;
+using MaybeTensors = std::vector<MaybeTensor>;
+
+struct GradFunction {
+  const char* name;
+};
+
+struct HookHandle {
+  Ref<Hooks> hooks;
+  int64_t key;
+};
+
+Tensors with_nulls(const MaybeTensors& tensors) {
+  Tensors result;
+  for (const MaybeTensor& tensor : tensors) result.push_back(or_null(tensor));
+  return result;
+}
+
+Tensor tensor_or_null(py::handle object, const char* what) {
+  return object.is_none() ? Tensor() : expect<Tensor>(object, what, "a tensor or None");
+}
+
+HookHandle register_hook(const Tensor& x, const py::function& hook) {
+  static int64_t hooks_made = 0;
+  require(x.requires_grad(), "register_hook: the tensor does not require a gradient");
+  Ref<Hooks>& hooks = port_of(x.edge()).hooks;
+  if (!hooks) hooks = make_ref<Hooks>();
+  hooks->functions[++hooks_made] = [hook](const Tensor& grad) {
+    return tensor_or_null(hook(grad), "a hook's result");
+  };
+  return {hooks, hooks_made};
+}
+
+Rule python_rule(const py::function& backward) {
+  return [backward](const Backward& b, size_t input) {
+    const GradNode& node = b.node();
+    if (!b.memo.empty()) return b.memo[input];
+    Tensors saved, grads;
+    for (size_t i = 0; i < node.saved.size(); ++i) saved.push_back(b.saved(i));
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      const Port& port = node.outputs[i];
+      // Each gradient gets its own cell, in case the function changes it in place.
+      grads.push_back(b.grad(i) ? Tensor(b.grad(i).value(), b.grad(i).edge())
+                                : ops::full(port.shape, 0, port.dtype, port.device));
+    }
+    const size_t inputs = node.inputs.size();
+    for (py::handle grad : backward(saved, grads)) b.memo.push_back(tensor_or_null(grad, node.name));
+    require(b.memo.size() == inputs, node.name, ": backward returned ", b.memo.size(), " gradients for ",
+            inputs, " tensors");
+    return b.memo[input];
+  };
+}
+
+Tensors attach_function(const std::string& name, const Tensors& inputs, const Tensors& outputs,
+                        const MaybeTensors& saved, const py::function& backward) {
+  if (!is_tracked(inputs)) return outputs;
+  static auto& names = *new std::set<std::string>;
+  const Ref<GradNode> node = make_grad_node(names.insert(name).first->c_str(), inputs, python_rule(backward));
+  for (const Tensor& tensor : with_nulls(saved)) {
+    const auto is_it = [&](const Tensor& other) { return other.is(tensor); };
+    save(*node, tensor);
+    if (const auto output = std::ranges::find_if(outputs, is_it);
+        output != outputs.end() && is_floating(tensor.dtype()) && std::ranges::none_of(inputs, is_it))
+      node->saved.back().own_output = output - outputs.begin();
+  }
+  Tensors results;
+  for (const Tensor& output : outputs) results.push_back(add_output(node, output.value()));
+  return results;
+}
+
+Tensors run_grad(const Tensors& outputs, const MaybeTensors& grads, const Tensors& inputs, bool retain_graph,
+                 bool create_graph, bool allow_unused) {
+  Tensors results = gradients(outputs, with_nulls(grads), inputs, {retain_graph, create_graph});
+  for (size_t i = 0; i < results.size(); ++i)
+    require(results[i] || allow_unused, "grad: the outputs do not depend on input ", i,
+            "; pass allow_unused=True to get None for it");
+  return results;
+}
+
+void bind_history(Api& api) {
+  py::class_<GradFunction>(api.module, "_GradFunction")
+      .def("name", [](GradFunction self) { return self.name; })
+      .def("__repr__", [](GradFunction self) { return text('<', self.name, '>'); });
+  py::class_<HookHandle>(api.module, "_HookHandle").def("remove", [](HookHandle& self) {
+    self.hooks->functions.erase(self.key);
+  });
+
+  api.property(
+      "requires_grad", +[](const Tensor& x) { return x.requires_grad(); },
+      py::cpp_function([](const Tensor& x, bool wanted) { x.set_requires_grad(wanted); }));
+  api.property(
+      "grad", +[](const Tensor& x) { return x.grad(); },
+      py::cpp_function([](const Tensor& x, const MaybeTensor& grad) { x.set_grad(or_null(grad)); }));
+  const auto detach = +[](const Tensor& x) { return x.detach(); };
+  api.property("data", detach,
+               py::cpp_function([](const Tensor& x, const Tensor& other) { x.rebind(other); }));
+  api.property("is_leaf", +[](const Tensor& x) { return x.is_leaf(); });
+  api.property(
+      "grad_fn", +[](const Tensor& x) {
+        return x.is_leaf() ? py::none() : py::cast(GradFunction{x.edge().node->name});
+      });
+  api.both("detach", detach);
+  api.method("detach_", +[](const Tensor& x) { return x.drop_history(), x; });
+  api.method(
+      "requires_grad_", [](const Tensor& x, bool wanted) { return x.set_requires_grad(wanted), x; },
+      "requires_grad"_a = true);
+  api.method("retain_grad", [](const Tensor& x) { x.retain_grad(); });
+  api.method("register_hook", &register_hook, "hook"_a);
+}
+
+void bind_passes(Api& api) {
+  api.function("is_grad_enabled", &grad_enabled);
+  api.function("set_grad_enabled", &set_grad_enabled);
+  api.method(
+      "backward",
+      [](const Tensor& x, const MaybeTensor& gradient, std::optional<bool> retain_graph, bool create_graph) {
+        backward({x}, {or_null(gradient)}, {retain_graph.value_or(create_graph), create_graph});
+      },
+      "gradient"_a = py::none(), "retain_graph"_a = py::none(), "create_graph"_a = false);
+  api.function(
+      "run_backward",
+      [](const Tensors& outputs, const MaybeTensors& grads, bool retain_graph, bool create_graph) {
+        backward(outputs, with_nulls(grads), {retain_graph, create_graph});
+      },
+      "tensors"_a, "grad_tensors"_a, "retain_graph"_a, "create_graph"_a);
+  api.function("run_grad", &run_grad, "outputs"_a, "grad_outputs"_a, "inputs"_a, "retain_graph"_a,
+               "create_graph"_a, "allow_unused"_a);
+  api.function("attach_function", &attach_function, "name"_a, "inputs"_a, "outputs"_a, "saved"_a,
+               "backward"_a);
+}
+
+void bind_optimizer_support(Api& api) {
+  api.function(
+      "update_each",
+      [](const py::function& formula, const ops::Columns& states, const ops::Columns& inputs) {
+        const auto call = [&](const Tensors& placeholders) {
+          Tensors results;
+          for (py::handle result : formula(*py::cast(placeholders)))
+            results.push_back(expect<Tensor>(result, "update_each", "a formula that returns tensors"));
+          return results;
+        };
+        ops::update_each(call, states, inputs);
+      },
+      "formula"_a, "states"_a, "inputs"_a);
+  api.function(
+      "grads_of",
+      [](Tensors tensors) {
+        for (Tensor& tensor : tensors) tensor = tensor.grad();
+        return tensors;
+      },
+      "tensors"_a);
+  api.function(
+      "clear_grads",
+      [](const Tensors& tensors) {
+        for (const Tensor& tensor : tensors) tensor.set_grad({});
+      },
+      "tensors"_a);
+}
+
+}  // namespace
+
+void bind_autograd(Api& api) {
+  bind_history(api);
+  bind_passes(api);
+  bind_optimizer_support(api);
+}
+
+}  // namespace fl::bindings
