@@ -84,6 +84,14 @@ def test_transposed_convolution_reaches_an_output_size(size):
     assert_close(ours(to_fuselet(x, "cpu"), output_size=size), theirs(x, output_size=size))
 
 
+@pytest.mark.parametrize("source", ["MaxPool2d(3, 2, 1, 1, True, True)", "AdaptiveMaxPool2d(3, True)"])
+def test_max_pooling_returns_its_indices(source):
+    ours, theirs = twins(lambda library: eval(source, vars(library.nn)))
+    x = torch.randn(IMAGE)
+    for actual, expected in zip(ours(to_fuselet(x, "cpu")), theirs(x), strict=True):
+        assert_close(actual, expected, tolerance=0)
+
+
 @pytest.mark.parametrize("inplace", [False, True])
 def test_dropout_acts_only_in_training(inplace, device):
     layer, x = nn.Dropout(0.25, inplace), fl.ones(10_000, device=device)
@@ -120,7 +128,7 @@ def test_layers_are_built_where_and_as_asked(device):
         ("nn.Conv2d(4, 6, 3, padding_mode='wrap')", ValueError, "wrap"),
         ("nn.ConvTranspose1d(4, 6, 3, padding='same')", ValueError, "same"),
         ("nn.ConvTranspose1d(1, 1, 3, 2)(fl.ones(1, 1, 4), [11])", ValueError, "9 to 10"),
-        ("nn.MaxPool2d(2, return_indices=True)", TypeError, "return_indices"),
+        ("nn.MSELoss(size_average=False)", TypeError, "size_average"),
         ("nn.BatchNorm2d(3)(fl.ones(2, 3))", ValueError, r"4 dimensions.*\(2, 3\)"),
         ("nn.Dropout(1.5)", ValueError, "1.5"),
         ("nn.functional.pad(fl.ones(1, 3), (3, 0), 'reflect')", ValueError, "too short"),

@@ -58,7 +58,7 @@ class Adam(ElementwiseOptimizer):
             grad = penalised_gradient(group, param, rest[-1])
             if group["decoupled_weight_decay"] and group["weight_decay"]:
                 param = param * (1 - lr * group["weight_decay"])
-            mean = (mean * beta1).add(grad, alpha=1 - beta1)
+            mean = mean.lerp(grad, 1 - beta1)
             square = (square * beta2).addcmul(grad, grad, value=1 - beta2)
             squares = (square, rest[0].maximum(square)) if group["amsgrad"] else (square,)
             return param.addcdiv(mean, squares[-1].sqrt() + eps, value=-rate), mean, *squares
