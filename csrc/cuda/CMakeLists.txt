@@ -19,7 +19,18 @@ add_custom_command(
   VERBATIM)
 
 file(GLOB sources CONFIGURE_DEPENDS runtime/*.cpp steps/*.cpp)
-add_library(fuselet_cuda STATIC ${sources} embedded_headers.cpp)
+add_library(fuselet_cuda OBJECT backend.cpp ${sources} embedded_headers.cpp)
 target_include_directories(fuselet_cuda SYSTEM PUBLIC ${nvidia_includes})
 target_link_libraries(fuselet_cuda PUBLIC fuselet_plan ${CMAKE_DL_LIBS})
+
+add_library(fuselet_cuda_module MODULE)
+target_link_libraries(fuselet_cuda_module PRIVATE fuselet_cuda)
+set_target_properties(fuselet_cuda_module PROPERTIES OUTPUT_NAME fuselet_cuda)
+if(SKBUILD)
+  install(TARGETS fuselet_cuda_module LIBRARY DESTINATION fuselet)
+else()
+  set_target_properties(fuselet_cuda_module PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/fuselet)
+endif()
+
+add_subdirectory(${PROJECT_SOURCE_DIR}/tests/cuda/stand_in stand_in EXCLUDE_FROM_ALL)
 add_subdirectory(${PROJECT_SOURCE_DIR}/bench/cuda_layers cuda_layers EXCLUDE_FROM_ALL)

@@ -14,3 +14,4 @@ target_compile_definitions(
   stand_in_driver
   PRIVATE HOST_COMPILER="${CMAKE_CXX_COMPILER}" STAND_IN_SOURCES="${CMAKE_CURRENT_SOURCE_DIR}"
           KERNEL_SOURCES="${PROJECT_SOURCE_DIR}/csrc" STAND_IN_OUTPUT="${PROJECT_BINARY_DIR}/stand_in")
+add_custom_target(stand_in DEPENDS stand_in_driver stand_in_nvrtc)

@@ -13,6 +13,7 @@
 #define __launch_bounds__(...)
 #define __shared__ static
 #define __align__(bytes) __attribute__((aligned(bytes)))
+#define memcpy __builtin_memcpy
 #define __builtin_assume_aligned stand_in::require_aligned
 
 namespace stand_in {
@@ -72,6 +73,7 @@ template <class T> T min(T a, T b) { return b < a ? b : a; }
 template <class T> T max(T a, T b) { return b > a ? b : a; }
 inline float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
+inline float __fdividef(float a, float b) { return a / b; }
 inline float exp(float x) { return __builtin_expf(x); }
 inline double exp(double x) { return __builtin_exp(x); }
 inline float log(float x) { return __builtin_logf(x); }

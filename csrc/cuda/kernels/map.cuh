@@ -1,0 +1,172 @@
+// What generated maps share. A loop's axes form two groups. Each thread keeps one position in the fixed group,
+// and strides through the walked group, which holds the reduced axes if there are any. A block is a tile of
+// `fixed_threads` by `walk_threads`, and `splits` blocks share the walk of each tile.
+//
+// A thread handles `Lanes` neighbours along the innermost axis, and neighbouring threads go on along that axis.
+// `Columns` says that it belongs to the fixed group.
+#pragma once
+
+#include "cuda/kernels/reducers.cuh"
+#include "cuda/kernels/status.h"
+
+namespace fl::cuda {
+
+/// A thread's part of a loop. Counts and positions are in elements.
+template <class Index, int Lanes, bool Columns>
+struct Place {
+  static constexpr int kFixedLanes = Columns ? Lanes : 1, kWalkLanes = Columns ? 1 : Lanes;
+
+  Index fixed_count, walk_count;
+  unsigned fixed_threads, walk_threads, splits;
+  unsigned tile, split;
+  Index fixed, first, step;
+  bool has_work;
+
+  FUSELET_DEVICE Place(unsigned block, Index fixed_count, Index walk_count, unsigned fixed_threads,
+                       unsigned walk_threads, unsigned splits, unsigned tiles)
+      : fixed_count(fixed_count), walk_count(walk_count), fixed_threads(fixed_threads),
+        walk_threads(walk_threads), splits(splits), tile(block % tiles), split(block / tiles) {
+    const unsigned width = Columns ? fixed_threads : walk_threads;
+    const unsigned inner = threadIdx.x % width, outer = threadIdx.x / width;
+    fixed = (Index(tile) * fixed_threads + (Columns ? inner : outer)) * kFixedLanes;
+    first = (Index(split) * walk_threads + (Columns ? outer : inner)) * kWalkLanes;
+    step = Index(splits) * walk_threads * kWalkLanes;
+    has_work = threadIdx.x < fixed_threads * walk_threads && fixed < fixed_count && first < walk_count;
+  }
+
+  /// How many results a tile has.
+  FUSELET_DEVICE unsigned results() const { return fixed_threads * kFixedLanes; }
+};
+
+/// With many loops in one launch, `table` has each loop's first block, and then a row of `width` operands for
+/// each. Returns this block's row, and makes `block` count from the start of that loop.
+FUSELET_DEVICE const Word* find_loop(const Word* table, int loops, int width, unsigned& block) {
+  int loop = -1;
+  for (int i = threadIdx.x % kWarpSize, seen = 0; seen < loops; i += kWarpSize, seen += kWarpSize)
+    loop += __popc(__ballot_sync(kAllLanes, i < loops && table[i].bits <= block));
+  block -= table[loop].bits;
+  return table + loops + loop * width;
+}
+
+template <int Lanes, class T, class Index>
+FUSELET_DEVICE Pack<T, Lanes> load_strided(const T* address, Index stride) {
+  Pack<T, Lanes> pack;
+#pragma unroll
+  for (int lane = 0; lane < Lanes; ++lane) pack[lane] = address[lane * stride];
+  return pack;
+}
+
+/// Stores the lanes before `count`.
+template <int Lanes, class T, class Index>
+FUSELET_DEVICE void store_first(T* address, const Pack<T, Lanes>& pack, Index count) {
+  if (count >= Lanes) return store(address, pack);
+#pragma unroll
+  for (int lane = 0; lane < Lanes - 1; ++lane)
+    if (lane < count) address[lane] = pack[lane];
+}
+
+/// `Opcode::Check`. A lane that is not `live` lies past the end of the loop.
+FUSELET_DEVICE long long check(bool ok, long long value, long long bound, int kind, bool live, Status* status,
+                               long long serial) {
+  if (ok) return value;
+  if (live && atomicExch(&status->failed, 1u) == 0) {
+    volatile FailureReport* report = status->report;
+    report->kind = kind;
+    report->value = value;
+    report->bound = bound;
+    report->serial = serial;
+    __threadfence_system();
+    report->ready = 1;
+  }
+  return 0;
+}
+
+template <class Reducer>
+FUSELET_DEVICE Reducer from_other_lane(const Reducer& reducer, int flip) {
+  unsigned words[sizeof(Reducer) / 4];
+  memcpy(&words, &reducer, sizeof words);
+#pragma unroll
+  for (unsigned& word : words) word = __shfl_xor_sync(kAllLanes, word, flip);
+  Reducer other;
+  memcpy(&other, &words, sizeof words);
+  return other;
+}
+
+/// Merges each thread's `Count` reducers with those of the other threads at its fixed position, first inside
+/// warps and then through shared memory. Calls `emit(i, reducer)` once for each of the tile's results. Both
+/// sides of the tile are powers of two.
+template <bool Columns, int Count, class Reducer, class Emit>
+FUSELET_DEVICE void merge_tile(Reducer* reducers, unsigned fixed_threads, Emit emit) {
+  const int fixed_bits = __ffs(fixed_threads) - 1, walk_bits = __ffs(blockDim.x) - 1 - fixed_bits;
+  // The bits of a thread's number from `low` up to `high` count walkers within its warp.
+  const int low = Columns ? min(fixed_bits, 5) : 0, high = Columns ? 5 : min(walk_bits, 5);
+#pragma unroll 1
+  for (int bit = low; bit < high; ++bit) {
+#pragma unroll
+    for (int i = 0; i < Count; ++i) reducers[i].merge(from_other_lane(reducers[i], 1 << bit));
+  }
+  const unsigned position = Columns ? threadIdx.x & (fixed_threads - 1) : threadIdx.x >> walk_bits;
+  const unsigned walker = Columns ? threadIdx.x >> fixed_bits : threadIdx.x & ((1 << walk_bits) - 1);
+  const unsigned group = walker >> (high - low), groups = 1 << (walk_bits - (high - low));
+  const unsigned results = fixed_threads * Count;
+
+  Reducer* shared = dynamic_shared<Reducer>();
+  __syncthreads();
+  if (walker == group << (high - low)) {
+#pragma unroll
+    for (int i = 0; i < Count; ++i) shared[group * results + position * Count + i] = reducers[i];
+  }
+  __syncthreads();
+  for (unsigned i = threadIdx.x; i < results; i += blockDim.x) {
+    Reducer total = shared[i];
+#pragma unroll 4
+    for (unsigned other = 1; other < groups; ++other) total.merge(shared[other * results + i]);
+    emit(i, total);
+  }
+}
+
+template <class Index, int Lanes, bool Columns, class Reducer, class Emit>
+FUSELET_DEVICE void merge_block(const Place<Index, Lanes, Columns>& place, Reducer (&lanes)[Lanes], Emit emit) {
+#pragma unroll
+  for (int lane = 0; lane < Lanes; ++lane) {
+    lanes[lane].settle();
+    if (!Columns && lane > 0) lanes[0].merge(lanes[lane]);
+  }
+  merge_tile<Columns, Columns ? Lanes : 1>(lanes, place.fixed_threads, emit);
+}
+
+/// Turns `write(fixed position, result)` into what `merge_tile` calls.
+template <class Place, class Write>
+FUSELET_DEVICE auto result_writer(const Place& place, Write write) {
+  return [=](unsigned i, const auto& total) {
+    const auto fixed = decltype(place.fixed)(place.tile) * place.results() + i;
+    if (fixed < place.fixed_count) write(fixed, total.result(place.walk_count));
+  };
+}
+
+/// The same for a split walk, whose blocks leave their reducers in partials[tile][split][result].
+template <class Place, class Reducer>
+FUSELET_DEVICE auto partial_writer(const Place& place, Reducer* partials) {
+  partials += (static_cast<long long>(place.tile) * place.splits + place.split) * place.results();
+  return [=](unsigned i, const Reducer& total) { partials[i] = total; };
+}
+
+/// Run by the last block of a tile to finish. A tile has no more results than a block has threads.
+template <class Place, class Reducer, class Emit>
+FUSELET_DEVICE void merge_splits(const Place& place, const Reducer* partials, Emit emit) {
+  const unsigned count = place.splits * place.results();
+  partials += static_cast<long long>(place.tile) * count;
+  constexpr int kInFlight = 8;
+  Reducer total;
+  for (unsigned first = threadIdx.x; first < count; first += kInFlight * blockDim.x) {
+    Reducer loaded[kInFlight];
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i)
+      if (first + i * blockDim.x < count) loaded[i] = partials[first + i * blockDim.x];
+#pragma unroll
+    for (int i = 0; i < kInFlight; ++i) total.merge(loaded[i]);
+  }
+  merge_tile<true, 1>(&total, place.results(), emit);
+}
+
+}  // namespace fl::cuda
