@@ -23,7 +23,10 @@ class GpuBackend : public Gpu {
   }
 
   Traits traits() const override {
-    return {.defers_checks = true, .costly_steps = true, .native_bfloat16 = true, .reuse_distance = kReuseDistance};
+    return {.defers_checks = true,
+            .costly_steps = true,
+            .native_bfloat16 = true,
+            .reuse_distance = kReuseDistance};
   }
   uint64_t configuration() const override { return 0; }
   int64_t memory_bytes() const override { return context_.memory_bytes; }
@@ -48,7 +51,8 @@ class GpuBackend : public Gpu {
     for (int64_t done = 0; done < bytes; done += kUploadChunkBytes) {
       const int64_t chunk = std::min(bytes - done, kUploadChunkBytes);
       std::memcpy(upload_ring_.head(), host + done, chunk);
-      FUSELET_DRIVER(cuMemcpyHtoDAsync, device_pointer(device + done), upload_ring_.head(), chunk, context_.stream);
+      FUSELET_DRIVER(cuMemcpyHtoDAsync, device_pointer(device + done), upload_ring_.head(), chunk,
+                     context_.stream);
       upload_ring_.advance(chunk);
     }
   }
@@ -81,7 +85,8 @@ class GpuBackend : public Gpu {
     const FailureReport taken = std::exchange(report, {});
     FUSELET_DRIVER(cuMemsetD8Async, device_pointer(context_.status) + offsetof(Status, failed), 0,
                    sizeof(Status::failed), context_.stream);
-    return CheckFailure{static_cast<int>(taken.kind), taken.value, taken.bound, static_cast<uint64_t>(taken.serial)};
+    return CheckFailure{static_cast<int>(taken.kind), taken.value, taken.bound,
+                        static_cast<uint64_t>(taken.serial)};
   }
 
   DeviceReport report() const override {

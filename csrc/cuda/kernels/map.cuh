@@ -1,9 +1,9 @@
-// What generated maps share. A loop's axes form two groups. Each thread keeps one position in the fixed group,
-// and strides through the walked group, which holds the reduced axes if there are any. A block is a tile of
-// `fixed_threads` by `walk_threads`, and `splits` blocks share the walk of each tile.
+// What generated maps share. A loop's axes form two groups. Each thread keeps one position in the fixed
+// group, and strides through the walked group, which holds the reduced axes if there are any. A block is a
+// tile of `fixed_threads` by `walk_threads`, and `splits` blocks share the walk of each tile.
 //
-// A thread handles `Lanes` neighbours along the innermost axis, and neighbouring threads go on along that axis.
-// `Columns` says that it belongs to the fixed group.
+// A thread handles `Lanes` neighbours along the innermost axis, and neighbouring threads go on along that
+// axis. `Columns` says that it belongs to the fixed group.
 #pragma once
 
 #include "cuda/kernels/reducers.cuh"
@@ -24,8 +24,13 @@ struct Place {
 
   FUSELET_DEVICE Place(unsigned block, Index fixed_count, Index walk_count, unsigned fixed_threads,
                        unsigned walk_threads, unsigned splits, unsigned tiles)
-      : fixed_count(fixed_count), walk_count(walk_count), fixed_threads(fixed_threads),
-        walk_threads(walk_threads), splits(splits), tile(block % tiles), split(block / tiles) {
+      : fixed_count(fixed_count),
+        walk_count(walk_count),
+        fixed_threads(fixed_threads),
+        walk_threads(walk_threads),
+        splits(splits),
+        tile(block % tiles),
+        split(block / tiles) {
     const unsigned width = Columns ? fixed_threads : walk_threads;
     const unsigned inner = threadIdx.x % width, outer = threadIdx.x / width;
     fixed = (Index(tile) * fixed_threads + (Columns ? inner : outer)) * kFixedLanes;
@@ -126,7 +131,8 @@ FUSELET_DEVICE void merge_tile(Reducer* reducers, unsigned fixed_threads, Emit e
 }
 
 template <class Index, int Lanes, bool Columns, class Reducer, class Emit>
-FUSELET_DEVICE void merge_block(const Place<Index, Lanes, Columns>& place, Reducer (&lanes)[Lanes], Emit emit) {
+FUSELET_DEVICE void merge_block(const Place<Index, Lanes, Columns>& place, Reducer (&lanes)[Lanes],
+                                Emit emit) {
 #pragma unroll
   for (int lane = 0; lane < Lanes; ++lane) {
     lanes[lane].settle();

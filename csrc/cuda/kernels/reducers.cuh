@@ -1,6 +1,6 @@
-// A reducer starts empty, takes values with `add`, and is `settle`d once. After that it can `merge` with others,
-// in any fixed order, and give its `result`. No thread adds more than a few hundred values, and merging is a
-// tree, so plain sums stay accurate.
+// A reducer starts empty, takes values with `add`, and is `settle`d once. After that it can `merge` with
+// others, in any fixed order, and give its `result`. No thread adds more than a few hundred values, and
+// merging is a tree, so plain sums stay accurate.
 #pragma once
 
 #include "cuda/kernels/prelude.cuh"
@@ -19,14 +19,14 @@ FUSELET_DEVICE T extreme_of() {
   }
 }
 
-#define FUSELET_FOLD(Name, identity, formula)                                   \
-  template <class T>                                                            \
-  struct alignas(sizeof(T) < 4 ? 4 : sizeof(T)) Name {                          \
-    T value = identity;                                                         \
+#define FUSELET_FOLD(Name, identity, formula)                                        \
+  template <class T>                                                                 \
+  struct alignas(sizeof(T) < 4 ? 4 : sizeof(T)) Name {                               \
+    T value = identity;                                                              \
     FUSELET_DEVICE void add(T x, long long) { value = formulas::formula(value, x); } \
-    FUSELET_DEVICE void settle() {}                                             \
-    FUSELET_DEVICE void merge(const Name& other) { add(other.value, 0); }       \
-    FUSELET_DEVICE T result(long long) const { return value; }                  \
+    FUSELET_DEVICE void settle() {}                                                  \
+    FUSELET_DEVICE void merge(const Name& other) { add(other.value, 0); }            \
+    FUSELET_DEVICE T result(long long) const { return value; }                       \
   };
 FUSELET_FOLD(Sum, 0, add)
 FUSELET_FOLD(Product, 1, mul)

@@ -69,8 +69,8 @@ KernelSource::KernelSource(const Kernel& kernel, size_t operand_count) : contrac
 
   std::ostringstream out;
   out << "#include \"" << kernel.header << "\"\nnamespace fl::cuda::of_" << name << " {\n"
-      << kernel.definitions << "\nextern \"C\" __global__ void " << attributes << ' ' << name << "(Parameters<"
-      << operand_count << "> parameters) {\n";
+      << kernel.definitions << "\nextern \"C\" __global__ void " << attributes << ' ' << name
+      << "(Parameters<" << operand_count << "> parameters) {\n";
   for (size_t i = 0; i < operand_count; ++i)
     out << "  const Word word" << i << " = parameters.items[" << i << "].get();\n";
   out << "  await_predecessors();\n  " << kernel.function << '(';

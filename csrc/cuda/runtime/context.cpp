@@ -38,8 +38,8 @@ DeviceInfo describe(int index, CUdevice device) {
   };
   const int major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
   const int minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-  require(10 * major + minor >= kOldestArchitecture, device_name(device), " has compute capability ", major, ".",
-          minor, ", and Fuselet needs 8.0 or later");
+  require(10 * major + minor >= kOldestArchitecture, device_name(device), " has compute capability ", major,
+          ".", minor, ", and Fuselet needs 8.0 or later");
   return {index, 10 * major + minor, attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
           attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
           switched_on("FUSELET_CUDA_LIBRARIES")};

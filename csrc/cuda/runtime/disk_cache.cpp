@@ -15,8 +15,9 @@ namespace fs = std::filesystem;
 std::string digest(const std::string& data) { return text(std::hex, std::hash<std::string>()(data)); }
 
 std::optional<fs::path> file_for(const std::string& key) {
-  const std::pair<const char*, const char*> places[] = {
-      {"FUSELET_CACHE_DIR", "kernels"}, {"XDG_CACHE_HOME", "fuselet/kernels"}, {"HOME", ".cache/fuselet/kernels"}};
+  const std::pair<const char*, const char*> places[] = {{"FUSELET_CACHE_DIR", "kernels"},
+                                                        {"XDG_CACHE_HOME", "fuselet/kernels"},
+                                                        {"HOME", ".cache/fuselet/kernels"}};
   for (const auto& [variable, below] : places)
     if (const char* root = std::getenv(variable); root && *root) return fs::path(root) / below / digest(key);
   return std::nullopt;

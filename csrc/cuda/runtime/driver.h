@@ -2,7 +2,6 @@
 
 #include <cuda.h>
 
-
 #include "cuda/runtime/libraries.h"
 
 /// Calls a function of the driver, and throws if it fails.

@@ -35,7 +35,8 @@ struct LibrarySlot {
 
 class Replay {
  public:
-  Replay(Context& context, const Plan& plan, std::vector<Commands> steps) : context_(context), plan_(plan), steps_(std::move(steps)) {
+  Replay(Context& context, const Plan& plan, std::vector<Commands> steps)
+      : context_(context), plan_(plan), steps_(std::move(steps)) {
     schedule_ = make_schedule(context, plan, steps_, Mode::Plain);
     for (const Task& task : schedule_.tasks)
       for (Operand operand : task.operands)
@@ -89,7 +90,8 @@ class Replay {
 /// Keeps the context current whenever the replay touches the driver.
 class GpuExecutable : public Executable {
  public:
-  GpuExecutable(Context& context, std::unique_ptr<Replay> replay) : context_(context), replay_(std::move(replay)) {}
+  GpuExecutable(Context& context, std::unique_ptr<Replay> replay)
+      : context_(context), replay_(std::move(replay)) {}
 
   ~GpuExecutable() override {
     try {

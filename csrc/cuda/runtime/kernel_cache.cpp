@@ -47,7 +47,8 @@ std::vector<std::shared_ptr<LoadedKernel>> KernelCache::get(std::span<const Kern
   const std::vector<Binary> binaries = compile_all(missing, device_.architecture);
   std::vector<std::shared_ptr<LoadedKernel>> fresh, kernels;
   for (size_t i = 0; i < missing.size(); ++i) {
-    fresh.push_back(std::make_shared<LoadedKernel>(missing[i]->name, binaries[i].cubin, device_.shared_bytes));
+    fresh.push_back(
+        std::make_shared<LoadedKernel>(missing[i]->name, binaries[i].cubin, device_.shared_bytes));
     loaded_[missing[i]->name] = fresh.back();
     compilations_ += !binaries[i].was_cached;
   }

@@ -96,7 +96,9 @@ void Launcher::queue_captured() const {
     // Kernels read the argument block before they await their predecessors, so none overlaps its fetch.
     const bool follows_fetch = !schedule_.block.empty() && after == std::vector{0};
     const int early = knob("FL_EARLY", 1);
-    queue(task, stream, context_.info.architecture >= kEarlyStartArchitecture && !before.empty() && !follows_fetch && (early == 2 || (early == 1 && before.size() == 1)));
+    queue(task, stream,
+          context_.info.architecture >= kEarlyStartArchitecture && !before.empty() && !follows_fetch &&
+              (early == 2 || (early == 1 && before.size() == 1)));
 
     CUstreamCaptureStatus capturing;
     const CUgraphNode* nodes;

@@ -8,7 +8,8 @@ namespace fl::cuda {
 
 enum class Library { Driver, Nvrtc, CublasLt, Cudnn };
 
-/// Where to look, after `FUSELET_CUDA_PATH` and before the system's search path. A copy that the process already has wins.
+/// Where to look, after `FUSELET_CUDA_PATH` and before the system's search path. A copy that the process
+/// already has wins.
 void set_library_directories(std::vector<std::string> directories);
 
 /// Throws an error that says what to install if the library or the symbol is missing.

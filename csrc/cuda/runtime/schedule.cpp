@@ -45,8 +45,10 @@ void stage(Commands& step, const SlotUse& use, const std::vector<SlotId>& staged
         if (operand.kind != Operand::Kind::Slot || !std::ranges::count(staged, operand.value)) continue;
         const Slot& slot = step.plan.slots[operand.value];
         const Operand copy = step.workspace(slot.bytes);
-        if (std::ranges::count(use.reads, operand.value)) step.list.push_back(copy_launch(slot, copy, operand));
-        if (std::ranges::count(use.writes, operand.value)) afterwards.push_back(copy_launch(slot, operand, copy));
+        if (std::ranges::count(use.reads, operand.value))
+          step.list.push_back(copy_launch(slot, copy, operand));
+        if (std::ranges::count(use.writes, operand.value))
+          afterwards.push_back(copy_launch(slot, operand, copy));
         operand = copy;
       }
     }
@@ -79,7 +81,8 @@ class Builder {
   void add_step(Commands& step, const SlotUse& use, bool commits) {
     if (step.list.empty()) return;
     require(step.counter_count <= kCounterCapacity, "a step needs ", step.counter_count, " counters");
-    const Range workspace = workspace_.take(step.workspace_bytes), counters = counters_.take(step.counter_count);
+    const Range workspace = workspace_.take(step.workspace_bytes),
+                counters = counters_.take(step.counter_count);
     const int64_t table = std::ssize(schedule_.block);
     schedule_.block.insert(schedule_.block.end(), step.table_entries.begin(), step.table_entries.end());
 

@@ -20,7 +20,8 @@ void launch(std::span<const WrittenLoop> loops, Commands& commands) {
   std::vector<size_t> varying;
   std::string parameters, lookups;
   for (size_t i = 0; i < source.operands.size(); ++i) {
-    if (std::ranges::all_of(loops, [&](const WrittenLoop& loop) { return loop.source.operands[i] == source.operands[i]; })) {
+    if (std::ranges::all_of(
+            loops, [&](const WrittenLoop& loop) { return loop.source.operands[i] == source.operands[i]; })) {
       parameters += (operands.empty() ? "" : ", ") + source.declarations[i];
       operands.push_back(source.operands[i]);
     } else {
@@ -43,10 +44,11 @@ void launch(std::span<const WrittenLoop> loops, Commands& commands) {
   }
 
   const char* name = layout.reduces ? "reduce" : loops.size() > 1 ? "map_many" : "map";
-  std::string definition = text("FUSELET_DEVICE void ", name, '(', parameters, ") {\nunsigned block = blockIdx.x;\n",
-                                lookups, source.body, "}\n");
-  commands.launch({"cuda/kernels/map.cuh", name, layout.threads, std::move(definition), 1, /*contracts=*/false},
-                  {.x = blocks, .shared_bytes = source.shared_bytes}, std::move(operands));
+  std::string definition = text("FUSELET_DEVICE void ", name, '(', parameters,
+                                ") {\nunsigned block = blockIdx.x;\n", lookups, source.body, "}\n");
+  commands.launch(
+      {"cuda/kernels/map.cuh", name, layout.threads, std::move(definition), 1, /*contracts=*/false},
+      {.x = blocks, .shared_bytes = source.shared_bytes}, std::move(operands));
 }
 
 }  // namespace
@@ -60,7 +62,8 @@ void lower(const MapStep& step, Commands& commands) {
     MapSource source = write_loop(step.program, loop, layout, commands);
     const auto shared = std::ranges::find_if(launches, [&](const std::vector<WrittenLoop>& loops) {
       const MapSource& other = loops.front().source;
-      return loops.size() < kMostLoopsInLaunch && other.body == source.body && other.declarations == source.declarations;
+      return loops.size() < kMostLoopsInLaunch && other.body == source.body &&
+             other.declarations == source.declarations;
     });
     (shared == launches.end() ? launches.emplace_back() : *shared).push_back({layout, std::move(source)});
   }

@@ -22,7 +22,9 @@ struct Stream {
   bool is_output;
 };
 
-int power_of_two_above(int64_t count, int most) { return std::bit_ceil<uint64_t>(std::min<int64_t>(count, most)); }
+int power_of_two_above(int64_t count, int most) {
+  return std::bit_ceil<uint64_t>(std::min<int64_t>(count, most));
+}
 
 std::vector<Stream> streams_of(const Program& program, const Loop& loop) {
   std::vector<Stream> streams;
@@ -34,8 +36,8 @@ std::vector<Stream> streams_of(const Program& program, const Loop& loop) {
   return streams;
 }
 
-/// Without a reduction, threads keep their place along the innermost axis, so that what depends on the channel
-/// alone is computed once.
+/// Without a reduction, threads keep their place along the innermost axis, so that what depends on the
+/// channel alone is computed once.
 void group_axes(MapLayout& layout, const Loop& loop) {
   const size_t rank = loop.extents.size();
   for (size_t axis = 0; axis < rank; ++axis) {
@@ -51,7 +53,8 @@ bool needs_wide_index(const Loop& loop) {
   for (const std::vector<Access>* accesses : {&loop.inputs, &loop.outputs}) {
     for (const Access& access : *accesses) {
       int64_t last = 0;
-      for (size_t axis = 0; axis < loop.extents.size(); ++axis) last += (loop.extents[axis] - 1) * access.strides[axis];
+      for (size_t axis = 0; axis < loop.extents.size(); ++axis)
+        last += (loop.extents[axis] - 1) * access.strides[axis];
       reach = std::max(reach, last);
     }
   }
@@ -63,18 +66,22 @@ bool needs_wide_index(const Loop& loop) {
 int most_lanes(const MapLayout& layout, const Program& program, std::span<const Stream> streams) {
   int64_t widest = 2;
   for (const Stream& stream : streams)
-    if (stream.access.strides.back() == 1 && layout.walks(stream.access)) widest = std::max(widest, size_of(stream.dtype));
+    if (stream.access.strides.back() == 1 && layout.walks(stream.access))
+      widest = std::max(widest, size_of(stream.dtype));
   for (const Output& output : program.outputs)
-    if (output.reduction != Reduction::None) widest = std::max({widest, int64_t{4}, size_of(program.code[output.value].dtype)});
+    if (output.reduction != Reduction::None)
+      widest = std::max({widest, int64_t{4}, size_of(program.code[output.value].dtype)});
   return kPackBytes / widest;
 }
 
-void choose_lanes(MapLayout& layout, int most, const Loop& loop, std::span<const Stream> streams, const Plan& plan) {
+void choose_lanes(MapLayout& layout, int most, const Loop& loop, std::span<const Stream> streams,
+                  const Plan& plan) {
   for (int lanes = most; lanes > 1; lanes /= 2) {
     const auto packs = [&](const Stream& s) { return moves_packs(plan, s.access, s.dtype, lanes); };
     // Loads past the end of a slot are allowed, but only nearby.
-    const bool ragged = loop.extents.size() == 1 && !layout.columns &&
-                        std::ranges::all_of(streams, [](const Stream& s) { return s.access.strides[0] <= 1; });
+    const bool ragged =
+        loop.extents.size() == 1 && !layout.columns &&
+        std::ranges::all_of(streams, [](const Stream& s) { return s.access.strides[0] <= 1; });
     if ((ragged || loop.extents.back() % lanes == 0) && std::ranges::any_of(streams, packs) &&
         std::ranges::all_of(streams, [&](const Stream& s) { return !s.is_output || packs(s); })) {
       layout.lanes = lanes;
@@ -100,9 +107,11 @@ struct Tiler {
   void tile_map(bool transposes, int64_t step_packs) {
     layout.threads = kMapThreads;
     // In a narrow tile, the rows share the sectors that a transposed input is read in.
-    const int64_t widest = std::max(transposes ? 32 : 64, kMapThreads / power_of_two_above(walk_packs, kMapThreads));
+    const int64_t widest =
+        std::max(transposes ? 32 : 64, kMapThreads / power_of_two_above(walk_packs, kMapThreads));
     set_fixed_threads(std::min(fixed_packs, widest));
-    const int64_t steps_each = std::clamp<int64_t>(ceil_div(step_packs, 4 * multiprocessors * kMapThreads), 1, 8);
+    const int64_t steps_each =
+        std::clamp<int64_t>(ceil_div(step_packs, 4 * multiprocessors * kMapThreads), 1, 8);
     layout.splits = ceil_div(steps(), steps_each);
   }
 
@@ -145,12 +154,14 @@ bool moves_packs(const Plan& plan, const Access& access, DType dtype, int lanes)
   const int64_t size = size_of(dtype), alignment = std::min<int64_t>(kPackBytes, size * lanes);
   const Strides& strides = access.strides;
   return strides.back() == 1 && plan.slots[access.slot].alignment % alignment == 0 &&
-         std::all_of(strides.begin(), strides.end() - 1, [&](int64_t stride) { return stride * size % alignment == 0; });
+         std::all_of(strides.begin(), strides.end() - 1,
+                     [&](int64_t stride) { return stride * size % alignment == 0; });
 }
 
 MapLayout lay_out(const Program& program, const Loop& loop, int64_t step_elements, const Commands& commands) {
   MapLayout layout;
-  layout.reduces = std::ranges::any_of(program.outputs, [](const Output& o) { return o.reduction != Reduction::None; });
+  layout.reduces =
+      std::ranges::any_of(program.outputs, [](const Output& o) { return o.reduction != Reduction::None; });
   layout.wide_index = needs_wide_index(loop);
   group_axes(layout, loop);
   const std::vector<Stream> streams = streams_of(program, loop);
@@ -166,7 +177,8 @@ MapLayout lay_out(const Program& program, const Loop& loop, int64_t step_element
     transposes |= stream.access.strides.back() > 1;
   }
   Tiler tiler{layout, layout.fixed_count / (layout.columns ? layout.lanes : 1),
-              ceil_div(layout.walk_count, layout.columns ? 1 : layout.lanes), commands.device.multiprocessors};
+              ceil_div(layout.walk_count, layout.columns ? 1 : layout.lanes),
+              commands.device.multiprocessors};
   if (layout.reduces) {
     tiler.tile_reduction(std::min<int64_t>(kPackBytes, widest * layout.lanes));
   } else {
@@ -175,7 +187,8 @@ MapLayout lay_out(const Program& program, const Loop& loop, int64_t step_element
 
   // Enough loads in flight to cover the latency of memory, given the threads on a multiprocessor.
   const int64_t bytes_in_flight = layout.reduces ? 128 : 64;
-  const int64_t steps_each = step_elements == element_count(loop.extents) ? ceil_div(tiler.steps(), layout.splits) : 1;
+  const int64_t steps_each =
+      step_elements == element_count(loop.extents) ? ceil_div(tiler.steps(), layout.splits) : 1;
   if (bytes_loaded > 0 && step_elements >= kFewestToPack)
     layout.unroll = power_of_two_above(std::min(steps_each, ceil_div(bytes_in_flight, bytes_loaded)), 8);
   return layout;

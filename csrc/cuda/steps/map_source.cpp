@@ -29,7 +29,10 @@ const char* formula_name(Opcode opcode) {
 class Writer {
  public:
   Writer(const Program& program, const Loop& loop, const MapLayout& layout, Commands& commands)
-      : program_(program), loop_(loop), layout_(layout), commands_(commands),
+      : program_(program),
+        loop_(loop),
+        layout_(layout),
+        commands_(commands),
         input_types_(input_types(program, loop.inputs.size())) {
     for (const Instruction& instruction : program.code) {
       bool walks = instruction.opcode == Opcode::Load && layout.walks(loop.inputs[instruction.immediate]);
@@ -65,7 +68,9 @@ class Writer {
     return entry->second;
   }
 
-  std::string size(int64_t value, const std::string& role) { return parameter(index_type(), integer(value), role); }
+  std::string size(int64_t value, const std::string& role) {
+    return parameter(index_type(), integer(value), role);
+  }
   const char* index_type() const { return layout_.wide_index ? "long long" : "unsigned"; }
 
   std::string stride(const Access& access, size_t axis) {
@@ -79,7 +84,8 @@ class Writer {
     std::string offset = "Index(0)";
     for (size_t axis = 0; axis < access.strides.size(); ++axis)
       if (access.strides[axis] != 0) offset += text(" + c", axis, " * ", stride(access, axis));
-    return text(parameter(text(type_name(dtype), '*'), slot(access.slot), text(access.slot)), " + (", offset, ')');
+    return text(parameter(text(type_name(dtype), '*'), slot(access.slot), text(access.slot)), " + (", offset,
+                ')');
   }
 
   void write_coordinates(const Axes& axes, std::string position) {
@@ -98,9 +104,10 @@ class Writer {
     };
     const bool is_whole = layout_.fixed_axes.empty() && !layout_.reduces;
     out_ << "using Index = " << index_type() << ";\nconstexpr int kLanes = " << layout_.lanes
-         << ", kUnroll = " << layout_.unroll << ";\nconst " << instance("Place", "Index", "kLanes", layout_.columns)
-         << " place(block, " << tiling(layout_.fixed_count, "fixed") << ", " << size(layout_.walk_count, "walk")
-         << ", " << (is_whole ? "1" : size(layout_.fixed_threads, "fixed threads")) << ", "
+         << ", kUnroll = " << layout_.unroll << ";\nconst "
+         << instance("Place", "Index", "kLanes", layout_.columns) << " place(block, "
+         << tiling(layout_.fixed_count, "fixed") << ", " << size(layout_.walk_count, "walk") << ", "
+         << (is_whole ? "1" : size(layout_.fixed_threads, "fixed threads")) << ", "
          << (is_whole ? text(layout_.threads) : size(layout_.walk_threads, "walk threads")) << ", "
          << size(layout_.splits, "splits") << ", " << tiling(layout_.tiles, "tiles") << ");\n";
   }
@@ -159,8 +166,9 @@ class Writer {
       }
       case Opcode::Check: {
         const std::string status = status_parameter();
-        return text("check(", operands, ", ", instruction.immediate, ", ", walks_[position] ? is_live() : "true",
-                    ", ", status, ", ", parameter("long long", serial(), "serial"), ')');
+        return text("check(", operands, ", ", instruction.immediate, ", ",
+                    walks_[position] ? is_live() : "true", ", ", status, ", ",
+                    parameter("long long", serial(), "serial"), ')');
       }
       // Nothing else is contracted, so a value has the same bits in every map that recomputes it.
       case Opcode::MulAdd: return text("fma(", operands, ')');
@@ -182,23 +190,26 @@ class Writer {
   void write_walk() {
     out_ << "while (true) {\n";
     open_steps();
-    for (int i : stored_) out_ << instance("Pack", type_name(type_of_output(i)), "kLanes") << " out" << i << ";\n";
+    for (int i : stored_)
+      out_ << instance("Pack", type_name(type_of_output(i)), "kLanes") << " out" << i << ";\n";
     out_ << kEachLane;
     for (size_t i = 0; i < walks_.size(); ++i)
-      if (walks_[i]) out_ << "const " << type_name(program_.code[i].dtype) << " v" << i << " = " << expression(i) << ";\n";
+      if (walks_[i])
+        out_ << "const " << type_name(program_.code[i].dtype) << " v" << i << " = " << expression(i) << ";\n";
     for (int i : stored_) out_ << "out" << i << "[lane] = " << value(program_.outputs[i].value) << ";\n";
     for (int i : reduced_)
       out_ << "if (" << is_live() << ") r" << i << "[lane].add(" << value(program_.outputs[i].value)
            << (layout_.columns ? ", at);\n" : ", at + lane);\n");
     out_ << "}\n";
     for (int i : stored_)
-      out_ << (layout_.ragged ? "store_first(" : "store(") << address(loop_.outputs[i], type_of_output(i)) << ", out"
-           << i << (layout_.ragged ? ", place.walk_count - at);\n" : ");\n");
+      out_ << (layout_.ragged ? "store_first(" : "store(") << address(loop_.outputs[i], type_of_output(i))
+           << ", out" << i << (layout_.ragged ? ", place.walk_count - at);\n" : ");\n");
     out_ << "}\n}\nfirst += kUnroll * place.step;\nif (first >= place.walk_count) break;\nload_steps();\n}\n";
   }
 
   std::string reducer_type(int i) const {
-    constexpr const char* names[] = {"", "Sum", "Mean", "Variance", "Product", "Max", "Min", "ArgMax", "ArgMin"};
+    constexpr const char* names[] = {"",    "Sum", "Mean",   "Variance", "Product",
+                                     "Max", "Min", "ArgMax", "ArgMin"};
     const Output& output = program_.outputs[i];
     return instance(names[static_cast<int>(output.reduction)], type_name(program_.code[output.value].dtype));
   }
@@ -206,7 +217,9 @@ class Writer {
   int64_t reducer_bytes(int i) const {
     const Output& output = program_.outputs[i];
     const int64_t bytes = std::max<int64_t>(4, size_of(program_.code[output.value].dtype));
-    return output.reduction == Reduction::Variance ? 4 * bytes : output.reduction >= Reduction::ArgMax ? 16 : bytes;
+    return output.reduction == Reduction::Variance ? 4 * bytes
+           : output.reduction >= Reduction::ArgMax ? 16
+                                                   : bytes;
   }
 
   void write_merges() {

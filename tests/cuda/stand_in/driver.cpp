@@ -1,6 +1,6 @@
-// The part of the driver API that the back end uses, on the host. It is as unhelpful as a GPU may be: work runs
-// only once the host waits for it, a graph runs in the order least like that of its capture, new memory is full
-// of NaN, and a page that faults follows each allocation.
+// The part of the driver API that the back end uses, on the host. It is as unhelpful as a GPU may be: work
+// runs only once the host waits for it, a graph runs in the order least like that of its capture, new memory
+// is full of NaN, and a page that faults follows each allocation.
 #include <cuda.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -91,7 +91,8 @@ void submit(CUstream stream, Work work) {
 
 CUresult submit_copy(CUstream stream, auto to, auto from, size_t bytes) {
   return call([&] {
-    submit(stream, [=] { std::memcpy(reinterpret_cast<void*>(to), reinterpret_cast<const void*>(from), bytes); });
+    submit(stream,
+           [=] { std::memcpy(reinterpret_cast<void*>(to), reinterpret_cast<const void*>(from), bytes); });
   });
 }
 
@@ -121,7 +122,9 @@ void order_after_ancestors(CUgraphNode node, std::set<CUgraphNode>& placed, std:
 
 }  // namespace
 
-CUresult cuDriverGetVersion(int* version) { return answer(version, setting("STAND_IN_VERSION", CUDA_VERSION)); }
+CUresult cuDriverGetVersion(int* version) {
+  return answer(version, setting("STAND_IN_VERSION", CUDA_VERSION));
+}
 CUresult cuInit(unsigned) { return CUDA_SUCCESS; }
 CUresult cuGetErrorString(CUresult, const char** text) { return answer(text, fault.c_str()); }
 CUresult cuDeviceGetCount(int* count) { return answer(count, 1); }
@@ -138,7 +141,8 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return answer(value, setting("STAND_IN_MAJOR", 9));
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return answer(value, 0);
     // Few, so that small cases take the paths that large ones take on a GPU.
-    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return answer(value, setting("STAND_IN_MULTIPROCESSORS", 6));
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
+      return answer(value, setting("STAND_IN_MULTIPROCESSORS", 6));
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return answer(value, stand_in::kSharedBytes);
     default: return CUDA_ERROR_NOT_SUPPORTED;
   }
@@ -149,12 +153,18 @@ CUresult cuCtxPushCurrent(CUcontext) { return answer(&context_depth, context_dep
 CUresult cuCtxPopCurrent(CUcontext*) { return answer(&context_depth, context_depth - 1); }
 CUresult cuCtxSynchronize() { return call(flush); }
 
-CUresult cuStreamCreate(CUstream* stream, unsigned) { return call([&] { *stream = new CUstream_st; }); }
+CUresult cuStreamCreate(CUstream* stream, unsigned) {
+  return call([&] { *stream = new CUstream_st; });
+}
 CUresult cuStreamSynchronize(CUstream) { return call(flush); }
 // The other stream's owner reads our memory directly.
 CUresult cuStreamWaitEvent(CUstream, CUevent event, unsigned) { return cuEventSynchronize(event); }
-CUresult cuEventCreate(CUevent* event, unsigned) { return call([&] { *event = new CUevent_st; }); }
-CUresult cuEventRecord(CUevent event, CUstream) { return call([&] { event->flushes_needed = flushes + 1; }); }
+CUresult cuEventCreate(CUevent* event, unsigned) {
+  return call([&] { *event = new CUevent_st; });
+}
+CUresult cuEventRecord(CUevent event, CUstream) {
+  return call([&] { event->flushes_needed = flushes + 1; });
+}
 
 CUresult cuEventSynchronize(CUevent event) {
   return call([&] {
@@ -167,7 +177,8 @@ CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   if (bytes_mapped + bytes > kMemoryBytes) return CUDA_ERROR_OUT_OF_MEMORY;
   return call([&] {
     const size_t page = getpagesize(), used = fl::round_up(bytes, 256), usable = fl::round_up(used, page);
-    auto* memory = static_cast<char*>(mmap(nullptr, usable + page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    auto* memory =
+        static_cast<char*>(mmap(nullptr, usable + page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     mprotect(memory, usable, PROT_READ | PROT_WRITE);
     std::memset(memory, 0xff, usable);
     *address = reinterpret_cast<CUdeviceptr>(memory + usable - used);
@@ -228,8 +239,9 @@ CUresult cuFuncSetAttribute(CUfunction, CUfunction_attribute, int) { return CUDA
 
 CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** parameters, void**) {
   const auto within = [](unsigned count, unsigned most) { return count >= 1 && count <= most; };
-  if (!within(config->gridDimX, INT32_MAX) || !within(config->gridDimY, 65535) || !within(config->gridDimZ, 65535) ||
-      !within(config->blockDimX, stand_in::kMostThreads) || config->sharedMemBytes > stand_in::kSharedBytes)
+  if (!within(config->gridDimX, INT32_MAX) || !within(config->gridDimY, 65535) ||
+      !within(config->gridDimZ, 65535) || !within(config->blockDimX, stand_in::kMostThreads) ||
+      config->sharedMemBytes > stand_in::kSharedBytes)
     return CUDA_ERROR_INVALID_VALUE;
   return call([&] {
     load(std::exchange(unloaded, {}), false);
@@ -253,8 +265,8 @@ CUresult cuStreamGetCaptureInfo(CUstream stream, CUstreamCaptureStatus*, cuuint6
   return answer(count, stream->frontier.size());
 }
 
-CUresult cuStreamUpdateCaptureDependencies(CUstream stream, CUgraphNode* nodes, const CUgraphEdgeData*, size_t count,
-                                           unsigned flags) {
+CUresult cuStreamUpdateCaptureDependencies(CUstream stream, CUgraphNode* nodes, const CUgraphEdgeData*,
+                                           size_t count, unsigned flags) {
   if (flags == CU_STREAM_SET_CAPTURE_DEPENDENCIES) stream->frontier.clear();
   stream->frontier.insert(stream->frontier.end(), nodes, nodes + count);
   return CUDA_SUCCESS;
@@ -273,5 +285,9 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream) {
   return call([&] { queue.insert(queue.end(), executable->order.begin(), executable->order.end()); });
 }
 
-CUresult cuGraphDestroy(CUgraph graph) { return call([&] { delete graph; }); }
-CUresult cuGraphExecDestroy(CUgraphExec executable) { return call([&] { delete executable; }); }
+CUresult cuGraphDestroy(CUgraph graph) {
+  return call([&] { delete graph; });
+}
+CUresult cuGraphExecDestroy(CUgraphExec executable) {
+  return call([&] { delete executable; });
+}

@@ -1,5 +1,6 @@
-// Each thread of a block is a fiber, which runs until it must wait. A warp goes as far as it can before the next
-// one starts, and the order of the warps alternates between blocks, so a missing barrier changes the result.
+// Each thread of a block is a fiber, which runs until it must wait. A warp goes as far as it can before the
+// next one starts, and the order of the warps alternates between blocks, so a missing barrier changes the
+// result.
 #include "fibers.h"
 
 #include <setjmp.h>
@@ -79,7 +80,8 @@ void complete_exchanges(Warp& warp, const Fiber* lanes) {
 
 void run_to_barrier(int index) {
   Warp& warp = warps[index];
-  for (warp.runnable = warp.live; warp.runnable && !fault_reason; complete_exchanges(warp, &fibers[index * kLanes]))
+  for (warp.runnable = warp.live; warp.runnable && !fault_reason;
+       complete_exchanges(warp, &fibers[index * kLanes]))
     for (; warp.runnable && !fault_reason; warp.runnable &= warp.runnable - 1)
       resume(index * kLanes + std::countr_zero(warp.runnable));
   if (warp.exchanging && !fault_reason) fault_reason = "some lanes of a warp wait for others that never come";
@@ -108,7 +110,8 @@ const char* run_block(const Entry& kernel, const void* parameter) {
   running_kernel = &kernel;
   running_parameter = parameter;
   const int count = (blockDim.x + kLanes - 1) / kLanes;
-  for (int i = 0; i < count; ++i) warps[i].live = ~0u >> (kLanes - std::min<int>(kLanes, blockDim.x - i * kLanes));
+  for (int i = 0; i < count; ++i)
+    warps[i].live = ~0u >> (kLanes - std::min<int>(kLanes, blockDim.x - i * kLanes));
   while (!fault_reason && std::any_of(warps, warps + count, [](const Warp& warp) { return warp.live; }))
     for (int i = 0; i < count; ++i) run_to_barrier(blockIdx.x % 2 ? count - 1 - i : i);
   return fault_reason;

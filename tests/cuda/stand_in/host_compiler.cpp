@@ -32,7 +32,8 @@ const fs::path& cache_directory() {
 }
 
 fs::path library_of(const HostKernel& kernel, bool optimized) {
-  return cache_directory() / text(std::hex, std::hash<std::string>()(kernel.source), optimized ? ".O2" : ".O0");
+  return cache_directory() /
+         text(std::hex, std::hash<std::string>()(kernel.source), optimized ? ".O2" : ".O0");
 }
 
 bool load_cached(HostKernel& kernel, bool optimized) {
@@ -40,7 +41,8 @@ bool load_cached(HostKernel& kernel, bool optimized) {
   if (!exists(path)) return false;
   void* library = dlopen(path.c_str(), RTLD_NOW);
   if (!library) std::fprintf(stderr, "%s\n", dlerror());
-  kernel.entry = library ? static_cast<const Entry*>(dlsym(library, (kernel.name + "_entry").c_str())) : nullptr;
+  kernel.entry =
+      library ? static_cast<const Entry*>(dlsym(library, (kernel.name + "_entry").c_str())) : nullptr;
   kernel.optimized = optimized;
   return kernel.entry;
 }
@@ -48,8 +50,9 @@ bool load_cached(HostKernel& kernel, bool optimized) {
 bool compile(std::span<HostKernel* const> kernels, bool optimize) {
   const fs::path output = cache_directory() / text("partial-", getpid());
   const std::string command =
-      text(HOST_COMPILER " -std=c++20 -shared -fPIC -pipe -w -nostdlib -fvisibility=hidden -fno-exceptions "
-                         "-fno-asynchronous-unwind-tables -fno-strict-aliasing -ffp-contract=off -fno-math-errno ",
+      text(HOST_COMPILER
+           " -std=c++20 -shared -fPIC -pipe -w -nostdlib -fvisibility=hidden -fno-exceptions "
+           "-fno-asynchronous-unwind-tables -fno-strict-aliasing -ffp-contract=off -fno-math-errno ",
            optimize ? "-O2 -march=native" : "-O0",
            " -I'" KERNEL_SOURCES "' -I'" STAND_IN_SOURCES "' -include intrinsics.h -o ", output,
            " -xc++ - -xnone '" STAND_IN_OUTPUT "/libcuda.so.1'");
@@ -59,8 +62,9 @@ bool compile(std::span<HostKernel* const> kernels, bool optimize) {
   for (const HostKernel* kernel : kernels) {
     if (!written.insert(kernel->name).second) continue;
     const std::string function = text("fl::cuda::of_", kernel->name, "::", kernel->name);
-    const std::string code = text(kernel->source, "extern \"C\" __global__ const stand_in::Entry ", kernel->name,
-                                  "_entry = stand_in::entry_of<", function, ">(", function, ");\n");
+    const std::string code =
+        text(kernel->source, "extern \"C\" __global__ const stand_in::Entry ", kernel->name,
+             "_entry = stand_in::entry_of<", function, ">(", function, ");\n");
     std::fputs(code.c_str(), compiler);
   }
   if (pclose(compiler) != 0) return false;

@@ -1,6 +1,6 @@
-// As much of CUDA C++ as our kernels use, for the host compiler. One block runs at a time, and its threads take
-// turns on one host thread, so shared memory is a static variable and atomics are plain. No standard header is
-// included: this file is parsed for every plan.
+// As much of CUDA C++ as our kernels use, for the host compiler. One block runs at a time, and its threads
+// take turns on one host thread, so shared memory is a static variable and atomics are plain. No standard
+// header is included: this file is parsed for every plan.
 #pragma once
 
 #include "threads.h"
@@ -18,10 +18,9 @@
 
 namespace stand_in {
 
-template <class T>
-T* require_aligned(T* address, unsigned long bytes) {
+inline void* require_aligned(const void* address, unsigned long bytes) {
   if (reinterpret_cast<unsigned long>(address) % bytes) fault("misaligned address");
-  return address;
+  return const_cast<void*>(address);
 }
 
 template <class T>
@@ -35,7 +34,8 @@ T shuffle(unsigned mask, T value, int lane, int width) {
 
 template <auto Kernel, class Parameter>
 constexpr Entry entry_of(void (*)(Parameter)) {
-  return {[](const void* parameter) { Kernel(*static_cast<const Parameter*>(parameter)); }, sizeof(Parameter)};
+  return {[](const void* parameter) { Kernel(*static_cast<const Parameter*>(parameter)); },
+          sizeof(Parameter)};
 }
 
 }  // namespace stand_in

@@ -1,4 +1,5 @@
-// The stand-in's "cubin" is the source itself, so that its driver can compile all of a plan's kernels at once.
+// The stand-in's "cubin" is the source itself, so that its driver can compile all of a plan's kernels at
+// once.
 #include <nvrtc.h>
 
 #include <cstring>
@@ -18,7 +19,8 @@ nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* source, const 
                                const char* const* headers, const char* const*) {
   // The driver reads the headers from the source tree, and must know when they have changed.
   std::string digests = "//";
-  for (int i = 0; i < header_count; ++i) digests += " " + std::to_string(std::hash<std::string>()(headers[i]));
+  for (int i = 0; i < header_count; ++i)
+    digests += " " + std::to_string(std::hash<std::string>()(headers[i]));
   *program = new _nvrtcProgram{digests + "\n" + source};
   return NVRTC_SUCCESS;
 }
