@@ -92,6 +92,8 @@ int main(int count, char** words) try {
   Cases cases;
   add_matmul_cases(cases);
   add_conv_cases(cases);
+  add_map_cases(cases);
+  add_other_cases(cases);
   bool passed = true;
   for (const std::string& instruction_set : options.instruction_sets) {
     for (int threads : options.thread_counts) {

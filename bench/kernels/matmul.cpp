@@ -33,8 +33,7 @@ void set_up(Trial& trial, const Product& p) {
     const auto at = [&](const Matrix& x, int64_t row, int64_t column) {
       return trial.at(x.slot, matrix * x.batch_stride + row * x.row_stride + column * x.column_stride);
     };
-    double sum = 0;
-    for (int64_t d = 0; d < p.k; ++d) sum += at(a, i, d) * at(b, d, j);
+    const double sum = sum_of(p.k, [&](int64_t d) { return at(a, i, d) * at(b, d, j); });
     return p.epilogue ? std::max(sum + trial.at(epilogue.bias, j), 0.0) : sum;
   });
   trial.flops = 2.0 * p.batch * p.m * p.n * p.k;

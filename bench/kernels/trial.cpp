@@ -28,8 +28,12 @@ double element(DType dtype, const std::vector<std::byte>& data, int64_t index) {
       dtype, [&]<class T>(T) { return static_cast<double>(reinterpret_cast<const T*>(data.data())[index]); });
 }
 
-std::vector<std::byte> poisoned(DType dtype, int64_t count) {
-  return std::vector(count * size_of(dtype) + kBufferSlack, kPoison);
+std::vector<std::byte> fill(DType dtype, int64_t count, const Trial::Formula& formula) {
+  std::vector data(count * size_of(dtype) + kBufferSlack, kPoison);
+  with_type(dtype, [&]<class T>(T) {
+    for (int64_t i = 0; formula && i < count; ++i) reinterpret_cast<T*>(data.data())[i] = formula(i);
+  });
+  return data;
 }
 
 }  // namespace
@@ -51,21 +55,12 @@ SlotId Trial::add(Array array) {
 }
 
 SlotId Trial::input(DType dtype, int64_t count, const Formula& formula) {
-  auto data = poisoned(dtype, count);
-  with_type(dtype, [&]<class T>(T) {
-    for (int64_t i = 0; i < count; ++i)
-      reinterpret_cast<T*>(data.data())[i] = formula ? formula(i) : random_() * (2.0 / random_.max()) - 1;
-  });
-  return add({dtype, count, std::move(data)});
+  const auto uniform = [&](int64_t) { return random_() * (2.0 / random_.max()) - 1; };
+  return add({dtype, count, fill(dtype, count, formula ? formula : uniform)});
 }
 
-SlotId Trial::output(DType dtype, int64_t count, Formula expected) {
-  return add({dtype, count, poisoned(dtype, count), std::move(expected)});
-}
-
-SlotId Trial::updated(SlotId input, Formula expected) {
-  const Array& from = arrays_[input];
-  return add({from.dtype, from.count, from.initial, std::move(expected)});
+SlotId Trial::output(DType dtype, int64_t count, Formula expected, const Formula& initial) {
+  return add({dtype, count, fill(dtype, count, initial), std::move(expected)});
 }
 
 ArgumentId Trial::argument(Argument value) {

@@ -20,9 +20,8 @@ class Trial {
 
   /// Uniform in [-1, 1) unless a formula gives the elements.
   SlotId input(DType dtype, int64_t count, const Formula& formula = {});
-  SlotId output(DType dtype, int64_t count, Formula expected);
-  /// An output that starts with the contents of an input.
-  SlotId updated(SlotId input, Formula expected);
+  /// With `initial`, the step updates it in place.
+  SlotId output(DType dtype, int64_t count, Formula expected, const Formula& initial = {});
   ArgumentId argument(Argument value);
   /// An element of an input.
   double at(SlotId slot, int64_t index) const;
@@ -37,7 +36,7 @@ class Trial {
 
   /// Of the textbook algorithm. Zero for steps that are bound by memory.
   double flops = 0;
-  double tolerance = 0;
+  double tolerance = 2e-6;
 
  private:
   struct Array {
@@ -59,6 +58,12 @@ class Trial {
   uint64_t serial_ = 0;
 };
 
+inline double sum_of(int64_t count, const auto& term) {
+  double sum = 0;
+  for (int64_t i = 0; i < count; ++i) sum += term(i);
+  return sum;
+}
+
 struct Case {
   std::string name;
   std::function<void(Trial&)> set_up;
@@ -71,5 +76,7 @@ struct Cases {
 
 void add_matmul_cases(Cases& cases);
 void add_conv_cases(Cases& cases);
+void add_map_cases(Cases& cases);
+void add_other_cases(Cases& cases);
 
 }  // namespace fl::bench

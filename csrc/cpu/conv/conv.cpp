@@ -53,49 +53,64 @@ class ConvolutionKernel final : public ConvKernel<T> {
       if (step.pass == ConvPass::InputGrad)
         keep_faster(algorithm_, make_scatter({step.geometry, ConvPass::Forward}, cutting));
     }
-    workers_ = sliced ? 0 : useful_threads(threads, algorithm_->cycles);
+    workers_ = sliced ? threads : useful_threads(threads, algorithm_->cycles);
     prepared_ = whole_lines<T>(algorithm_->prepared_size);
-    scratch_ = whole_lines<T>(algorithm_->scratch);
+    // Lines are slow to pass from one core to another, so each prepares weights of its own if that is cheap.
+    private_ = workers_ * prepared_ * 20 < algorithm_->cycles && prepared_ * sizeof(T) <= kSlicedWeightBytes;
+    shares_at_ = private_ ? 0 : prepared_;
+    share_ = private_ * prepared_ + (sliced ? 0 : whole_lines<T>(algorithm_->scratch)) + kThreadGap<T>;
   }
 
   bool suits_slices() const {
     return algorithm_->prepare_tasks > 0 && prepared_ * sizeof(T) <= kSlicedWeightBytes;
   }
 
-  int64_t workspace_bytes() const override {
-    return (prepared_ + workers_ * (scratch_ + kThreadGap<T>)) * sizeof(T);
-  }
-  int64_t scratch_bytes() const override { return scratch_ * sizeof(T) + kBufferSlack; }
+  int64_t workspace_bytes() const override { return (shares_at_ + workers_ * share_) * sizeof(T); }
+  int64_t scratch_bytes() const override { return algorithm_->scratch * sizeof(T) + kBufferSlack; }
   int64_t efficient_images() const override { return algorithm_->efficient_images; }
 
   void prepare(const Frame& frame) const override {
-    const Operands<T> operands = this->operands(frame, 0);
-    parallel_for(useful_threads(this->threads_, prepared_ / 4), algorithm_->prepare_tasks,
-                 [&](int64_t task, int) { algorithm_->prepare(operands, task); });
+    const int64_t tasks = algorithm_->prepare_tasks;
+    if (tasks == 0) return;
+    if (!private_) {
+      return parallel_for(useful_threads(this->threads_, prepared_ / 4), tasks,
+                          [&](int64_t task, int) { algorithm_->prepare(operands_of(frame, 0, 0), task); });
+    }
+    parallel(workers_, [&](int worker) {
+      for (int64_t task = 0; task < tasks; ++task) algorithm_->prepare(operands_of(frame, 0, worker), task);
+    });
   }
 
   void run(const Frame& frame) const override {
     prepare(frame);
-    const Operands<T> operands = this->operands(frame, this->step_.geometry.batch);
-    compute(operands, workers_, operands.prepared + prepared_);
+    const int64_t images = this->step_.geometry.batch, pieces = algorithm_->pieces;
+    parallel_for(workers_, algorithm_->units(images) * pieces, [&](int64_t task, int worker) {
+      T* const scratch = reinterpret_cast<T*>(frame.workspace) + prepared_ + worker * share_;
+      algorithm_->compute(operands_of(frame, images, worker), task % pieces, task / pieces, scratch);
+    });
   }
 
   void run_slice(const Frame& frame, const Slice& slice) const override {
-    compute(this->operands(frame, slice.images), 1, reinterpret_cast<T*>(slice.scratch));
+    const Operands<T> operands = operands_of(frame, slice.images, slice.part);
+    const int64_t pieces = algorithm_->pieces;
+    parallel_for(1, algorithm_->units(slice.images) * pieces, [&](int64_t task, int) {
+      algorithm_->compute(operands, task % pieces, task / pieces, reinterpret_cast<T*>(slice.scratch));
+    });
   }
 
  private:
-  void compute(const Operands<T>& operands, int workers, T* scratch) const {
-    const int64_t pieces = algorithm_->pieces;
-    parallel_for(workers, algorithm_->units(operands.images) * pieces, [&](int64_t task, int worker) {
-      algorithm_->compute(operands, task % pieces, task / pieces,
-                          scratch + worker * (scratch_ + kThreadGap<T>));
-    });
+  Operands<T> operands_of(const Frame& frame, int64_t images, int worker) const {
+    Operands<T> operands = this->operands(frame, images);
+    if (private_) operands.prepared += worker * share_;
+    return operands;
   }
 
   std::unique_ptr<Convolution<T>> algorithm_;
   int workers_;
-  int64_t prepared_, scratch_;
+  bool private_;
+  /// The workspace has shared weights or none, and then for each worker its own weights or none, and its
+  /// scratch.
+  int64_t prepared_, shares_at_, share_;
 };
 
 /// The batch is cut into parts. Each makes a whole gradient of its own, and those are summed at the end.

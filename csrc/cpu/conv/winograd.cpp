@@ -36,7 +36,8 @@ template <int Rows, int Vectors>
     for (int64_t panel = 0; panel < p.panels; ++panel) {
       const uint64_t column = p.column + panel * p.width;
       const float* const filter = p.filter + point * p.point_step + panel * p.panel_step;
-      const float* inputs = p.inputs + first_row * kTilePitch + point * kSlab;
+      const float *const first_inputs = p.inputs + first_row * kTilePitch + point * kSlab,
+                         *inputs = first_inputs;
       float* c =
           p.products + column / kSlab * slab_step + column % kSlab + first_row * kTilePitch + point * kSlab;
       for (int64_t left = count; left > 0; --left, inputs += Rows * kTilePitch, c += Rows * kTilePitch) {
@@ -50,10 +51,13 @@ template <int Rows, int Vectors>
           if (j * lanes % kSlab == 0) __builtin_prefetch(product(i, j), 1);
         });
         const float *a = inputs, *b = filter;
+        const float* const next_tile =
+            left > 1 ? inputs + Rows * kTilePitch : first_inputs + (panel + 1 < p.panels ? 0 : kSlab);
         int64_t slabs = p.slabs;
         do {
-          unrolled<Rows>([&](int i)
-                             FUSELET_INLINED { __builtin_prefetch(a + i * kTilePitch + kSlab, 0, 2); });
+          // Fetch the next slab, or if that is too near to help, this one's next point.
+          const float* const next = p.slabs <= 2 ? a + kSlab : slabs > 1 ? a + slab_step : next_tile;
+          unrolled<Rows>([&](int i) FUSELET_INLINED { __builtin_prefetch(next + i * kTilePitch); });
 #pragma GCC unroll 4
           for (int d = 0; d < kSlab; ++d, b += p.width)
             tile.add([&](int i, int) FUSELET_INLINED { return splat(a[i * kTilePitch + d]); },
@@ -176,13 +180,17 @@ class Winograd final : public Convolution<float> {
                   filter_bytes = filter_size * sizeof(float);
     const double product = (depth + 4 * ceil_div(slabs_, blocks.slabs)) * cycles_per_step<float>(columns);
     // A prepared filter has to be fetched if it is larger than L2, and from memory if it is huge.
-    const double fetch = filter_bytes < kLevel2Bytes / 2 ? 0 : filter_bytes < (8 << 20) ? 0.15 : 0.4;
-    const double task =
-        points_ * ((blocks.tiles + 1) * product + blocks.tiles * transform_cycles(depth + columns) +
-                   transform_cycles(depth * columns) * (blocks.prepared ? fetch : 1.1));
+    const double fetch = filter_bytes < kLevel2Bytes / 2 ? 0 : filter_bytes < (8 << 20) ? 0.05 : 0.25;
+    // Transforms slow down once the block spills from L2.
+    const double spill =
+        blocks.tiles * std::max(blocks.slabs * kSlab, columns) * points_ * sizeof(float) > kLevel2Bytes ? 1.5
+                                                                                                        : 1;
+    const double task = points_ * ((std::max<int64_t>(blocks.tiles, 4) + 0.3) * product +
+                                   blocks.tiles * spill * transform_cycles(depth + columns) +
+                                   transform_cycles(depth * columns) * (blocks.prepared ? fetch : 1.1));
     const int64_t tasks = ceil_div(tiles, blocks.tiles) * filters() * ceil_div(panels_, blocks.panels);
     return 1.07 * round_up(tasks, threads) * task +
-           blocks.prepared * transform_cycles(filter_size) * (1.1 + 4 * fetch);
+           blocks.prepared * transform_cycles(filter_size) * (1.5 + 8 * fetch);
   }
 
   /// A block that leaves most of L2 to the filter. Servers with the widest vectors have a slow L3, so a
