@@ -25,12 +25,15 @@ from support.twins import in_both
         "arange(24).reshape(2, 3, 4)",
         "arange(40)",
         "arange(1, 21) / 8",
-        "ones(100, 100)",
         "nn.Parameter(ones(2))",
     ],
 )
 def test_tensors_print_as_in_pytorch(source):
     in_both(lambda library: repr(eval(source, vars(library))).replace(library.__name__, "library"))
+
+
+def test_a_large_tensor_shows_its_corners():
+    in_both(lambda library: str(library.arange(10_000.0).reshape(100, 100) / 8 + 2).split())
 
 
 def test_history_and_device_are_shown(device):

@@ -11,7 +11,7 @@ QUANTILES = [0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99]
 def assert_same_distribution(ours, theirs):
     ours, theirs = ours.detach().numpy(), theirs.detach().numpy()
     assert np.quantile(ours, QUANTILES) == pytest.approx(
-        np.quantile(theirs, QUANTILES), abs=0.1 * theirs.std()
+        np.quantile(theirs, QUANTILES), abs=0.1 * float(theirs.std())
     )
 
 

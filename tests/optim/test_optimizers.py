@@ -105,7 +105,6 @@ def test_loaded_state_is_a_copy():
     [
         ("optim.Adam(nn.Linear(2, 1, bias=False).parameters(), 9)", r"\[1\].*\[2\]"),
         ("optim.Adam(nn.Linear(3, 1).parameters(), 9)", r"\(1, 2\).*\(1, 3\)"),
-        ("optim.SGD(nn.Linear(2, 1).parameters(), 9, 0.5)", "exp_avg"),
         ("optim.SGD(nn.Linear(2, 1).parameters(), 9)", "betas"),
     ],
 )

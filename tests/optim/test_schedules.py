@@ -43,7 +43,7 @@ def test_a_resumed_schedule_equals_an_unbroken_one(source):
     )
     rates(optimizer, schedules, 3)
     fl.save([schedule.state_dict() for schedule in schedules], file)
-    for schedule, state in zip(fresh, fl.load(io.BytesIO(file.getvalue())), strict=True):
+    for schedule, state in reversed([*zip(fresh, fl.load(io.BytesIO(file.getvalue())), strict=True)]):
         schedule.load_state_dict(state)
     assert rates(fresh_optimizer, fresh, 5) == rates(optimizer, schedules, 5)
 

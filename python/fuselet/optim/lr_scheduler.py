@@ -49,7 +49,8 @@ class LRScheduler:
         self._last_lr = rates
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "optimizer"}
+        state = {name: value for name, value in vars(self).items() if name != "optimizer"}
+        return state | {"_last_lr": [group["lr"] for group in self.optimizer.param_groups]}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Also puts the saved rates back, so it does not matter whether the optimizer was loaded first."""

@@ -96,6 +96,8 @@ class Optimizer:
         ]
         state: defaultdict[Tensor, dict[str, Any]] = defaultdict(dict)
         for group, saved in zip(groups, saved_groups, strict=True):
+            if missing := [name for name in self.defaults if name not in saved]:
+                raise ValueError(f"the saved state is not from {type(self).__name__}: it lacks {missing}")
             self._check_settings(group)
             for param, position in zip(group["params"], saved["params"], strict=True):
                 if saved_state := state_dict["state"].get(position):
