@@ -60,6 +60,8 @@ Tensor tensor_from(py::handle data, std::optional<DType> wanted, Device device) 
   // Converting the data itself lets NumPy refuse a Python number that is out of range.
   if (!(array.flags() & py::array::c_style) || !array.dtype().equal(numpy_type(host_type)))
     array = as_array(is_integer(dtype) ? data : array, numpy_type(host_type));
+  // NumPy takes any nonzero byte for true, and Pillow's one-bit images use 255.
+  if (dtype == DType::Bool) array = as_array(array.attr("view")(numpy_type(DType::UInt8)), numpy_type(dtype));
   const Shape shape(array.shape(), array.shape() + array.ndim());
   return Tensor(cast(upload(array.data(), host_type, shape, device), dtype));
 }

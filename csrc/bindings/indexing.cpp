@@ -2,6 +2,7 @@
 #include "bindings/arrays.h"
 #include "ops/creation.h"
 #include "ops/index.h"
+#include "ops/shape.h"
 
 namespace fl::bindings {
 namespace {
@@ -42,6 +43,11 @@ void set_item(const Tensor& x, py::handle index, py::handle given) {
   ops::set_item(x, subscripts_of(index), value);
 }
 
+py::object nonzero(const Tensor& x, bool as_tuple) {
+  if (!as_tuple) return to_python(ops::nonzero(x));
+  return py::tuple(py::cast(ops::unbind(ops::nonzero(x.rank() == 0 ? ops::reshape(x, {1}) : x), 1)));
+}
+
 }  // namespace
 
 void bind_indexing(Api& api) {
@@ -71,7 +77,7 @@ void bind_indexing(Api& api) {
       "dim"_a, "index"_a, "src"_a);
   api.with_in_place("tril", &ops::tril, "diagonal"_a = 0);
   api.with_in_place("triu", &ops::triu, "diagonal"_a = 0);
-  api.both("nonzero", &ops::nonzero);
+  api.both("nonzero", &nonzero, py::kw_only(), "as_tuple"_a = false);
 }
 
 }  // namespace fl::bindings

@@ -74,7 +74,13 @@ Tensor randint(Generator& generator, const Shape& shape, int64_t low, int64_t hi
           "randint: expected low < high, at most 2^63 apart, got ", low, " and ", high);
   require(fits_in(low, dtype) && fits_in(high - 1, dtype), "randint: [", low, ", ", high,
           ") does not fit in ", dtype);
-  return to(remainder(draw(generator, Sequence::Bits, DType::Int64, shape, device), count) + low, dtype);
+  const auto draw_bits = [&] { return draw(generator, Sequence::Bits, DType::Int64, shape, device); };
+  // The last, partial multiple of a vast range would favour its low end, so draws there are made again.
+  const int64_t excess = (uint64_t{1} << 63) % count;
+  Tensor bits = draw_bits();
+  for (double bias = 0x1p-63 * excess; bias > 0x1p-32; bias *= 0x1p-63 * excess)
+    bits = where(le(bits, INT64_MAX - excess), bits, draw_bits());
+  return to(remainder(bits, count) + low, dtype);
 }
 
 // Fisher and Yates's shuffle is sequential, so the host does it.

@@ -66,7 +66,7 @@ class Generator:
         try:
             exec(line, self.names)
             tame = all(x.numel() <= self.largest and x.abs().max() < 100 for x in self.tensors.values())
-        except RuntimeError:
+        except (IndexError, RuntimeError):
             tame = False
         if tame:
             self.lines.append(line)
@@ -238,7 +238,7 @@ class Generator:
             return f"{loss}.backward(retain_graph=True)"
         if form < 0.7:
             wrt = self.choice([n for n, y in self.tensors.items() if y.requires_grad and y.is_leaf])
-            return self.define(f"lib.autograd.grad({loss}, {wrt}, create_graph=True)[0] * 1")
+            return self.define(f"lib.autograd.grad({loss}, {wrt}, create_graph=True)[0] * {wrt}")
         return self.spend_graph()
 
     def spend_graph(self):
