@@ -72,5 +72,7 @@ void bind_reductions(Api& api);
 void bind_shapes(Api& api);
 void bind_indexing(Api& api);
 void bind_layers(Api& api);
+void bind_cuda(Api& api);
+void bind_dlpack(Api& api);
 
 }  // namespace fl::bindings

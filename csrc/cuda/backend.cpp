@@ -28,7 +28,10 @@ class GpuBackend : public Gpu {
             .native_bfloat16 = true,
             .reuse_distance = kReuseDistance};
   }
-  uint64_t configuration() const override { return 0; }
+  uint64_t configuration() const override {
+    const char* v = std::getenv("FL_VARIANT");
+    return v ? std::atoi(v) : 0;
+  }
   int64_t memory_bytes() const override { return context_.memory_bytes; }
 
   std::byte* allocate(int64_t bytes) override {
@@ -72,12 +75,13 @@ class GpuBackend : public Gpu {
   }
 
   void synchronize() override {
+    if (in_forked_child()) return;  // It can have queued nothing, and may go on using the CPU.
     const CurrentContext current(context_.handle);
     context_.synchronize();
   }
 
   std::optional<CheckFailure> take_failure() override {
-    require_unforked();
+    if (in_forked_child()) return std::nullopt;
     FailureReport& report = *context_.failure_report;
     if (!std::atomic_ref(report.ready).load()) return std::nullopt;
     const CurrentContext current(context_.handle);
@@ -113,6 +117,16 @@ class GpuBackend : public Gpu {
   void copy(std::byte* to, const std::byte* from, int64_t bytes) override {
     const CurrentContext current(context_.handle);
     FUSELET_DRIVER(cuMemcpyDtoDAsync, device_pointer(to), device_pointer(from), bytes, context_.stream);
+    const std::lock_guard lock(context_.capture_mutex);
+    FUSELET_DRIVER(cuEventRecord, handover_, context_.stream);
+    FUSELET_DRIVER(cuCtxWaitEvent, context_.handle, handover_);
+  }
+
+  void order_after_others() override {
+    const CurrentContext current(context_.handle);
+    const std::lock_guard lock(context_.capture_mutex);
+    FUSELET_DRIVER(cuCtxRecordEvent, context_.handle, handover_);
+    FUSELET_DRIVER(cuStreamWaitEvent, context_.stream, handover_, 0);
   }
 
   void synchronize_device() override {

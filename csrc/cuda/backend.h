@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/error.h"
 #include "graph/backend.h"
 
 namespace fl::cuda {
@@ -28,11 +29,18 @@ class Gpu : public Backend {
   virtual StreamHandle stream() const = 0;
   /// Makes later work on `other` wait for all that is queued here.
   virtual void order_before(StreamHandle other) = 0;
-  /// Queues a copy from memory on this device that another library owns.
+  /// Makes later work here wait for all that other libraries have queued on this device.
+  virtual void order_after_others() = 0;
+  /// Queues a copy from another library's memory. Whatever anyone queues afterwards waits for it.
   virtual void copy(std::byte* to, const std::byte* from, int64_t bytes) = 0;
   /// Waits for the work of every library on this device.
   virtual void synchronize_device() = 0;
 };
+
+inline Gpu& gpu_of(Device device) {
+  if (device.is_cpu()) fail(ErrorKind::Value, "expected a CUDA device, got ", device);
+  return static_cast<Gpu&>(backend_of(device));
+}
 
 void set_library_directories(std::vector<std::string> directories);
 /// Throws if there is no driver that we can use.

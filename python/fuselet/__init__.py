@@ -5,14 +5,30 @@ Importing stays quick because NumPy, safetensors and tqdm are loaded only by the
 
 import math as _math
 
-from fuselet import _core, autograd as autograd, data as data, nn as nn, optim as optim, utils as utils
+from fuselet import (
+    _core,
+    amp as amp,
+    autograd as autograd,
+    backends as backends,
+    cuda as cuda,
+    data as data,
+    nn as nn,
+    optim as optim,
+    utils as utils,
+)
 from fuselet._core import *  # noqa: F403  Tensors, dtypes and every tensor function.
+from fuselet._dlpack import from_dlpack as from_dlpack
 from fuselet._printing import set_printoptions as set_printoptions
+from fuselet.amp import autocast as autocast
 from fuselet.autograd import (  # type: ignore[assignment]
     enable_grad as enable_grad,
     inference_mode as inference_mode,
     no_grad as no_grad,
     set_grad_enabled as set_grad_enabled,
+)
+from fuselet.backends import (
+    get_float32_matmul_precision as get_float32_matmul_precision,
+    set_float32_matmul_precision as set_float32_matmul_precision,
 )
 from fuselet.serialization import load as load, save as save
 

@@ -92,8 +92,11 @@ struct Word {
   template <class T>
   FUSELET_DEVICE operator T*() const {
 #ifdef __CUDA_ARCH__
-    // Knowing the address space, the compiler emits global rather than generic accesses.
-    return static_cast<T*>(__cvta_global_to_generic(bits));
+    // Knowing the address space, the compiler emits global rather than generic accesses. The empty
+    // statement hides where the address came from: NVRTC 13.0 loops forever on a choice between two.
+    unsigned long long address = bits;
+    asm("" : "+l"(address));
+    return static_cast<T*>(__cvta_global_to_generic(address));
 #else
     return reinterpret_cast<T*>(bits);
 #endif

@@ -37,7 +37,7 @@ struct Context {
   const CUstream stream;
   /// A graph is captured apart from `stream`, which another thread may upload on meanwhile.
   const CUstream capture_stream;
-  /// Held during a capture, which freeing memory would break.
+  /// Held during a capture, which freeing memory or waiting for the whole context would break.
   std::mutex capture_mutex;
 
   KernelCache kernels;

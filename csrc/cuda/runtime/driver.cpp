@@ -33,6 +33,8 @@ void raise_driver_error(CUresult result, const char* call) {
   fail(ErrorKind::Runtime, "CUDA error ", result, " in ", call, ": ", description ? description : "unknown");
 }
 
+bool in_forked_child() { return forked; }
+
 void require_unforked() {
   require(!forked,
           "CUDA cannot be used in a process that was forked after CUDA had started; use the 'spawn' start "

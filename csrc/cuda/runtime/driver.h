@@ -18,6 +18,7 @@ inline void check(CUresult result, const char* call) {
 }
 
 /// The driver does not survive a fork, so the child must not call it at all.
+bool in_forked_child();
 void require_unforked();
 
 inline CUdeviceptr device_pointer(const void* address) { return reinterpret_cast<CUdeviceptr>(address); }

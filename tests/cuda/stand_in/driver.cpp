@@ -172,6 +172,9 @@ CUresult cuEventSynchronize(CUevent event) {
   });
 }
 
+CUresult cuCtxRecordEvent(CUcontext, CUevent event) { return cuEventRecord(event, nullptr); }
+CUresult cuCtxWaitEvent(CUcontext, CUevent event) { return cuEventSynchronize(event); }
+
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   const std::lock_guard lock(mutex);
   if (bytes_mapped + bytes > kMemoryBytes) return CUDA_ERROR_OUT_OF_MEMORY;
