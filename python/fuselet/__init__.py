@@ -3,6 +3,7 @@
 Importing stays quick because NumPy, safetensors and tqdm are loaded only by the functions that use them.
 """
 
+import builtins as _builtins
 import math as _math
 
 from fuselet import (
@@ -44,3 +45,7 @@ e, inf, nan, pi = _math.e, _math.inf, _math.nan, _math.pi
 initial_seed = _core.default_generator.initial_seed
 get_rng_state = _core.default_generator.get_state
 set_rng_state = _core.default_generator.set_state
+
+
+def is_tensor(obj: object) -> _builtins.bool:
+    return isinstance(obj, _core.Tensor)

@@ -31,6 +31,20 @@ def test_forward_hooks_see_and_replace_values_in_order():
     in_both(run)
 
 
+def test_overriding_the_call_or_patching_forward_takes_effect_inside_a_container():
+    def run(library):
+        class Shifted(library.nn.Identity):
+            def __call__(self, x):
+                return super().__call__(x) + 1
+
+        net = library.nn.Sequential(Shifted(), doubler(library), library.nn.Identity())
+        net[1].register_forward_hook(lambda m, args, output: output * 10)
+        net[2].forward = lambda x: -x
+        return net(library.ones(1)).item()
+
+    in_both(run)
+
+
 def test_a_hook_may_remove_itself():
     def run(library):
         module, calls = doubler(library), []

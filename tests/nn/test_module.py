@@ -78,6 +78,19 @@ def test_members_can_be_replaced_and_deleted():
     in_both(edited)
 
 
+def test_editing_the_tables_of_members_changes_the_attributes():
+    def edited(library):
+        net = network(library)
+        for name in net.body._modules:
+            net.body._modules[name] = library.nn.Tanh()
+        net._modules["head"] = library.nn.ReLU()
+        net._buffers["count"] = library.ones(1)
+        del net._parameters["scale"]
+        return names(net), repr(net.head), net.count.tolist(), hasattr(net, "scale")
+
+    in_both(edited)
+
+
 @pytest.mark.parametrize(
     ("source", "error"),
     [
@@ -122,10 +135,11 @@ def test_conversion_keeps_parameters_ties_gradients_and_integers(device):
 
 def test_zero_grad_drops_or_zeroes():
     layer = nn.Linear(2, 1)
+    net = nn.Sequential(network(fl), nn.Sequential(layer))
     layer(fl.ones(2)).backward()
-    layer.zero_grad(set_to_none=False)
+    net.zero_grad(set_to_none=False)
     assert layer.weight.grad.tolist() == [[0, 0]]
-    layer.zero_grad()
+    net.zero_grad()
     assert layer.weight.grad is None
 
 

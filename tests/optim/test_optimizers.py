@@ -1,3 +1,4 @@
+import copy
 import io
 
 import pytest
@@ -87,6 +88,16 @@ def test_a_run_continues_from_pytorchs_state(source):
     step(fl, ours, optimizer, 3)
     step(torch, theirs, reference, 3)
     assert_same_state(ours, theirs)
+
+
+def test_a_net_and_its_optimizer_can_be_copied_together():
+    net = two_layers(fl)
+    optimizer = optim.Adam(net.parameters(), 0.1)
+    step(fl, net, optimizer, 1)
+    other = copy.deepcopy((net, optimizer))
+    step(fl, net, optimizer, 3)
+    step(fl, *other, 3)
+    assert_same_state(other[0], net, tolerance=0)
 
 
 def test_loaded_state_is_a_copy():

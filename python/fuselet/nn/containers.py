@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
-from typing import Any, Generic, Self, SupportsIndex, TypeVar, overload
+from typing import Any, ClassVar, Generic, Self, SupportsIndex, TypeVar, overload
 
 from fuselet._core import Tensor
+from fuselet.nn.members import Kind
 from fuselet.nn.module import Module
 from fuselet.nn.parameter import Parameter
 
@@ -14,32 +15,32 @@ _Item = TypeVar("_Item")
 
 
 class _Container(Module, Generic[_Item]):
-    """Keeps its items in one of a module's tables of members: by default, that of its submodules."""
+    """Its items are its members of one kind."""
+
+    _kind: ClassVar[Kind] = "module"
 
     @property
     def _items(self) -> dict[str, Any]:
-        return self._modules
+        return self._members[self._kind]
 
     def _put(self, name: str, item: Any) -> None:
-        self.add_module(name, item)
+        self._register(self._kind, name, item)
 
     def __len__(self) -> int:
         return len(self._items)
 
 
 class _OfParameters(_Container[Parameter]):
-    @property
-    def _items(self) -> dict[str, Any]:
-        return self._parameters
+    _kind = "parameter"
 
     def _put(self, name: str, item: Any) -> None:
         is_plain_tensor = isinstance(item, Tensor) and not isinstance(item, Parameter)
-        self.register_parameter(name, Parameter(item) if is_plain_tensor else item)
+        super()._put(name, Parameter(item) if is_plain_tensor else item)
 
     def extra_repr(self) -> str:
         return "\n".join(
             f"({name}): {None if p is None else f'Parameter of {p.dtype!r}, size {p.shape}'}"
-            for name, p in self._parameters.items()
+            for name, p in self._items.items()
         )
 
 
@@ -142,8 +143,8 @@ class Sequential(_List[Module]):
         return Sequential(items)
 
     def forward(self, input: Any) -> Any:
-        for module in self._modules.values():
-            input = module(input)
+        for module in self._members["module"].values():
+            input = module.__call__(input)  # Python inlines this call, but not `module(input)`.
         return input
 
 

@@ -38,7 +38,7 @@ class RemovableHandle:
         self.remove()
 
 
-def call_with_hooks(module: Module, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call_with_hooks(module: Module, /, *args: Any, **kwargs: Any) -> Any:
     for hook in _hooks_at(module, "forward_pre"):
         if hook.with_kwargs:
             args, kwargs = hook.function(module, args, kwargs) or (args, kwargs)

@@ -4,125 +4,61 @@ from __future__ import annotations
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from functools import partial
+from typing import Any, ClassVar, Self
 
 from fuselet import _core
 from fuselet._core import Tensor
 from fuselet.autograd.gradients import zero_grads
 from fuselet.nn import state
 from fuselet.nn.hooks import Hook, RemovableHandle, call_with_hooks
+from fuselet.nn.members import Kind, Registry
 from fuselet.nn.parameter import Parameter
 
 Device = _core.device | str | int | None
 
 
-class Module:
-    """A function with state: the parameters, buffers and submodules that are assigned as its attributes.
-
-    Members are ordinary instance attributes, so `forward` reads them at full speed. Assignment also enters
-    them in `_parameters`, `_buffers` or `_modules`, which keep their kind and their order.
-    """
+class Module(Registry):
+    """A function with state: the parameters, buffers and submodules that are assigned as its attributes."""
 
     _optional_state: ClassVar[tuple[str, ...]] = ()  # Keys that a loaded state_dict may lack.
 
     def __init__(self) -> None:
-        self._parameters: dict[str, Parameter | None] = {}
-        self._buffers: dict[str, Tensor | None] = {}
-        self._modules: dict[str, Any] = {}
-        self._non_persistent_buffers_set: set[str] = set()
+        super().__init__()
         self._hooks: list[Hook] = []
         self.training = True
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         raise NotImplementedError(f"{type(self).__name__} does not define forward()")
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self._hooks:
-            return call_with_hooks(self, args, kwargs)
-        return self.forward(*args, **kwargs)
-
-    # Members
-
-    def register_parameter(self, name: str, param: Parameter | None) -> None:
-        self._register("_parameters", Parameter, name, param)
-
-    def register_buffer(self, name: str, tensor: Tensor | None, persistent: bool = True) -> None:
-        """Adds state that is not learned. It moves with the module, and is saved if `persistent`."""
-        self._register("_buffers", Tensor, name, tensor)
-        (self._non_persistent_buffers_set.discard if persistent else self._non_persistent_buffers_set.add)(
-            name
-        )
-
-    def add_module(self, name: str, module: Module | None) -> None:
-        self._register("_modules", Module, name, module)
-
-    register_module = add_module
-
-    def _register(self, table: str, kind: type, name: str, value: object, *, replace: bool = False) -> None:
-        if not hasattr(self, "_hooks"):
-            raise AttributeError(f"cannot assign '{name}' before super().__init__() has been called")
-        if not isinstance(name, str):
-            raise TypeError(f"a member's name must be a string, but got {name!r}")
-        if not name or "." in name:
-            raise KeyError(f"a member's name cannot be empty or contain a dot, but got '{name}'")
-        if value is not None and not isinstance(value, kind):
-            raise TypeError(f"'{name}' must be a {kind.__name__} or None, but got {type(value).__name__}")
-        members = getattr(self, table)
-        if name not in members:
-            if not replace and hasattr(self, name):
-                raise KeyError(f"attribute '{name}' already exists")
-            self._unregister(name)
-        object.__setattr__(self, name, value)
-        members[name] = value
-
-    def _unregister(self, name: str) -> None:
-        for members in (self._parameters, self._buffers, self._modules):
-            members.pop(name, None)
-        self._non_persistent_buffers_set.discard(name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if isinstance(value, Parameter) or name in getattr(self, "_parameters", ()):
-            self._register("_parameters", Parameter, name, value, replace=True)
-        elif isinstance(value, Module) or name in getattr(self, "_modules", ()):
-            self._register("_modules", Module, name, value, replace=True)
-        elif name in getattr(self, "_buffers", ()):
-            self._register("_buffers", Tensor, name, value)
-        else:
-            object.__setattr__(self, name, value)
-
-    def __delattr__(self, name: str) -> None:
-        object.__delattr__(self, name)
-        self._unregister(name)
-
-    if TYPE_CHECKING:
-
-        def __getattr__(self, name: str) -> Any: ...
+    @property
+    def __call__(self) -> Callable[..., Any]:
+        # As a property, this lets the arguments go straight to `forward`. A method would repack them.
+        return partial(call_with_hooks, self) if self._hooks else self.forward
 
     # Traversal
 
     def named_modules(
-        self, *, prefix: str = "", remove_duplicate: bool = True
+        self, memo: set[Module] | None = None, prefix: str = "", remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Module]]:
-        """This module and all below it, parents first."""
-        seen = set()
-        stack = [(prefix, self)]
-        while stack:
-            path, module = stack.pop()
-            if module is None or (remove_duplicate and module in seen):
-                continue
-            seen.add(module)
-            yield path, module
-            stack += [
-                (f"{path}.{name}" if path else name, m) for name, m in reversed(module._modules.items())
-            ]
+        """This module and all below it, parents first, except those in `memo`."""
+        memo = set() if memo is None else memo
+        if self in memo:
+            return
+        if remove_duplicate:
+            memo.add(self)
+        yield prefix, self
+        for name, child in self._members["module"].items():
+            if child is not None:
+                yield from child.named_modules(memo, f"{prefix}.{name}" if prefix else name, remove_duplicate)
 
     def _named_tensors(
-        self, table: str, prefix: str, recurse: bool, remove_duplicate: bool
+        self, kind: Kind, prefix: str, recurse: bool, remove_duplicate: bool
     ) -> Iterator[tuple[str, Any]]:
         seen = set()
         owners = self.named_modules(prefix=prefix, remove_duplicate=remove_duplicate)
         for path, module in owners if recurse else [(prefix, self)]:
-            for name, tensor in getattr(module, table).items():
+            for name, tensor in module._members[kind].items():
                 if tensor is not None and not (remove_duplicate and id(tensor) in seen):
                     seen.add(id(tensor))
                     yield f"{path}.{name}" if path else name, tensor
@@ -130,16 +66,16 @@ class Module:
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
-        return self._named_tensors("_parameters", prefix, recurse, remove_duplicate)
+        return self._named_tensors("parameter", prefix, recurse, remove_duplicate)
 
     def named_buffers(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Tensor]]:
-        return self._named_tensors("_buffers", prefix, recurse, remove_duplicate)
+        return self._named_tensors("buffer", prefix, recurse, remove_duplicate)
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         seen = {None}
-        for name, module in self._modules.items():
+        for name, module in self._members["module"].items():
             if module not in seen:
                 seen.add(module)
                 yield name, module
@@ -190,7 +126,15 @@ class Module:
         return self
 
     def zero_grad(self, set_to_none: bool = True) -> None:
-        zero_grads(list(self.parameters()), set_to_none)
+        zero_grads([p for p in self._collect_parameters([]) if p is not None], set_to_none)
+
+    def _collect_parameters(self, found: list[Parameter | None]) -> list[Parameter | None]:
+        """Several times quicker than `parameters`, as it builds no names and keeps duplicates."""
+        found += self._members["parameter"].values()
+        for child in self._members["module"].values():
+            if child is not None:
+                child._collect_parameters(found)
+        return found
 
     # Hooks
 
@@ -224,7 +168,7 @@ class Module:
         """Parameters and persistent buffers by dotted name. They follow later updates of the module."""
         entries = OrderedDict() if destination is None else destination
         entries.update((prefix + name, value) for name, value in state.own_state(self, keep_vars))
-        for name, child in self._modules.items():
+        for name, child in self._members["module"].items():
             if child is not None:
                 child.state_dict(destination=entries, prefix=f"{prefix}{name}.", keep_vars=keep_vars)
         return entries
@@ -270,7 +214,7 @@ class Module:
 
     def __repr__(self) -> str:
         settings = self.extra_repr().splitlines()
-        children = [f"({name}): {child!r}" for name, child in self._modules.items()]
+        children = [f"({name}): {child!r}" for name, child in self._members["module"].items()]
         if not children and len(settings) <= 1:
             return f"{type(self).__name__}({''.join(settings)})"
         body = "\n".join(settings + children).replace("\n", "\n  ")

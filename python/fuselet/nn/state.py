@@ -89,7 +89,7 @@ def convert(root: Module, device: _core.device | str | None, dtype: _core.dtype 
             parameter.data = value
             parameter.grad = grad
     for module in root.modules():
-        for name, buffer in module._buffers.items():
+        for name, buffer in module._members["buffer"].items():
             if buffer is not None:
                 setattr(module, name, buffers[id(buffer)])
 
@@ -107,6 +107,6 @@ def _problems(state: Mapping[str, Any], targets: dict[str, Tensor], keys: Incomp
 
 
 def _persistent_tensors(module: Module) -> Iterator[tuple[str, Tensor]]:
-    for name, tensor in (*module._parameters.items(), *module._buffers.items()):
+    for name, tensor in (*module._members["parameter"].items(), *module._members["buffer"].items()):
         if tensor is not None and name not in module._non_persistent_buffers_set:
             yield name, tensor

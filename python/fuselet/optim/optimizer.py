@@ -24,6 +24,7 @@ class Optimizer:
 
     def __init_subclass__(cls, *, evaluates: bool = False) -> None:
         """A subclass whose `step` calls `evaluate` itself says so with `evaluates=True`."""
+        super().__init_subclass__()
         if "step" in vars(cls) and not evaluates:
             cls.step = _then_evaluate(cls.step)  # type: ignore[method-assign]
 
