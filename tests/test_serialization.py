@@ -132,7 +132,7 @@ def test_links_permissions_and_pipes_are_kept(tmp_path):
     fl.save(1, link)
     assert (link.is_symlink(), fl.load(target), stat.S_IMODE(target.stat().st_mode)) == (True, 1, 0o600)
     os.mkfifo(pipe)
-    with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
+    with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:
         fl.save(2, pipe)
         assert (fl.load(reader), pipe.is_fifo()) == (2, True)
 
@@ -212,5 +212,5 @@ def test_a_damaged_file_is_named(damage, tmp_path):
 
 def test_a_file_from_torch_save_gets_advice(tmp_path):
     torch.save({"x": torch.ones(1)}, tmp_path / "net.pt")
-    with pytest.raises(ValueError, match="safetensors.torch.save_file"):
+    with pytest.raises(ValueError, match=r"safetensors.torch.save_file"):
         fl.load(tmp_path / "net.pt")

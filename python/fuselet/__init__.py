@@ -21,7 +21,7 @@ from fuselet._core import *  # noqa: F403  Tensors, dtypes and every tensor func
 from fuselet._dlpack import from_dlpack as from_dlpack
 from fuselet._printing import set_printoptions as set_printoptions
 from fuselet.amp import autocast as autocast
-from fuselet.autograd import (  # type: ignore[assignment]
+from fuselet.autograd import (
     enable_grad as enable_grad,
     inference_mode as inference_mode,
     no_grad as no_grad,

@@ -73,7 +73,7 @@ def test_a_wrong_number_of_gradients_is_named():
         forward = staticmethod(lambda ctx, a, b: a * b)
         backward = staticmethod(lambda ctx, grad: grad)
 
-    with pytest.raises(RuntimeError, match="Forgetful.backward returned 1 gradients for 2"):
+    with pytest.raises(RuntimeError, match=r"Forgetful.backward returned 1 gradients for 2"):
         Forgetful.apply(fl.ones(1, requires_grad=True), fl.ones(1)).backward()
 
 

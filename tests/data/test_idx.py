@@ -57,13 +57,13 @@ def test_gzipped_copies_are_one_set_and_other_sets_are_ambiguous(tmp_path):
     write_split(tmp_path, "train-images-idx3-ubyte.gz", "train-labels-idx1-ubyte.gz")
     assert len(fl.data.load(tmp_path)) == 5
     write_split(tmp_path, "letters-train-images-idx3-ubyte")
-    with pytest.raises(ValueError, match="several.*letters"):
+    with pytest.raises(ValueError, match=r"several.*letters"):
         fl.data.load(tmp_path)
 
 
 def test_a_folder_that_does_not_fit_is_explained(tmp_path):
     write_split(tmp_path, count=4)
-    with pytest.raises(ValueError, match="train-labels.*5 integers"):
+    with pytest.raises(ValueError, match=r"train-labels.*5 integers"):
         fl.data.load(tmp_path)
     with pytest.raises(FileNotFoundError, match="t10k-images-idx3-ubyte"):
         fl.data.load(tmp_path, split="test")
