@@ -13,7 +13,7 @@ namespace fl::cuda {
 
 /// A thread's part of a loop. Counts and positions are in elements.
 template <class Index, int Lanes, bool Columns>
-struct Place {
+struct MapThread {
   static constexpr int kFixedLanes = Columns ? Lanes : 1, kWalkLanes = Columns ? 1 : Lanes;
 
   Index fixed_count, walk_count;
@@ -22,8 +22,8 @@ struct Place {
   Index fixed, first, step;
   bool has_work;
 
-  FUSELET_DEVICE Place(unsigned block, Index fixed_count, Index walk_count, unsigned fixed_threads,
-                       unsigned walk_threads, unsigned splits, unsigned tiles)
+  FUSELET_DEVICE MapThread(unsigned block, Index fixed_count, Index walk_count, unsigned fixed_threads,
+                           unsigned walk_threads, unsigned splits, unsigned tiles)
       : fixed_count(fixed_count),
         walk_count(walk_count),
         fixed_threads(fixed_threads),
@@ -131,37 +131,37 @@ FUSELET_DEVICE void merge_tile(Reducer* reducers, unsigned fixed_threads, Emit e
 }
 
 template <class Index, int Lanes, bool Columns, class Reducer, class Emit>
-FUSELET_DEVICE void merge_block(const Place<Index, Lanes, Columns>& place, Reducer (&lanes)[Lanes],
+FUSELET_DEVICE void merge_block(const MapThread<Index, Lanes, Columns>& self, Reducer (&lanes)[Lanes],
                                 Emit emit) {
 #pragma unroll
   for (int lane = 0; lane < Lanes; ++lane) {
     lanes[lane].settle();
     if (!Columns && lane > 0) lanes[0].merge(lanes[lane]);
   }
-  merge_tile<Columns, Columns ? Lanes : 1>(lanes, place.fixed_threads, emit);
+  merge_tile<Columns, Columns ? Lanes : 1>(lanes, self.fixed_threads, emit);
 }
 
 /// Turns `write(fixed position, result)` into what `merge_tile` calls.
-template <class Place, class Write>
-FUSELET_DEVICE auto result_writer(const Place& place, Write write) {
+template <class MapThread, class Write>
+FUSELET_DEVICE auto result_writer(const MapThread& self, Write write) {
   return [=](unsigned i, const auto& total) {
-    const auto fixed = decltype(place.fixed)(place.tile) * place.results() + i;
-    if (fixed < place.fixed_count) write(fixed, total.result(place.walk_count));
+    const auto fixed = decltype(self.fixed)(self.tile) * self.results() + i;
+    if (fixed < self.fixed_count) write(fixed, total.result(self.walk_count));
   };
 }
 
 /// The same for a split walk, whose blocks leave their reducers in partials[tile][split][result].
-template <class Place, class Reducer>
-FUSELET_DEVICE auto partial_writer(const Place& place, Reducer* partials) {
-  partials += (static_cast<long long>(place.tile) * place.splits + place.split) * place.results();
+template <class MapThread, class Reducer>
+FUSELET_DEVICE auto partial_writer(const MapThread& self, Reducer* partials) {
+  partials += (static_cast<long long>(self.tile) * self.splits + self.split) * self.results();
   return [=](unsigned i, const Reducer& total) { partials[i] = total; };
 }
 
 /// Run by the last block of a tile to finish. A tile has no more results than a block has threads.
-template <class Place, class Reducer, class Emit>
-FUSELET_DEVICE void merge_splits(const Place& place, const Reducer* partials, Emit emit) {
-  const unsigned count = place.splits * place.results();
-  partials += static_cast<long long>(place.tile) * count;
+template <class MapThread, class Reducer, class Emit>
+FUSELET_DEVICE void merge_splits(const MapThread& self, const Reducer* partials, Emit emit) {
+  const unsigned count = self.splits * self.results();
+  partials += static_cast<long long>(self.tile) * count;
   constexpr int kInFlight = 8;
   Reducer total;
   for (unsigned first = threadIdx.x; first < count; first += kInFlight * blockDim.x) {
@@ -172,7 +172,7 @@ FUSELET_DEVICE void merge_splits(const Place& place, const Reducer* partials, Em
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i) total.merge(loaded[i]);
   }
-  merge_tile<true, 1>(&total, place.results(), emit);
+  merge_tile<true, 1>(&total, self.results(), emit);
 }
 
 }  // namespace fl::cuda

@@ -1,6 +1,6 @@
 // The generated code has this outline. Names end in the position of their instruction, input or output.
 //
-//   if (place.has_work) {
+//   if (self.has_work) {
 //     load the inputs that do not change along the walk, and the first steps of those that do (`in`)
 //     compute the values that do not change along the walk (`v`, one for each lane)
 //     repeat: compute the other values, store (`out`) or reduce (`r`) them, and load the next steps
@@ -44,10 +44,10 @@ class Writer {
   }
 
   MapSource write() {
-    write_place();
+    write_self();
     for (int i : reduced_) out_ << reducer_type(i) << " r" << i << "[kLanes];\n";
-    out_ << "if (place.has_work) {\n";
-    write_coordinates(layout_.fixed_axes, "place.fixed");
+    out_ << "if (self.has_work) {\n";
+    write_coordinates(layout_.fixed_axes, "self.fixed");
     write_loads();
     write_fixed_values();
     write_walk();
@@ -97,7 +97,7 @@ class Writer {
     if (!axes.empty()) out_ << "const Index c" << axes[0] << " = " << position << ";\n";
   }
 
-  void write_place() {
+  void write_self() {
     // A flat loop has one tile, one thread wide, and saying so saves each thread two divisions.
     const auto tiling = [&](int64_t value, const char* role) {
       return layout_.fixed_axes.empty() ? text(value) : size(value, role);
@@ -105,7 +105,7 @@ class Writer {
     const bool is_whole = layout_.fixed_axes.empty() && !layout_.reduces;
     out_ << "using Index = " << index_type() << ";\nconstexpr int kLanes = " << layout_.lanes
          << ", kUnroll = " << layout_.unroll << ";\nconst "
-         << instance("Place", "Index", "kLanes", layout_.columns) << " place(block, "
+         << instance("MapThread", "Index", "kLanes", layout_.columns) << " self(block, "
          << tiling(layout_.fixed_count, "fixed") << ", " << size(layout_.walk_count, "walk") << ", "
          << (is_whole ? "1" : size(layout_.fixed_threads, "fixed threads")) << ", "
          << (is_whole ? text(layout_.threads) : size(layout_.walk_threads, "walk threads")) << ", "
@@ -115,7 +115,7 @@ class Writer {
   /// Opens a block for each step of the walk that is in flight.
   void open_steps() {
     out_ << "#pragma unroll\nfor (int step = 0; step < kUnroll; ++step) {\n"
-            "const Index at = first + step * place.step;\nif (at < place.walk_count) {\n";
+            "const Index at = first + step * self.step;\nif (at < self.walk_count) {\n";
     write_coordinates(layout_.walked_axes, "at");
   }
 
@@ -138,14 +138,14 @@ class Writer {
         out_ << " = " << loaded(i) << ";\n";
       }
     }
-    out_ << "Index first = place.first;\nconst auto load_steps = [&] {\n";
+    out_ << "Index first = self.first;\nconst auto load_steps = [&] {\n";
     open_steps();
     for (size_t i : walking) out_ << "in" << i << "[step] = " << loaded(i) << ";\n";
     out_ << "}\n}\n};\nload_steps();\n";
   }
 
   std::string value(int position) const { return text('v', position, walks_[position] ? "" : "[lane]"); }
-  const char* is_live() const { return layout_.ragged ? "at + lane < place.walk_count" : "true"; }
+  const char* is_live() const { return layout_.ragged ? "at + lane < self.walk_count" : "true"; }
   std::string status_parameter() { return parameter("Status*", status(), ""); }
 
   std::string expression(int position) {
@@ -203,8 +203,8 @@ class Writer {
     out_ << "}\n";
     for (int i : stored_)
       out_ << (layout_.ragged ? "store_first(" : "store(") << address(loop_.outputs[i], type_of_output(i))
-           << ", out" << i << (layout_.ragged ? ", place.walk_count - at);\n" : ");\n");
-    out_ << "}\n}\nfirst += kUnroll * place.step;\nif (first >= place.walk_count) break;\nload_steps();\n}\n";
+           << ", out" << i << (layout_.ragged ? ", self.walk_count - at);\n" : ");\n");
+    out_ << "}\n}\nfirst += kUnroll * self.step;\nif (first >= self.walk_count) break;\nload_steps();\n}\n";
   }
 
   std::string reducer_type(int i) const {
@@ -229,21 +229,21 @@ class Writer {
     std::string after_splits;
     for (int i : reduced_) {
       source_.shared_bytes = std::max<int64_t>(source_.shared_bytes, groups * results * reducer_bytes(i));
-      out_ << "const auto write" << i << " = result_writer(place, [=](Index fixed, auto result) {\n";
+      out_ << "const auto write" << i << " = result_writer(self, [=](Index fixed, auto result) {\n";
       write_coordinates(layout_.fixed_axes, "fixed");
       out_ << "*(" << address(loop_.outputs[i], type_of_output(i)) << ") = result;\n});\n";
       if (layout_.splits == 1) {
-        out_ << "merge_block(place, r" << i << ", write" << i << ");\n";
+        out_ << "merge_block(self, r" << i << ", write" << i << ");\n";
         continue;
       }
       const Operand memory = commands_.workspace(layout_.tiles * layout_.splits * results * reducer_bytes(i));
       const std::string partials = parameter(reducer_type(i) + '*', memory, text("partials ", i));
-      out_ << "merge_block(place, r" << i << ", partial_writer(place, " << partials << "));\n";
-      after_splits += text("merge_splits(place, ", partials, ", write", i, ");\n");
+      out_ << "merge_block(self, r" << i << ", partial_writer(self, " << partials << "));\n";
+      after_splits += text("merge_splits(self, ", partials, ", write", i, ");\n");
     }
     if (after_splits.empty()) return;
     out_ << "if (!arrives_last(" << parameter("unsigned*", commands_.counters(layout_.tiles), "counters")
-         << " + place.tile, place.splits)) return;\n"
+         << " + self.tile, self.splits)) return;\n"
          << after_splits;
   }
 
