@@ -21,6 +21,12 @@ def test_the_demo_says_what_it_lacks(monkeypatch):
         main(["demo"])
 
 
+def test_info_names_the_gpu_or_says_why_there_is_none(capsys):
+    main(["info"])
+    expected = fl.cuda.get_device_name() if fl.cuda.is_available() else "none: "
+    assert re.search(f"^GPUs +{re.escape(expected)}", capsys.readouterr().out, re.MULTILINE)
+
+
 def test_info_names_the_instruction_set_in_use(capsys):
     for name in fl.instruction_sets():
         fl.set_instruction_set(name)

@@ -6,7 +6,7 @@ import torch
 import fuselet as fl
 from fuselet import nn
 from support.compare import assert_close, to_fuselet
-from support.twins import assert_same_state, twins
+from support.twins import assert_same_state, in_both, twins
 
 LINE, IMAGE, VOLUME = (3, 4, 11), (3, 4, 9, 8), (2, 4, 5, 6, 7)
 
@@ -92,6 +92,12 @@ def test_max_pooling_returns_its_indices(source):
         assert_close(actual, expected, tolerance=0)
 
 
+@pytest.mark.parametrize("mode", ["constant", "reflect", "replicate", "circular"])
+@pytest.mark.parametrize("margins", [(3, 0, 1, 2), (-1, 2, 1, -1)])
+def test_padding_and_cropping_match_pytorchs(mode, margins):
+    in_both(lambda lib: lib.nn.functional.pad(lib.arange(12.0).reshape(1, 3, 4), margins, mode).tolist())
+
+
 @pytest.mark.parametrize("inplace", [False, True])
 def test_dropout_acts_only_in_training(inplace, device):
     layer, x = nn.Dropout(0.25, inplace), fl.ones(10_000, device=device)
@@ -130,6 +136,8 @@ def test_layers_are_built_where_and_as_asked(device):
         ("nn.ConvTranspose1d(1, 1, 3, 2)(fl.ones(1, 1, 4), [11])", ValueError, "9 to 10"),
         ("nn.MSELoss(size_average=False)", TypeError, "size_average"),
         ("nn.BatchNorm2d(3)(fl.ones(2, 3))", ValueError, r"4 dimensions.*\(2, 3\)"),
+        ("nn.Parameter(3)", TypeError, "int"),
+        ("nn.ReLU()([1.0])", TypeError, "relu"),
         ("nn.Dropout(1.5)", ValueError, "1.5"),
         ("nn.functional.pad(fl.ones(1, 3), (3, 0), 'reflect')", ValueError, "too short"),
         ("nn.functional.pad(fl.ones(1, 3), (1, 0), 'circular', 2.0)", ValueError, "no value"),

@@ -86,6 +86,21 @@ def test_binary_cross_entropy_is_right_at_infinity_and_smooth_at_zero(device):
     assert curvature.tolist() == pytest.approx([0, 0, 0, 0, 0.25])
 
 
+@pytest.mark.parametrize("dtype", [fl.bool, fl.uint8, fl.int64])
+def test_binary_targets_may_be_integers(dtype):
+    x, target = fl.tensor([-2.0, -2.0, 2.0]), fl.tensor([1, 0, 0])
+    losses = F.binary_cross_entropy_with_logits(x, target.to(dtype), reduction="none")
+    assert_close(losses, [math.log1p(math.exp(margin)) for margin in (2, -2, 2)])
+
+
+@pytest.mark.parametrize(
+    "loss", [F.cross_entropy, F.nll_loss, F.mse_loss, F.binary_cross_entropy_with_logits]
+)
+def test_a_target_that_is_no_tensor_is_a_type_error(loss):
+    with pytest.raises(TypeError, match=loss.__name__):
+        loss(fl.ones(1, 2), [1])
+
+
 @pytest.mark.parametrize("target", [[0, -100], [[1.0, 0.0, 0.0], [0.0, 0.0, 0.0]]])
 def test_an_impossible_class_without_weight_costs_nothing(target, device):
     x = fl.tensor([[0.0, -fl.inf, 0.0], [-fl.inf, 1e30, 0.0]], device=device, requires_grad=True)

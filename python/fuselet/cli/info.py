@@ -13,6 +13,15 @@ def info() -> None:
         "python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
         "instruction set": f"{fl.instruction_set()} (available: {', '.join(fl.instruction_sets())})",
         "threads": fl.get_num_threads(),
+        "GPUs": _gpus(),
     }
     for name, fact in facts.items():
         print(f"{name:<17}{fact}")
+
+
+def _gpus() -> str:
+    try:
+        fl.cuda.init()
+    except RuntimeError as reason:
+        return f"none: {reason}"
+    return ", ".join(map(fl.cuda.get_device_name, range(fl.cuda.device_count())))

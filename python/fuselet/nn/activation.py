@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fuselet._core import Tensor
+from fuselet._core import Tensor, log_softmax, relu, sigmoid, softmax, tanh
 from fuselet.nn import functional as F
 from fuselet.nn._arguments import settings
 from fuselet.nn.module import Module
@@ -14,7 +14,7 @@ class ReLU(Module):
         self.inplace = inplace
 
     def forward(self, input: Tensor) -> Tensor:
-        return input.relu_() if self.inplace else input.relu()
+        return Tensor.relu_(input) if self.inplace else relu(input)
 
     def extra_repr(self) -> str:
         return settings(self, inplace=False)
@@ -35,12 +35,12 @@ class LeakyReLU(Module):
 
 class Sigmoid(Module):
     def forward(self, input: Tensor) -> Tensor:
-        return input.sigmoid()
+        return sigmoid(input)
 
 
 class Tanh(Module):
     def forward(self, input: Tensor) -> Tensor:
-        return input.tanh()
+        return tanh(input)
 
 
 class _AlongAxis(Module):
@@ -54,12 +54,12 @@ class _AlongAxis(Module):
 
 class Softmax(_AlongAxis):
     def forward(self, input: Tensor) -> Tensor:
-        return input.softmax(self.dim)
+        return softmax(input, self.dim)
 
 
 class LogSoftmax(_AlongAxis):
     def forward(self, input: Tensor) -> Tensor:
-        return input.log_softmax(self.dim)
+        return log_softmax(input, self.dim)
 
 
 class Dropout(Module):

@@ -12,6 +12,8 @@ class Parameter(Tensor):
     """A tensor that registers itself with the module that it is assigned to. It shares `data`'s values."""
 
     def __init__(self, data: Tensor | None = None, requires_grad: bool = True) -> None:
+        if not isinstance(data, Tensor | None):
+            raise TypeError(f"a Parameter is made from a fuselet tensor, but got {type(data)}")
         super().__init__(_core.empty(0) if data is None else data)
         self.requires_grad = requires_grad
 

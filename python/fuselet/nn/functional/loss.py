@@ -20,12 +20,12 @@ def cross_entropy(
     `target` holds class labels (N, ...), or probabilities of the logits' shape. `weight` (C) weighs the
     classes, and `label_smoothing` is the share of the target that is spread evenly over them.
     """
-    soft = target.dtype.is_floating_point
+    soft = isinstance(target, Tensor) and target.dtype.is_floating_point
     if weight is None and not label_smoothing and not soft:
         return _core.cross_entropy(input, target, ignore_index, reduction)
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"cross_entropy: label_smoothing must be between 0 and 1, but got {label_smoothing}")
-    axis = _class_axis("cross_entropy", input, weight)
+    axis = _class_axis("cross_entropy", input, target, weight)
     log_probabilities = input.log_softmax(axis)
     if not soft:
         return _label_loss(
@@ -55,8 +55,6 @@ def nll_loss(
 
 def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
     _require_same_shape("mse_loss", input, target)
-    if not input.dtype.is_floating_point:
-        raise TypeError(f"mse_loss: the input must be floating-point, but is {input.dtype!r}")
     return _reduce((input - target).square(), reduction)
 
 
@@ -72,6 +70,8 @@ def binary_cross_entropy_with_logits(
     _require_same_shape("binary_cross_entropy_with_logits", input, target)
     if input.dtype == _core.bfloat16:
         input = input.float()
+    if not target.dtype.is_floating_point:
+        target = target.to(input.dtype)
     miss, hit = 1 - target, target if pos_weight is None else target * pos_weight
     # The loss is a straight line on each side of zero, plus a bump that never overflows. Both choose their
     # side by one test: abs and relu would each have a zero slope at x = 0, and so the wrong gradient there.
@@ -96,7 +96,7 @@ def _label_loss(
     reduction: str,
     smoothing: float,
 ) -> Tensor:
-    axis, shape = _class_axis(name, log_probabilities, weight), log_probabilities.shape
+    axis, shape = _class_axis(name, log_probabilities, labels, weight), log_probabilities.shape
     if labels.dtype.is_floating_point or labels.dtype == _core.bool:
         raise TypeError(f"{name}: class labels must be integers, but got {labels.dtype!r}")
     if labels.shape != (expected := shape[:axis] + shape[axis + 1 :]):
@@ -115,7 +115,8 @@ def _label_loss(
     return losses.sum() / shares.sum() if reduction == "mean" else _reduce(losses, reduction)
 
 
-def _class_axis(name: str, input: Tensor, weight: Tensor | None) -> int:
+def _class_axis(name: str, input: Tensor, target: Tensor, weight: Tensor | None) -> int:
+    _require_tensors(name, input, target)
     if input.ndim == 0:
         raise ValueError(f"{name}: the input needs an axis of classes, but is a scalar")
     axis = min(input.ndim - 1, 1)
@@ -135,7 +136,15 @@ def _product(factor: Tensor, value: Tensor) -> Tensor:
     return factor * where((factor == 0) & value.isinf(), 0, value)
 
 
+def _require_tensors(name: str, input: object, target: object) -> None:
+    if not (isinstance(input, Tensor) and isinstance(target, Tensor)):
+        raise TypeError(f"{name}: expected two fuselet tensors, but got {type(input)} and {type(target)}")
+    if not input.dtype.is_floating_point:
+        raise TypeError(f"{name}: the input must be floating-point, but is {input.dtype!r}")
+
+
 def _require_same_shape(name: str, input: Tensor, target: Tensor) -> None:
+    _require_tensors(name, input, target)
     if input.shape != target.shape:
         raise ValueError(f"{name}: the input has shape {input.shape}, but the target has {target.shape}")
 

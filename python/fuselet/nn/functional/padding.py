@@ -36,4 +36,7 @@ def _sources(size: int, before: int, after: int, mode: str, device: _core.device
     positions = _core.arange(-before, size + after, device=device)
     if mode == "reflect":
         return last - (last - positions.abs()).abs()
-    return positions % size if mode == "circular" else positions.clamp(0, last)
+    if mode == "replicate":
+        return positions.clamp(0, last)
+    start, stop = max(-before, 0), size + min(after, 0)  # Negative padding crops, and what is left repeats.
+    return start + (positions - start) % (stop - start)
