@@ -1,5 +1,6 @@
 """What every engine has in common: its settings, a check of its losses, and a timer."""
 
+import ctypes
 import importlib
 import itertools
 import os
@@ -77,8 +78,17 @@ def engine_class(name: str) -> Any:
     return getattr(importlib.import_module(module), attribute)
 
 
+def keep_freed_memory() -> None:
+    """Spares a peer the page faults that glibc causes by returning large blocks to the system."""
+    trim_threshold, mmap_max = -1, -4  # From malloc.h.
+    ctypes.CDLL(None).mallopt(trim_threshold, -1)
+    ctypes.CDLL(None).mallopt(mmap_max, 0)
+
+
 def make_engine(name: str, workload: Workload, settings: Settings) -> Engine:
     if settings.threads:
         # JAX has no thread setting: it follows the affinity mask.
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: settings.threads])
+    if name != "fuselet":
+        keep_freed_memory()
     return engine_class(name)(workload, settings)

@@ -1,6 +1,7 @@
 """Times single operations beside PyTorch's, forward and (where marked) backward."""
 
 import argparse
+import functools
 import importlib
 import re
 import statistics
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from engines import keep_freed_memory
 from remote import Remote
 from report import cpu_name, print_table
 
@@ -30,7 +32,7 @@ SHAPES = {
 }
 FORWARD = [
     *("a + b", "a * row", "a.relu()", "a.exp()", "a.tanh()", "a.sigmoid()", "a.erf()", "a.sin()"),
-    *("a.abs().log()", "a.abs() ** b", "lib.where(a > b, a, b)", "a.long()", "a.t().contiguous()"),
+    *("a.abs().log()", "a.abs() ** b", "lib.where(a > b, a, b)", "a.long()", "a.t() + b"),
     *("a.sum()", "a.sum(0)", "a.sum(1)", "a.var(1)", "a.amax(1)", "a.argmax(1)", "a.norm()"),
     *("lib.cat([a, b], 1)", "a.flip(1)", "a[labels]", "a.gather(1, labels[:, None])"),
     *("a @ b", "a @ b.t()", "a @ row", "batch @ batch"),
@@ -56,24 +58,26 @@ class Runner:
     def __init__(self, engine: str, device: str, threads: int | None) -> None:
         self.lib = lib = importlib.import_module(engine.partition("-")[0])
         self.engine, self.device = engine, device
+        if engine != "fuselet":
+            keep_freed_memory()
         if threads:
             lib.set_num_threads(threads)
-        random = np.random.default_rng(0)
-        arrays = {name: random.standard_normal(shape, np.float32) for name, shape in SHAPES.items()}
-        self.inputs = {name: self.tensor(array).requires_grad_() for name, array in arrays.items()}
+        self.inputs = {name: self.normal(shape, name).requires_grad_() for name, shape in SHAPES.items()}
         self.names = {"lib": lib, "F": lib.nn.functional, "backward": self.backward, **self.inputs}
-        self.names["labels"] = self.tensor(random.integers(1024, size=1024))
+        self.names["labels"] = lib.from_numpy(np.random.default_rng(0).integers(1024, size=1024)).to(device)
+        self.cotangent = functools.cache(self.normal)
 
-    def tensor(self, array: np.ndarray) -> Any:
+    def normal(self, shape: tuple[int, ...], seed: str = "") -> Any:
+        array = np.random.default_rng(list(seed.encode())).standard_normal(shape, np.float32)
         tensor = self.lib.from_numpy(array).to(self.device)
         if self.engine == "torch-nhwc" and tensor.ndim == 4:
             return tensor.contiguous(memory_format=self.lib.channels_last)
         return tensor
 
     def backward(self, output: Any) -> list[Any]:
-        """The output is its own cotangent, so that the forward pass cannot be skipped."""
+        """Returns the output too, so that the forward pass cannot be skipped."""
         inputs = list(self.inputs.values())
-        grads = self.lib.autograd.grad(output, inputs, output.detach(), allow_unused=True)
+        grads = self.lib.autograd.grad(output, inputs, self.cotangent(output.shape), allow_unused=True)
         return [output, *(grad for grad in grads if grad is not None)]
 
     def run(self, case: str, count: int) -> tuple[Any, float]:
@@ -94,6 +98,7 @@ class Runner:
         return [np.linalg.norm(t.detach().cpu().numpy().astype(np.float64)) for t in tensors]
 
     def seconds(self, case: str, count: int) -> float:
+        self.run(case, 1)  # Wakes the threads.
         return self.run(case, count)[1]
 
 

@@ -27,6 +27,13 @@ Tensor divide(const Tensor& a, const Operand& b, const std::optional<std::string
   return (!rounding ? ops::div : *rounding == "floor" ? ops::floor_divide : ops::trunc_divide)(a, b);
 }
 
+py::object where(const Tensor& condition, const std::optional<Operand>& a, const std::optional<Operand>& b) {
+  if (a.has_value() != b.has_value())
+    fail(ErrorKind::Type, "where: expected both input and other, or neither");
+  if (a) return to_python(ops::where(condition, *a, *b));
+  return to_python(condition).attr("nonzero")("as_tuple"_a = true);
+}
+
 bool holds_everywhere(const Tensor& flags) { return only_element("all", ops::all(flags)).integer(); }
 
 void bind_unary(Api& api) {
@@ -132,7 +139,7 @@ void bind_compound(Api& api) {
         return x + ops::div(scaled(a, value), b);
       },
       "tensor1"_a, "tensor2"_a, py::kw_only(), "value"_a = py::none());
-  api.function("where", &ops::where, "condition"_a, "input"_a, "other"_a);
+  api.function("where", &where, "condition"_a, "input"_a = py::none(), "other"_a = py::none());
   api.method(
       "where",
       [](const Tensor& x, const Tensor& condition, const Operand& other) {

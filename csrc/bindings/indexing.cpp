@@ -65,10 +65,13 @@ void bind_indexing(Api& api) {
   api.both("index_select", &ops::index_select, "dim"_a, "index"_a);
   api.with_in_place(
       "scatter",
-      +[](const Tensor& x, int64_t axis, const Tensor& index, const ops::Operand& source) {
-        return ops::scatter(x, axis, index, source, false);
+      +[](const Tensor& x, int64_t axis, const Tensor& index, const std::optional<ops::Operand>& source,
+          std::optional<Scalar> value) {
+        if (source.has_value() == value.has_value())
+          fail(ErrorKind::Type, "scatter: expected either src or value");
+        return ops::scatter(x, axis, index, source ? *source : *value, false);
       },
-      "dim"_a, "index"_a, "src"_a);
+      "dim"_a, "index"_a, "src"_a = py::none(), "value"_a = py::none());
   api.with_in_place(
       "scatter_add",
       +[](const Tensor& x, int64_t axis, const Tensor& index, const ops::Operand& source) {

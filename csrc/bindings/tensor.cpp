@@ -51,7 +51,9 @@ py::object as_array(const Tensor& x, const py::object& dtype, const py::object& 
 
 void bind_reading(Api& api) {
   api.method("item", &item);
-  api.method("numpy", &to_numpy);
+  api.method(
+      "numpy", [](const Tensor& x, bool force) { return to_numpy(force ? x.detach() : x); }, py::kw_only(),
+      "force"_a = false);
   api.method("__array__", &as_array, "dtype"_a = py::none(), "copy"_a = py::none());
   // NumPy's scalars and arrays then leave their operators to ours.
   api.tensor_class.attr("__array_priority__") = 1000;

@@ -22,6 +22,8 @@ Pair numbers(const char* op, const Operand& a, const Operand& b) {
 Pair dividing(const char* op, const Operand& a, const Operand& b) {
   Pair pair = numbers(op, a, b);
   if (is_floating(pair.dtype)) return pair;
+  require_fits(a, pair.dtype);
+  require_fits(b, pair.dtype);
   if (b.tensor)
     pair.b = checked_divisor(pair.b);
   else if (b.number.integer() == 0)
@@ -32,6 +34,7 @@ Pair dividing(const char* op, const Operand& a, const Operand& b) {
 // A tie shares the gradient, and NaN passes it to both sides.
 Tensor extremum(const char* op, Opcode opcode, const Operand& a, const Operand& b) {
   const Pair pair = promoted(op, a, b);
+  require_fits(b, pair.dtype);
   const bool largest = opcode == Opcode::Maximum;
   if (pair.dtype == DType::Bool) return Tensor(pair.apply(largest ? Opcode::Or : Opcode::And));
   return track(op, pair.apply(opcode), {pair.a, pair.b}, {pair.a, pair.b},
@@ -178,6 +181,7 @@ Tensor clamp(const Tensor& x, const std::optional<Operand>& low, const std::opti
   // The whole gradient goes to x where it lies on a bound.
   const auto bounded = [](const Tensor& x, const Operand& bound, Opcode opcode) {
     const Pair pair = numbers("clamp", x, bound);
+    require_fits(bound, pair.dtype);
     const bool from_below = opcode == Opcode::Maximum;
     return track("clamp", pair.apply(opcode), {pair.a, pair.b}, {pair.a, pair.b},
                  [from_below](const Backward& b, size_t input) {

@@ -16,8 +16,13 @@ bool fits_in(Scalar number, DType dtype) {
   }
 }
 
+void require_fits(const Operand& operand, DType dtype) {
+  require(operand.tensor || fits_in(operand.number, dtype), "the number ", operand.number.real(),
+          " does not fit in ", dtype);
+}
+
 Tensor full(const Shape& shape, Scalar number, DType dtype, Device device) {
-  require(fits_in(number, dtype), "the number ", number.real(), " does not fit in ", dtype);
+  require_fits(number, dtype);
   return Tensor(constant(number, dtype, device, shape));
 }
 

@@ -7,6 +7,9 @@ namespace fl::ops {
 /// Whether a tensor of this type can hold the number, apart from rounding.
 bool fits_in(Scalar number, DType dtype);
 
+/// For a number that is to be stored. Arithmetic wraps around instead.
+void require_fits(const Operand& operand, DType dtype);
+
 Tensor full(const Shape& shape, Scalar number, DType dtype, Device device);
 Tensor zeros_like(const Tensor& like);
 /// 0, 1, ... as int64 along `axis` of a tensor whose other axes have size 1.

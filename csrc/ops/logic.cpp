@@ -69,6 +69,8 @@ Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
   require(condition.dtype() == DType::Bool, "where: expected a bool condition, got ", condition.dtype());
   const Operand given = condition;
   const DType dtype = result_type({&a, &b});
+  require_fits(a, dtype);
+  require_fits(b, dtype);
   const Device device = common_device("where", {&given, &a, &b});
   const Tensor mask = to(condition, device), x = as_tensor(a, dtype, device), y = as_tensor(b, dtype, device);
   return track("where", elementwise("where", Opcode::Where, dtype, {mask.value(), x.value(), y.value()}),

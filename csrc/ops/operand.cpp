@@ -5,6 +5,7 @@
 #include "core/layout.h"
 #include "graph/runtime.h"
 #include "graph/transfer.h"
+#include "ops/creation.h"
 
 namespace fl::ops {
 namespace {
@@ -106,9 +107,8 @@ const Tensor& update(const char* op, const Tensor& target, Tensor result) {
 
 const Tensor& overwrite(const char* op, const Tensor& target, const Operand& source) {
   const Shape shape = target.shape();
-  const Tensor given = source.tensor
-                           ? as_tensor(source, target.dtype(), target.device())
-                           : Tensor(constant(source.number, target.dtype(), target.device(), shape));
+  const Tensor given = source.tensor ? as_tensor(source, target.dtype(), target.device())
+                                     : full(shape, source.number, target.dtype(), target.device());
   require(broadcasts_to(given.shape(), shape), op, ": shape ", given.shape(), " does not broadcast to ",
           shape);
   assign(op, target,

@@ -48,6 +48,10 @@ def test_a_bool_array_with_other_bytes_than_zero_and_one():
     assert (~x).tolist() == [True, False, False, False]
 
 
+def test_export_can_be_forced():
+    assert fl.ones(2, requires_grad=True).numpy(force=True).tolist() == [1, 1]
+
+
 def test_no_memory_is_shared_with_numpy(device):
     array = np.ones(3, np.float32)
     x = fl.from_numpy(array).to(device)

@@ -67,10 +67,15 @@ CASES = [
     Case("x.scatter_add(0, i, v)", x=(5,), i=ints(0, 5, 1001), v=(1001,), ulps=256),
     Case("x.scatter_add(0, i, v)", x=(1000,), i=ints(0, 1000, 100_003), v=(100_003,), ulps=128),
     Case("x.scatter_add(1, i, v)", x=(4, 5), i=ints(0, 5, 2, 3), v=small("float32", 3, 4).fixed()),
-    Case("x.scatter(1, i, v), x.scatter(1, i, 2.0)", x=(2, 5), i=given([[4, 0], [1, 2]], "int64"), v=(2, 2)),
+    Case(
+        "x.scatter(1, i, v), x.scatter(1, i, value=2.0)",
+        x=(2, 5),
+        i=given([[4, 0], [1, 2]], "int64"),
+        v=(2, 2),
+    ),
     Case("x.scatter(0, i, v)", x=ints(0, 9, 3, 4), i=ints(0, 3, 9, 4), v=ints(0, 99, 9, 4)),
     Case("x.nonzero(), (x > 5).nonzero(), x[0, 0].nonzero()", x=ints(0, 2, 5, 7)),
-    Case("x.nonzero(as_tuple=True)", x=bools(5, 7)),
+    Case("x.nonzero(as_tuple=True), lib.where(x)", x=bools(5, 7)),
     *(
         Case(
             "y = x.clone(); y[i[0, :1]] = x[1]; y, x[i], x.gather(0, i), x.scatter_add(0, i, x)",
