@@ -1,7 +1,7 @@
 find_package(Threads REQUIRED)
 
 # Compiled once, for any processor.
-file(GLOB common_sources CONFIGURE_DEPENDS *.cpp map/*.cpp)
+file(GLOB common_sources CONFIGURE_DEPENDS *.cpp chains/*.cpp map/*.cpp)
 list(FILTER common_sources EXCLUDE REGEX "/kernels.cpp$")
 add_library(fuselet_cpu STATIC ${common_sources})
 target_compile_options(fuselet_cpu PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)

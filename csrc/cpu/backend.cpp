@@ -3,10 +3,12 @@
 #include <cstring>
 #include <utility>
 
+#include "cpu/chains/chains.h"
 #include "cpu/dispatch.h"
 #include "cpu/float_mode.h"
 #include "cpu/map/routines.h"
 #include "cpu/memory.h"
+#include "cpu/profile.h"
 #include "cpu/threads.h"
 
 namespace fl::cpu {
@@ -18,11 +20,32 @@ struct SharedState {
   std::optional<CheckFailure> failure;
 };
 
+struct Settings {
+  const KernelSet* kernels = nullptr;
+  int threads = 0;
+
+  std::unique_ptr<SlicedKernel> make_sliced(const Step& step, int64_t batch) const {
+    return kernels->make_sliced(step, batch, threads);
+  }
+};
+
 class CpuExecutable final : public Executable {
  public:
-  CpuExecutable(const Plan& plan, SharedState& shared) : shared_(shared), first_commit_(plan.first_commit) {
-    for (const Step& step : plan.steps) {
-      kernels_.push_back(kernel_set().make(step, thread_count()));
+  CpuExecutable(const Plan& plan, const Settings& settings, SharedState& shared) : shared_(shared) {
+    const auto& [kernels, threads] = settings;
+    PlanProfile* profile = start_profile(plan);
+    const SlicedKernelMaker make_sliced = [&](size_t step, int64_t batch) {
+      return timed(settings.make_sliced(plan.steps[step], batch), profile, step);
+    };
+    auto chain = plan.chains.begin();
+    for (size_t step = 0; step < plan.steps.size(); ++step) {
+      if (step < plan.first_commit) ++first_commit_;
+      if (chain != plan.chains.end() && chain->first == step) {
+        kernels_.push_back(make_chain_kernel(plan, *chain, threads, make_sliced));
+        step = chain++->end - 1;
+      } else {
+        kernels_.push_back(timed(kernels->make(plan.steps[step], threads), profile, step));
+      }
       workspace_bytes_ = std::max(workspace_bytes_, kernels_.back()->workspace_bytes());
     }
   }
@@ -52,7 +75,7 @@ class CpuExecutable final : public Executable {
 
   SharedState& shared_;
   std::vector<std::unique_ptr<Kernel>> kernels_;
-  int64_t first_commit_;
+  int64_t first_commit_ = 0;  ///< A position in `kernels_`.
   int64_t workspace_bytes_ = 0;
 };
 
@@ -69,14 +92,23 @@ class CpuBackend final : public Backend {
     std::memcpy(to, from, bytes);
   }
 
+  void arrange(Plan& plan) override {
+    settings_ = {&kernel_set(), thread_count()};
+    form_chains(plan, settings_.threads,
+                [&](size_t step, int64_t batch) { return settings_.make_sliced(plan.steps[step], batch); });
+  }
   std::unique_ptr<Executable> compile(const Plan& plan) override {
-    return std::make_unique<CpuExecutable>(plan, shared_);
+    if (plan.chains.empty()) settings_ = {&kernel_set(), thread_count()};
+    return std::make_unique<CpuExecutable>(plan, settings_, shared_);
   }
   void synchronize() override {}
   std::optional<CheckFailure> take_failure() override { return std::exchange(shared_.failure, std::nullopt); }
 
  private:
   SharedState shared_;
+  /// Chains hold only for the settings that they were formed under, which another thread may since have
+  /// changed.
+  Settings settings_;
 };
 
 }  // namespace

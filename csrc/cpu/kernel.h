@@ -11,6 +11,9 @@
 namespace fl::cpu {
 
 inline constexpr int64_t kCacheLine = 64;
+/// Bytes to leave unused between the scratch memory of two threads. Prefetchers follow a long stride far past
+/// the end of a loop, and would take lines that the next thread is writing.
+inline constexpr int64_t kThreadGapBytes = 256 << 10;
 
 /// The memory and scalars of one run of a kernel.
 struct Frame {

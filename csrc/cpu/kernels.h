@@ -2,7 +2,10 @@
 #pragma once
 
 #include "cpu/kernel.h"
-#include "cpu/map/routines.h"
+
+namespace fl::cpu {
+struct MapRoutines;
+}
 
 namespace fl::cpu::FUSELET_ISA {
 

@@ -78,6 +78,9 @@ class Backend {
   /// Returns when `host` is filled.
   virtual void download(std::byte* host, const std::byte* device, int64_t bytes) = 0;
 
+  /// Called before slots are placed in the arena. May reorder independent steps before the first commit, join
+  /// steps into chains, and turn arena slots into scratch slots.
+  virtual void arrange(Plan&) {}
   /// `plan` outlives the result.
   virtual std::unique_ptr<Executable> compile(const Plan& plan) = 0;
   /// Returns when all queued work is done.

@@ -87,7 +87,8 @@ std::string describe_slots(const Plan& plan, const std::vector<SlotId>& slots) {
   constexpr size_t kShown = 12;
   std::string result;
   for (size_t i = 0; i < std::min(slots.size(), kShown); ++i)
-    result += text(' ', name_in({"in", "out", "tmp", "part"}, plan.slots[slots[i]].kind), slots[i]);
+    result +=
+        text(' ', name_in({"in", "out", "tmp", "part", "scratch"}, plan.slots[slots[i]].kind), slots[i]);
   return slots.size() > kShown ? result + " ..." : result;
 }
 
@@ -101,6 +102,8 @@ std::string describe(const Plan& plan) {
   std::ostringstream out;
   out << plan.steps.size() << " steps, arena of " << plan.arena_bytes << " bytes\n";
   for (size_t i = 0; i < plan.steps.size(); ++i) {
+    for (const Chain& chain : plan.chains)
+      if (chain.first == i) out << "chain of steps " << i << " to " << chain.end - 1 << '\n';
     const SlotUse use = slot_use(plan.steps[i]);
     out << i << (i >= plan.first_commit ? ": commit " : ": ") << describe(plan.steps[i]) << " |"
         << describe_slots(plan, use.reads) << " =>" << describe_slots(plan, use.writes) << '\n';

@@ -25,7 +25,7 @@ void raise_deferred_failure(Runtime& runtime) {
 
 CachedPlan& plan_for(Runtime& runtime, const Trace& trace) {
   if (CachedPlan* cached = runtime.plans.find(trace.key)) return *cached;
-  auto cached = std::make_unique<CachedPlan>(make_plan(trace, runtime.traits));
+  auto cached = std::make_unique<CachedPlan>(make_plan(trace, *runtime.backend));
   const Plan& plan = cached->planned.plan;
   cached->addresses.resize(plan.slots.size());
   if (!plan.steps.empty()) host().run_unlocked([&] { cached->executable = runtime.backend->compile(plan); });
@@ -57,6 +57,7 @@ void bind_slots(Runtime& runtime, CachedPlan& cached, Scratch& scratch) {
         [[fallthrough]];
       case Slot::Kind::Input: address = scratch.buffers[id]->address(); break;
       case Slot::Kind::Arena: address = runtime.arena->address() + slot.offset; break;
+      case Slot::Kind::Scratch: break;
       case Slot::Kind::Part:
         address = cached.addresses[slot.parent] + slot.offset;
         if (slot.start >= 0) address += scratch.trace.arguments[slot.start].integer * slot.step;

@@ -10,7 +10,7 @@
 namespace fl::cpu {
 namespace {
 
-constexpr int kNoValue = -1;
+constexpr int kNoValue = -1, kNoOperand = -1;
 constexpr Addressing kAddressingIn[kSections] = {Addressing::Still, Addressing::Repeating,
                                                  Addressing::Advancing};
 
@@ -78,7 +78,7 @@ class Assembler {
     } else if (source.opcode == Opcode::Argument || source.opcode == Opcode::Failed) {
       value.location = {add_buffer(1, size_of(source.dtype)), Addressing::Still};
       const ArgumentId argument = source.opcode == Opcode::Argument ? loop_.arguments[source.immediate] : -1;
-      assembly_.scalars.push_back({value.location->pointer, source.dtype, argument});
+      assembly_.scalars.push_back({value.location->pointer(), source.dtype, argument});
     }
     for (int operand : operands_of(source)) value.section = std::max(value.section, values_[operand].section);
     for (int operand : operands_of(source)) use(operand, value.section);
@@ -125,7 +125,7 @@ class Assembler {
   bool is_direct(int operand) const { return tiling_.operands[operand].placement == Placement::Direct; }
   bool is_direct_input(int value) const {
     const std::optional<Location>& location = values_[value].location;
-    return location && location->pointer < first_output() && is_direct(location->pointer);
+    return location && location->pointer() < first_output() && is_direct(location->pointer());
   }
 
   /// An output may lie on top of an input, so it is stored only once no input of its size is left to read.
@@ -133,7 +133,7 @@ class Assembler {
     if (!is_direct(operand)) return true;
     for (int value = 0; value < values_.size(); ++value)
       if (values_[value].uses_left > 0 && is_direct_input(value) &&
-          tiling_.operands[values_[value].location->pointer].size == tiling_.operands[operand].size)
+          tiling_.operands[values_[value].location->pointer()].size == tiling_.operands[operand].size)
         return false;
     return true;
   }
@@ -164,22 +164,27 @@ class Assembler {
 
   /// Where `user` can take `value` from the accumulator.
   int position_to_hold(int user, int value) const {
-    if (user == kNoValue || !in_registers(user, kNoOperand)) return kNoOperand;
+    if (user == kNoValue || !in_registers(user, {})) return kNoOperand;
     const std::span<const int> operands = operands_of(instruction(user));
     const auto found = std::ranges::find(operands, value);
     return found == operands.end() ? kNoOperand : static_cast<int>(found - operands.begin());
   }
 
-  Handler in_registers(int value, int held) const {
+  Handler in_registers(int value, Sources sources) const {
     const Instruction& source = instruction(value);
-    return source.dtype == DType::Float32 ? routines_.in_registers(source.opcode, held) : nullptr;
+    return source.dtype == DType::Float32 ? routines_.in_registers(source.opcode, sources) : nullptr;
   }
 
   void compute(int index, int next) {
     const Instruction& source = instruction(index);
     const std::span<const int> operands = operands_of(source);
     const int held = position_to_hold(index, held_);
-    Operation operation{.handler = in_registers(index, held), .check_kind = source.immediate};
+    Sources sources{};
+    for (int i = 0; i < operands.size(); ++i)
+      sources[i] = i == held                                       ? Source::Accumulator
+                   : values_[operands[i]].section == kFixedSection ? Source::Scalar
+                                                                   : Source::Strip;
+    Operation operation{.handler = in_registers(index, sources), .check_kind = source.immediate};
     held_ = operation.handler ? index : kNoValue;
     if (!operation.handler)
       operation.handler =
@@ -210,9 +215,10 @@ class Assembler {
 
   void emit_copy(int value, Location to) {
     const DType dtype = instruction(value).dtype;
-    const Handler handler = dtype == DType::Float32
-                                ? routines_.in_registers(Opcode::Load, held_ == value ? 0 : kNoOperand)
-                                : routines_.in_memory(Opcode::Load, dtype, dtype);
+    const Handler handler =
+        dtype == DType::Float32
+            ? routines_.in_registers(Opcode::Load, {held_ == value ? Source::Accumulator : Source::Strip})
+            : routines_.in_memory(Opcode::Load, dtype, dtype);
     code_->push_back({handler, {*values_[value].location}, to});
     held_ = dtype == DType::Float32 ? value : kNoValue;
   }

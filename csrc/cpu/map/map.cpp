@@ -20,6 +20,9 @@ int64_t task_count(int64_t cycles, int threads) {
   return threads * std::clamp<int64_t>(cycles / kLeastTaskCycles / threads, 1, kTasksForEachThread);
 }
 
+/// The same for nearly all maps, so that a thread finds its scratch memory in its own cache.
+int64_t scratch_offset(int part, int64_t bytes) { return part * round_up(2 * bytes, kThreadGapBytes); }
+
 /// Each task runs whole groups of one loop.
 class GroupsKernel final : public Kernel {
  public:
@@ -35,12 +38,14 @@ class GroupsKernel final : public Kernel {
     }
   }
 
-  int64_t workspace_bytes() const override { return threads_ * scratch_bytes_; }
+  int64_t workspace_bytes() const override {
+    return scratch_offset(threads_ - 1, scratch_bytes_) + scratch_bytes_;
+  }
 
   void run(const Frame& frame) const override {
     parallel_for(threads_, tasks_.size(), [&](int64_t index, int part) {
       const auto& [loop, groups, in_group] = tasks_[index];
-      Walker(*loop, frame, frame.workspace + part * scratch_bytes_, loop->leading_extent(),
+      Walker(*loop, frame, frame.workspace + scratch_offset(part, scratch_bytes_), loop->leading_extent(),
              groups.begin * in_group)
           .run_groups(groups.size(), in_group);
     });
@@ -89,14 +94,16 @@ class PiecesKernel final : public Kernel {
         in_group_(counts.in_group),
         threads_(threads) {}
 
-  int64_t workspace_bytes() const override { return totals_.bytes() + threads_ * loop_.scratch_bytes; }
+  int64_t workspace_bytes() const override {
+    return totals_.bytes() + scratch_offset(threads_ - 1, loop_.scratch_bytes) + loop_.scratch_bytes;
+  }
 
   void run(const Frame& frame) const override {
     std::byte* scratch = frame.workspace + totals_.bytes();
     parallel_for(threads_, totals_.groups * totals_.pieces, [&](int64_t index, int part) {
       const int64_t group = index % totals_.groups, piece = index / totals_.groups;
       const Range tiles = share(in_group_, totals_.pieces, piece);
-      Walker walker(loop_, frame, scratch + part * loop_.scratch_bytes, loop_.leading_extent(),
+      Walker walker(loop_, frame, scratch + scratch_offset(part, loop_.scratch_bytes), loop_.leading_extent(),
                     group * in_group_ + tiles.begin);
       walker.clear(totals_.of(frame, group, piece));
       walker.run_tiles(tiles.size(), totals_.of(frame, group, piece));
@@ -165,7 +172,7 @@ std::unique_ptr<Kernel> make_kernel(const MapStep& step, int threads, const MapR
 std::unique_ptr<SlicedKernel> make_sliced_kernel(const MapStep& step, int64_t batch, int threads,
                                                  const MapRoutines& routines) {
   constexpr int64_t kMostTotalsBytes = 128 << 10;
-  if (has_checks(step.program) || finds_positions(step.program)) return nullptr;
+  if (has_checks(step.program)) return nullptr;
   auto kernel =
       std::make_unique<SlicedMap>(CompiledLoop(step.program, step.loops[0], routines), batch, threads);
   if (kernel->workspace_bytes() - kernel->scratch_bytes() > threads * kMostTotalsBytes) return nullptr;

@@ -6,6 +6,7 @@
 // nothing, and a program's loads, arithmetic and stores overlap as they would in a compiled loop.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
@@ -21,9 +22,19 @@ enum class Addressing : uint8_t {
   Still = 32,      ///< Always the first.
 };
 
-struct Location {
-  uint32_t pointer = 0;  ///< A position in the table of pointers.
-  Addressing addressing = Addressing::Still;
+/// Packed into one word, because loads are what limits the machine.
+class Location {
+ public:
+  Location() = default;
+  Location(uint32_t pointer, Addressing addressing)
+      : bits_(pointer << 8 | static_cast<uint32_t>(addressing)) {}
+
+  /// A position in the table of pointers.
+  uint32_t pointer() const { return bits_ >> 8; }
+  int cursor_shift() const { return bits_ & 63; }
+
+ private:
+  uint32_t bits_ = 0;
 };
 
 /// Stands for a function whose real type depends on the instruction set.
@@ -81,7 +92,13 @@ struct Reducer {
   void (*write)(std::byte* out, int64_t step, Totals totals, int64_t count, int64_t terms);
 };
 
-inline constexpr int kNoOperand = -1;
+/// Where an operation on the accumulator finds an operand.
+enum class Source : uint8_t {
+  Strip,        ///< In memory.
+  Scalar,       ///< In memory, in a strip of equal elements.
+  Accumulator,  ///< At most one operand.
+};
+using Sources = std::array<Source, 3>;
 
 struct MapRoutines {
   int strip;  ///< In elements, of any type.
@@ -91,9 +108,9 @@ struct MapRoutines {
   void (*run)(const Operation* code, std::byte* const* pointers, int begin, int end, int period);
   /// Ends a program.
   Handler stop;
-  /// A float32 operation that finds operand `held`, if any, in the accumulator, and leaves its result there.
+  /// A float32 operation that leaves its result in the accumulator.
   /// `Opcode::Load` copies its operand. Null if the operation has no such form.
-  Handler (*in_registers)(Opcode opcode, int held);
+  Handler (*in_registers)(Opcode opcode, Sources sources);
   /// An operation from memory to memory, which loses the accumulator. `operand` is the last one's type.
   Handler (*in_memory)(Opcode opcode, DType result, DType operand);
 

@@ -20,11 +20,7 @@ bool is_position(Reduction reduction) {
 
 /// The loop's operands in its own order of axes, after a leading axis of one element.
 std::vector<Operand> operands_of(const Program& program, const Loop& loop) {
-  std::vector<int64_t> sizes(loop.inputs.size(), 1);
-  for (const Instruction& instruction : program.code)
-    if (instruction.opcode == Opcode::Load) sizes[instruction.immediate] = size_of(instruction.dtype);
-  for (const Output& output : program.outputs) sizes.push_back(size_of(program.code[output.value].dtype));
-
+  const std::vector<int64_t> sizes = value_sizes(program, loop);
   std::vector<Operand> operands;
   for (size_t i = 0; i < sizes.size(); ++i) {
     const int64_t output = i - loop.inputs.size();
@@ -132,6 +128,9 @@ class Chooser {
 
   void size_flat_tile(Tiling& tiling) {
     int64_t tile_rows = tile_elements() / columns();
+    // Each tile updates the totals of all its columns, which takes as long as several rows do.
+    if (reduces_rows())
+      tile_rows = std::max(tile_rows, program_.code.size() == 1 ? 8 * kReducedRows : 2 * kReducedRows);
     const int64_t whole = rows_in_whole_strips();
     tiling.period_rows = whole;
     if (whole * columns() > kLongestPeriod && any_operand(Placement::Periodic))
@@ -204,6 +203,14 @@ bool reduces(const Program& program) {
 
 bool finds_positions(const Program& program) {
   return std::ranges::any_of(program.outputs, [](const Output& o) { return is_position(o.reduction); });
+}
+
+std::vector<int64_t> value_sizes(const Program& program, const Loop& loop) {
+  std::vector<int64_t> sizes(loop.inputs.size(), 1);
+  for (const Instruction& instruction : program.code)
+    if (instruction.opcode == Opcode::Load) sizes[instruction.immediate] = size_of(instruction.dtype);
+  for (const Output& output : program.outputs) sizes.push_back(size_of(program.code[output.value].dtype));
+  return sizes;
 }
 
 Tiling choose_tiling(const Program& program, const Loop& loop, int strip) {

@@ -45,6 +45,8 @@ struct Tiling {
 bool reduces(const Program& program);
 /// Whether it has an ArgMax or ArgMin.
 bool finds_positions(const Program& program);
+/// The bytes in a value of each input, and then of each output.
+std::vector<int64_t> value_sizes(const Program& program, const Loop& loop);
 
 Tiling choose_tiling(const Program& program, const Loop& loop, int strip);
 

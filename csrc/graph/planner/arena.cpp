@@ -69,7 +69,11 @@ class ArenaPlanner {
         rest_(traits.reuse_distance),
         last_use_(plan.slots.size()),
         placed_(plan.slots.size()),
-        handed_on_(plan.slots.size()) {}
+        handed_on_(plan.slots.size()),
+        chain_of_(plan.steps.size()) {
+    for (const Chain& chain : plan.chains)
+      std::fill(&chain_of_[chain.first], &chain_of_[chain.end - 1] + 1, &chain);
+  }
 
   void run() {
     std::vector<std::vector<SlotId>> touched(plan_.steps.size()), expiring(plan_.steps.size());
@@ -87,7 +91,10 @@ class ArenaPlanner {
       for (SlotId slot : touched[step]) {
         if (placed_[slot]) continue;
         place(slot, step, touched[step]);
-        if (last_use_[slot] + rest_ < expiring.size()) expiring[last_use_[slot] + rest_].push_back(slot);
+        // All the steps of a chain are in progress until its last is done.
+        const Chain* chain = chain_of_[last_use_[slot]];
+        const size_t expiry = (chain ? chain->end - 1 : last_use_[slot]) + rest_;
+        if (expiry < expiring.size()) expiring[expiry].push_back(slot);
       }
       for (SlotId slot : expiring[step])
         if (!handed_on_[slot]) allocator_.release(plan_.slots[slot].offset, footprint(slot));
@@ -99,7 +106,8 @@ class ArenaPlanner {
   int64_t footprint(SlotId slot) const { return round_up(plan_.slots[slot].bytes, kBufferAlignment); }
 
   void place(SlotId slot, size_t step, const std::vector<SlotId>& touched) {
-    const SlotId donor = rest_ == 0 ? dying_twin(slot, step, touched) : kNoSlot;
+    SlotId donor = rest_ == 0 ? dying_twin(slot, step, touched) : kNoSlot;
+    if (donor == kNoSlot && chain_of_[step]) donor = spent_batch(slot, step, *chain_of_[step]);
     if (donor != kNoSlot) handed_on_[donor] = true;
     plan_.slots[slot].offset =
         donor != kNoSlot ? plan_.slots[donor].offset : allocator_.allocate(footprint(slot));
@@ -124,11 +132,23 @@ class ArenaPlanner {
     return kNoSlot;
   }
 
+  // A batch of the same size whose images the chain has finished reading by the time it writes those of
+  // `slot`.
+  SlotId spent_batch(SlotId slot, size_t step, const Chain& chain) const {
+    if (std::ranges::count(chain.batched, slot) == 0) return kNoSlot;
+    for (SlotId other : chain.batched)
+      if (placed_[other] && last_use_[other] < step && !handed_on_[other] &&
+          plan_.slots[other].bytes == plan_.slots[slot].bytes)
+        return other;
+    return kNoSlot;
+  }
+
   Plan& plan_;
   const size_t rest_;
   BestFit allocator_;
   std::vector<size_t> last_use_;
   std::vector<bool> placed_, handed_on_;
+  std::vector<const Chain*> chain_of_;
 };
 
 }  // namespace

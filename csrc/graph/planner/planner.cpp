@@ -4,14 +4,16 @@
 
 namespace fl {
 
-TracePlan make_plan(const Trace& trace, const Traits& traits) {
+TracePlan make_plan(const Trace& trace, Backend& backend) {
   using namespace planner;
+  const Traits traits = backend.traits();
   Graph graph = import_trace(trace, traits);
   link_users(graph);
   fuse_epilogues(graph);
   link_users(graph);
   choose_stored(graph, traits);
   TracePlan planned = lower(graph, schedule(graph, form_groups(graph)), trace);
+  backend.arrange(planned.plan);
   place_in_arena(planned.plan, traits);
   return planned;
 }

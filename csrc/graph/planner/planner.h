@@ -22,6 +22,6 @@ struct TracePlan {
 
 struct Trace;
 
-TracePlan make_plan(const Trace& trace, const Traits& traits);
+TracePlan make_plan(const Trace& trace, Backend& backend);
 
 }  // namespace fl

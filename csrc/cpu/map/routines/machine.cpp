@@ -14,36 +14,24 @@ struct QuickRelu {
   FUSELET_INLINE static Floats apply(Floats x) { return larger(Floats{}, x); }
 };
 
-template <class F, int Held>
-struct Operands {
-  const float* memory[3];
+template <Source source>
+FUSELET_INLINE Floats operand(Location location, std::byte* const* pointers, Cursor cursor, int index,
+                              Floats held) {
+  if constexpr (source == Source::Accumulator) return held;
+  if constexpr (source == Source::Scalar) return load(reinterpret_cast<float*>(pointers[location.pointer()]));
+  return load(strip_at<float>(location, pointers, cursor) + index * kLanes<float>);
+}
 
-  template <int Position>
-  FUSELET_INLINE Floats get(int vector, Floats held) const {
-    if constexpr (Position == Held)
-      return held;
-    else
-      return load(memory[Position] + vector * kLanes<float>);
-  }
-
-  FUSELET_INLINE Floats apply(int vector, Floats held) const {
-    if constexpr (F::kOperands == 1)
-      return F::apply(get<0>(vector, held));
-    else if constexpr (F::kOperands == 2)
-      return F::apply(get<0>(vector, held), get<1>(vector, held));
-    else
-      return F::apply(get<0>(vector, held), get<1>(vector, held), get<2>(vector, held));
-  }
-};
-
-template <class F, int Held>
+template <class F, Source... sources>
 void accumulate(const Operation* operation, std::byte* const* pointers, Cursor cursor, Floats a0, Floats a1,
                 Floats a2, Floats a3, Floats a4, Floats a5, Floats a6, Floats a7) {
-  const Operands<F, Held> in{{strip_at<float>(operation->operands[0], pointers, cursor),
-                              strip_at<float>(operation->operands[1], pointers, cursor),
-                              strip_at<float>(operation->operands[2], pointers, cursor)}};
-  a0 = in.apply(0, a0), a1 = in.apply(1, a1), a2 = in.apply(2, a2), a3 = in.apply(3, a3);
-  a4 = in.apply(4, a4), a5 = in.apply(5, a5), a6 = in.apply(6, a6), a7 = in.apply(7, a7);
+  [&]<size_t... I>(std::index_sequence<I...>) __attribute__((always_inline)) {
+    const auto apply = [&](int index, Floats held) __attribute__((always_inline)) {
+      return F::apply(operand<sources>(operation->operands[I], pointers, cursor, index, held)...);
+    };
+    a0 = apply(0, a0), a1 = apply(1, a1), a2 = apply(2, a2), a3 = apply(3, a3);
+    a4 = apply(4, a4), a5 = apply(5, a5), a6 = apply(6, a6), a7 = apply(7, a7);
+  }(std::make_index_sequence<sizeof...(sources)>{});
   if (operation->stores) {
     constexpr int n = kLanes<float>;
     float* out = strip_at<float>(operation->result, pointers, cursor);
@@ -55,20 +43,28 @@ void accumulate(const Operation* operation, std::byte* const* pointers, Cursor c
                                                         a6, a7);
 }
 
-template <class F, int Held = kNoOperand>
-Handler holding(int held) {
-  if constexpr (Held < F::kOperands)
-    return held == Held ? as_handler(accumulate<F, Held>) : holding<F, Held + 1>(held);
-  else
-    return nullptr;
+/// Turns the run-time sources into template arguments, one operand at a time.
+template <class F, Source... known>
+Handler reading(Sources sources) {
+  if constexpr (sizeof...(known) == F::kOperands) {
+    return as_handler(accumulate<F, known...>);
+  } else {
+    const Source next = sources[sizeof...(known)];
+    if constexpr (((known != Source::Accumulator) && ...))
+      if (next == Source::Accumulator) return reading<F, known..., Source::Accumulator>(sources);
+    // Reading a scalar as a strip is just as right, and an operation on scalars alone runs only once.
+    if constexpr (sizeof...(known) + 1 < F::kOperands || ((known != Source::Scalar) || ...))
+      if (next == Source::Scalar) return reading<F, known..., Source::Scalar>(sources);
+    return reading<F, known..., Source::Strip>(sources);
+  }
 }
 
 template <Opcode opcode>
-Handler formula_holding(int held) {
+Handler formula_reading(Sources sources) {
   if constexpr (opcode == Opcode::Relu)
-    return holding<QuickRelu>(held);
+    return reading<QuickRelu>(sources);
   else if constexpr (kInRegisters<opcode>)
-    return holding<Formula<opcode>>(held);
+    return reading<Formula<opcode>>(sources);
   else
     return nullptr;
 }
@@ -86,11 +82,11 @@ void run(const Operation* code, std::byte* const* pointers, int begin, int end, 
 
 }  // namespace
 
-Handler in_registers(Opcode opcode, int held) {
+Handler in_registers(Opcode opcode, Sources sources) {
   switch (opcode) {
-    case Opcode::Load: return holding<Identity>(held);
+    case Opcode::Load: return reading<Identity>(sources);
 #define FUSELET_CASE(Name, ...) \
-  case Opcode::Name: return formula_holding<Opcode::Name>(held);
+  case Opcode::Name: return formula_reading<Opcode::Name>(sources);
       FUSELET_FORMULAS(FUSELET_CASE)
 #undef FUSELET_CASE
     default: return nullptr;

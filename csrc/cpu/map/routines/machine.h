@@ -22,8 +22,8 @@ FUSELET_INLINE int elements_in_strip(Cursor cursor) { return static_cast<int>(cu
 
 template <class T>
 FUSELET_INLINE T* strip_at(Location location, std::byte* const* pointers, Cursor cursor) {
-  const auto element = static_cast<uint16_t>(cursor >> static_cast<int>(location.addressing));
-  return reinterpret_cast<T*>(pointers[location.pointer]) + element;
+  const auto element = static_cast<uint16_t>(cursor >> location.cursor_shift());
+  return reinterpret_cast<T*>(pointers[location.pointer()]) + element;
 }
 
 /// Continues at `operation` with nothing in the accumulator.
@@ -65,7 +65,7 @@ inline constexpr bool kInRegisters =
     Formula<opcode>::kCost < 10 && Formula<opcode>::kTypes != OperandTypes::Any &&
     Formula<opcode>::kTypes != OperandTypes::Bits;
 
-Handler in_registers(Opcode opcode, int held);
+Handler in_registers(Opcode opcode, Sources sources);
 Handler in_memory(Opcode opcode, DType result, DType operand);
 Reducer reducer(Reduction reduction, DType dtype);
 void copy(int64_t size, Block to, Block from, int64_t rows, int64_t columns);

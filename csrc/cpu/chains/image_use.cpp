@@ -1,0 +1,67 @@
+#include "cpu/chains/image_use.h"
+
+#include "cpu/map/tiling.h"
+
+namespace fl::cpu {
+namespace {
+
+using Uses = std::optional<std::vector<ImageUse>>;
+
+int64_t pixels(const WindowAxis (&axes)[kSpatialAxes], long long WindowAxis::* side) {
+  return axes[0].*side * axes[1].*side * axes[2].*side;
+}
+
+Uses uses_of(const ConvStep& step, int64_t) {
+  const ConvGeometry& g = step.geometry;
+  const int64_t size = size_of(step.dtype);
+  return {
+      {{step.x, pixels(g.axes, &WindowAxis::input) * g.in_channels * size, step.pass == ConvPass::InputGrad},
+       {step.y, pixels(g.axes, &WindowAxis::output) * g.out_channels * size, step.pass == ConvPass::Forward},
+       {step.w, 0, step.pass == ConvPass::WeightGrad},
+       {step.epilogue.bias, 0, false}}};
+}
+
+Uses uses_of(const PoolStep& step, int64_t) {
+  const PoolGeometry& g = step.geometry;
+  const bool forward = step.pass == PoolPass::Max || step.pass == PoolPass::Average;
+  const int64_t outputs = pixels(g.axes, &WindowAxis::output) * g.channels;
+  return {{{step.x, pixels(g.axes, &WindowAxis::input) * g.channels * size_of(step.dtype), !forward},
+           {step.y, outputs * size_of(step.dtype), forward},
+           {step.winners, outputs * size_of(step.winner_dtype), forward}}};
+}
+
+Uses uses_of(const MapStep& step, int64_t batch) {
+  if (step.loops.size() != 1 || step.loops[0].extents[0] % batch != 0 || finds_positions(step.program))
+    return {};
+  const Loop& loop = step.loops[0];
+  const std::vector<int64_t> sizes = value_sizes(step.program, loop);
+  std::vector<ImageUse> uses;
+  for (const std::vector<Access>* accesses : {&loop.inputs, &loop.outputs}) {
+    for (const auto& [slot, strides] : *accesses) {
+      int64_t last = 0;
+      for (size_t axis = 1; axis < strides.size(); ++axis) last += (loop.extents[axis] - 1) * strides[axis];
+      if (strides[0] != 0 && last >= strides[0]) return {};
+      uses.push_back(
+          {slot, loop.extents[0] / batch * strides[0] * sizes[uses.size()], accesses == &loop.outputs});
+    }
+  }
+  return uses;
+}
+
+Uses uses_of(const auto&, int64_t) { return {}; }
+
+}  // namespace
+
+int64_t stated_batch(const Step& step) {
+  if (const auto* conv = std::get_if<ConvStep>(&step)) return conv->geometry.batch;
+  if (const auto* pool = std::get_if<PoolStep>(&step)) return pool->geometry.batch;
+  return 0;
+}
+
+Uses image_uses(const Step& step, int64_t batch) {
+  Uses uses = std::visit([&](const auto& s) { return uses_of(s, batch); }, step);
+  if (uses) std::erase_if(*uses, [](const ImageUse& use) { return use.slot == kNoSlot; });
+  return uses;
+}
+
+}  // namespace fl::cpu

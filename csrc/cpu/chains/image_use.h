@@ -1,0 +1,24 @@
+// Which steps treat the images of a batch alike, and how they use their slots when they do.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "graph/steps.h"
+
+namespace fl::cpu {
+
+struct ImageUse {
+  SlotId slot;
+  /// Image i lies within [i, i + 1) times this many bytes. Zero for a slot that all images share.
+  int64_t image_bytes;
+  bool writes;
+};
+
+/// The batch of a convolution or pooling step, and zero for any other.
+int64_t stated_batch(const Step& step);
+
+/// Nothing if the step does not divide into `batch` images.
+std::optional<std::vector<ImageUse>> image_uses(const Step& step, int64_t batch);
+
+}  // namespace fl::cpu

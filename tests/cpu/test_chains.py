@@ -1,0 +1,49 @@
+"""Steps that run depth-first over slices of the batch give what PyTorch gives."""
+
+import pytest
+import torch
+from support.compare import assert_close, to_fuselet
+
+import fuselet as fl
+from fuselet import _core
+
+
+def residual(library, x, weights, scale):
+    functional = library.nn.functional
+    x = functional.conv2d(x, weights[0], padding=1).relu()
+    y = functional.conv2d(x, weights[1], padding=1)
+    y = functional.batch_norm(y, None, None, scale, scale / 2, training=True).tanh()
+    y = functional.max_pool2d(functional.conv2d(y, weights[2], padding=1) + x, 2)
+    return functional.conv2d(y, weights[1]).mean((2, 3))
+
+
+def across_images(library, x, weights, scale):
+    """Steps that mix images lie between steps that do not."""
+    functional = library.nn.functional
+    x = functional.avg_pool2d(functional.conv2d(x, weights[0], padding=1), 3, 1, 1)
+    y = functional.conv2d((x - x.mean(0)) * x[:1], weights[1], padding=1).sigmoid()
+    y = library.cat([y[1:], y[:1]]) * scale[:, None, None] + x
+    return functional.conv2d(y.transpose(2, 3), weights[2], stride=2).sum(1)
+
+
+@pytest.mark.parametrize("instruction_set", _core.instruction_sets())
+@pytest.mark.parametrize(("threads", "batch"), [(1, 9), (2, 23), (3, 30)])
+@pytest.mark.parametrize("net", [residual, across_images])
+def test_results_and_gradients(net, threads, batch, instruction_set):
+    _core.set_instruction_set(instruction_set)
+    fl.set_num_threads(threads)
+    torch.manual_seed(0)
+    values = [torch.randn(batch, 3, 18, 18), torch.rand(16) + 0.5, torch.randn(16, 3, 3, 3) / 5]
+    values += [torch.randn(16, 16, 3, 3) / 12 for _ in range(2)]
+
+    def results(library, tensors):
+        x, scale, *weights = (tensor.requires_grad_() for tensor in tensors)
+        out = net(library, x, weights, scale)
+        (out * out).sum().backward()
+        return [out, *(tensor.grad for tensor in tensors)]
+
+    actual = results(fl, [to_fuselet(value, "cpu") for value in values])
+    fl.synchronize()
+    assert "chain" in _core.describe_last_plan()
+    for got, wanted in zip(actual, results(torch, [value.double() for value in values]), strict=True):
+        assert_close(got, wanted, 2e-4)
