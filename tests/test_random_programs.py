@@ -8,7 +8,7 @@ import os
 
 import pytest
 
-from support.generator import Generator, LargeGenerator, NetGenerator
+from support.generator import Generator, LargeGenerator, NetGenerator, WritingGenerator
 from support.programs import check
 
 
@@ -23,9 +23,14 @@ def precision(seed):
     return "float64" if seed % 4 == 3 else "float32"
 
 
-@seeds(200, small=12)
+@seeds(150, small=8)
 def test_small_tensors(seed, device):
     check(Generator(seed).program(40), device, precision(seed))
+
+
+@seeds(100, small=4)
+def test_many_writes(seed, device):
+    check(WritingGenerator(seed).program(40), device, precision(seed))
 
 
 @seeds(30)

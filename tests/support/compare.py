@@ -21,10 +21,10 @@ def to_fuselet(tensor, device):
 
 
 def to_numpy(tensor):
-    """From either library. Floating values come as float64."""
+    """From either library. Floating values come as float64. Our own arrays must never change."""
     tensor = tensor.detach().cpu()
     array = (tensor.float() if dtype_name(tensor) == "bfloat16" else tensor).numpy()
-    return array.astype(np.float64 if array.dtype.kind == "f" else array.dtype)
+    return array.astype(np.float64 if array.dtype.kind == "f" else array.dtype, copy=torch.is_tensor(tensor))
 
 
 def assert_within(actual, expected, allowed, label="result", alternative=None):

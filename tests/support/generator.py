@@ -63,6 +63,8 @@ class Generator:
             return
         while "S" in line:
             line = line.replace("S", f"s[{self.random.randrange(4)}]", 1)
+        if move == self.write:
+            self.replay()  # Merely looking at a view's history can change which writes PyTorch allows.
         try:
             exec(line, self.names)
             tame = all(x.numel() <= self.largest and x.abs().max() < 100 for x in self.tensors.values())
@@ -107,7 +109,10 @@ class Generator:
 
     def create(self):
         shape = [self.choice(self.sizes) for _ in range(self.choice([0, 1, 2, 2, 3, 3, 4, 4]))]
-        return self.define(self.fresh(*shape) + self.choice(["", *[".requires_grad_()"] * 2]))
+        data = self.fresh(*shape)
+        counting = f"lib.arange({math.prod(shape)}).to({data}).reshape({shape}).sin()"
+        made = self.choice([data] * 4 + [f"lib.full_like({data}, S)", counting])
+        return self.define(made + self.choice(["", *[".requires_grad_()"] * 2]))
 
     def unary(self):
         return self.define(self.choice(UNARY).replace("{}", self.some()[0]))
@@ -211,7 +216,8 @@ class Generator:
         name, x = self.choice([item for item in self.tensors.items() if item[0] not in self.read_only])
         guard = "with lib.no_grad(): " * (x.requires_grad and (x.is_leaf or self.random.random() < 0.2))
         if self.random.random() < 0.4:
-            return guard + self.choice([*WRITES, "{0}[{0} > 0.3] = S"]).format(name)
+            picked = [f"{name}[..., index({x.shape[-1]}, 2)] = S"] if x.ndim else []
+            return guard + self.choice([*WRITES, "{0}[{0} > 0.3] = S", *picked]).format(name)
         source = self.partner(x, may_grow=False)
         y = self.tensors.get(source)
         # PyTorch's result is undefined where the two overlap.
@@ -225,7 +231,8 @@ class Generator:
         return "del " + self.choice([n for n, x in older if not (x.is_leaf and x.requires_grad)])
 
     def read(self):
-        return f"read({self.some()[0]})"
+        """Some reads happen in only one repeat, which then needs other plans."""
+        return self.choice(["", "if k: "]) + f"read({self.some()[0]})"
 
     def loss(self):
         name, x = self.some(lambda x: x.grad_fn)
@@ -248,6 +255,13 @@ class Generator:
     def finish(self):
         for _ in range(4):
             self.attempt(lambda: f"{self.loss()}.backward(retain_graph=True)")
+
+
+class WritingGenerator(Generator):
+    """Few shapes and many writes between evaluations, which tempts the planner to reuse buffers."""
+
+    moves: ClassVar = {**Generator.moves, "view": 12, "write": 25, "read": 6, "layer": 0.5}
+    sizes = (4, 4, 9)
 
 
 class LargeGenerator(Generator):
