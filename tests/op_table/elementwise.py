@@ -110,7 +110,7 @@ BINARY = [
             "x.atan2(y)",
             "x.maximum(y), x.minimum(y)",
             COMPARISONS,
-            "x.isclose(y), x.isclose(y, rtol=0.3, atol=0.1, equal_nan=True)",
+            "x = x.expand(-1, len(y)); x.isclose(y), x.isclose(y, rtol=0.3, atol=0.1, equal_nan=True)",
         )
     ),
     Case(f"{PAIRS}; {DIVISIONS}", s=given([-7.5, -2, -0.1, 0, 0.1, 1, 3, 1e4]).fixed()),
