@@ -5,9 +5,13 @@
 namespace fl::cuda {
 namespace {
 
+/// cuDNN is ahead only on tensor cores, and only where wide layers give it enough work.
 bool suits_cudnn(const ConvStep& step, const Product& product) {
   const ConvGeometry& g = step.geometry;
-  return product.multiply_adds() >= 1 << 28 && std::min(g.in_channels, g.out_channels) >= 64;
+  if (!product.tensor_cores() || std::min(g.in_channels, g.out_channels) < 64 * g.groups) return false;
+  if (step.dtype == DType::BFloat16) return product.multiply_adds() >= 1 << 30;
+  return step.pass != ConvPass::WeightGrad &&
+         product.multiply_adds() >= (step.pass == ConvPass::Forward ? 1 << 29 : 1 << 30);
 }
 
 /// A lone window may have any stride. One as long as the window gives each phase of the input gradient a

@@ -6,7 +6,10 @@ namespace fl::cuda {
 namespace {
 
 /// cuBLASLt is ahead from this many multiply-adds on.
-constexpr double kLibraryWork = 1 << 26;
+double library_work(const MatmulStep& step) {
+  if (step.dtype == DType::Float32) return step.allow_tf32 ? 1 << 28 : 1 << 29;
+  return step.dtype == DType::BFloat16 ? 1 << 26 : 1 << 25;
+}
 
 int64_t long_stride(const Matrix& matrix) {
   return matrix.column_stride == 1 ? matrix.row_stride : matrix.column_stride;
@@ -53,7 +56,7 @@ ProductKernel kernel_of(const MatmulStep& step) {
 
 void lower(const MatmulStep& step, Commands& commands) {
   const Product product = product_of(step, commands.plan);
-  if (commands.device.use_libraries && product.multiply_adds() >= kLibraryWork &&
+  if (commands.device.use_libraries && product.multiply_adds() >= library_work(step) &&
       call_library(step, commands))
     return;
   launch_product(product, rank_schedules(product, commands.device).front(), kernel_of(step), commands);
