@@ -10,6 +10,10 @@ target_link_libraries(fuselet_cpu PUBLIC fuselet_plan Threads::Threads)
 # Compiled once for each instruction set.
 file(GLOB kernel_sources CONFIGURE_DEPENDS kernels.cpp conv/*.cpp map/routines/*.cpp matmul/*.cpp steps/*.cpp)
 
+# GCC interleaves the independent vectors of a long formula only when asked.
+set_source_files_properties(map/routines/memory_operations.cpp PROPERTIES
+  COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
+
 # Linking `fuselet_isa_NAME` compiles a target for that instruction set.
 function(add_instruction_set isa)
   add_library(fuselet_isa_${isa} INTERFACE)

@@ -2,6 +2,8 @@
 // its positions in row-major order, so scatters repeat exactly.
 #include "cpu/index.h"
 
+#include <utility>
+
 #include "cpu/elements.h"
 #include "cpu/threads.h"
 #include "formulas/elementwise.h"
@@ -60,6 +62,8 @@ class Index final : public Kernel {
   struct Progress {
     Range share;
     int64_t unchecked = 0;
+    std::pair<const int64_t*, int64_t> latest_indices{};  ///< Where they start, and their count.
+    bool latest_descends = false;
   };
 
   void walk(size_t depth, T* table, const int64_t* index, T* items, Progress& progress) const {
@@ -73,7 +77,7 @@ class Index final : public Kernel {
       }
       const int64_t count = std::min(kElementsBetweenInterruptChecks, range.end - i);
       move_row({count, a.table, a.index, a.items}, table + i * a.table, index + i * a.index,
-               items + i * a.items);
+               items + i * a.items, progress);
       if ((progress.unchecked += count) < kElementsBetweenInterruptChecks) continue;
       progress.unchecked = 0;
       check_interrupt();
@@ -86,11 +90,30 @@ class Index final : public Kernel {
     if constexpr (kind == Kind::ScatterAdd) entry = formulas::add(entry, item);
   }
 
-  void move_row(Axis a, T* __restrict table, const int64_t* index, T* __restrict items) const {
+  /// Flips are gathers, so indices that count down are worth noticing. Rows often share their indices.
+  static void move_within_row(int64_t count, T* __restrict table, const int64_t* index, T* __restrict items,
+                              Progress& progress) {
+    if (std::exchange(progress.latest_indices, {index, count}) != std::pair(index, count))
+      progress.latest_descends = std::adjacent_find(index, index + count, [](int64_t a, int64_t b) {
+                                   return b != a - 1;
+                                 }) == index + count;
+    if (progress.latest_descends) {
+      T* last = table + *index;
+      for (int64_t i = 0; i < count; ++i) move(last[-i], items[i]);
+    } else {
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < count; ++i) move(table[index[i]], items[i]);
+    }
+  }
+
+  void move_row(Axis a, T* __restrict table, const int64_t* index, T* __restrict items,
+                Progress& progress) const {
     const int64_t axis_stride = step_.axis_stride;
     if (a.index == 0 && a.table == 1 && a.items == 1) {
       T* row = table + *index * axis_stride;
       for (int64_t i = 0; i < a.extent; ++i) move(row[i], items[i]);
+    } else if (a.index == 1 && a.table == 0 && a.items == 1 && axis_stride == 1) {
+      move_within_row(a.extent, table, index, items, progress);
     } else {
       for (int64_t i = 0; i < a.extent; ++i)
         move(table[index[i * a.index] * axis_stride + i * a.table], items[i * a.items]);

@@ -40,7 +40,7 @@ struct Loop {
 
 /// Runs a program over independent loops, such as one for each parameter of an optimizer. A program that
 /// reduces has a single loop. An output may have an input's address and strides: all of an element's loads
-/// must then take effect before its stores.
+/// must then take effect before its stores. One that has an input's very slot overlaps no other input.
 struct MapStep {
   Program program;
   std::vector<Loop> loops;

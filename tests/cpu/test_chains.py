@@ -2,10 +2,10 @@
 
 import pytest
 import torch
-from support.compare import assert_close, to_fuselet
 
 import fuselet as fl
 from fuselet import _core
+from support.compare import assert_close, to_fuselet
 
 
 def residual(library, x, weights, scale):

@@ -30,6 +30,7 @@ struct Value {
   bool leaves_section = false;
   std::optional<Location> location;
   bool temporary = false;
+  bool is_mask = false;    ///< A comparison of float32 values that serves only to choose between such values.
   std::vector<int> sinks;  ///< The output operands that it has yet to be stored to.
 };
 
@@ -81,7 +82,11 @@ class Assembler {
       assembly_.scalars.push_back({value.location->pointer(), source.dtype, argument});
     }
     for (int operand : operands_of(source)) value.section = std::max(value.section, values_[operand].section);
-    for (int operand : operands_of(source)) use(operand, value.section);
+    value.is_mask = is_comparison(source.opcode) && instruction(source.operands[0]).dtype == DType::Float32;
+    for (int operand : operands_of(source)) {
+      use(operand, value.section);
+      values_[operand].is_mask &= source.opcode == Opcode::Where && source.dtype == DType::Float32;
+    }
   }
 
   void use(int value, Section section) {
@@ -91,6 +96,7 @@ class Assembler {
 
   void add_sink(int value, int operand) {
     values_[value].sinks.push_back(operand);
+    values_[value].is_mask = false;
     use(value, kVaryingSection);
   }
 
@@ -128,12 +134,19 @@ class Assembler {
     return location && location->pointer() < first_output() && is_direct(location->pointer());
   }
 
-  /// An output may lie on top of an input, so it is stored only once no input of its size is left to read.
+  /// An output that has an input's slot lies on top of that one alone. Any other might lie on any input.
+  bool may_overlap(int input, int output) const {
+    const Operand &read = tiling_.operands[input], &written = tiling_.operands[output];
+    if (std::ranges::count(loop_.inputs, written.slot, &Access::slot) > 0) return read.slot == written.slot;
+    return read.size == written.size;
+  }
+
+  /// An output is stored only once no input that may lie under it is left to read.
   bool may_store(int operand) const {
     if (!is_direct(operand)) return true;
     for (int value = 0; value < values_.size(); ++value)
       if (values_[value].uses_left > 0 && is_direct_input(value) &&
-          tiling_.operands[values_[value].location->pointer()].size == tiling_.operands[operand].size)
+          may_overlap(values_[value].location->pointer(), operand))
         return false;
     return true;
   }
@@ -153,7 +166,7 @@ class Assembler {
     Value& value = values_[index];
     if (value.leaves_section)
       return {add_buffer(value.section == kPeriodicSection ? tiling_.period_elements() : 1,
-                         size_of(instruction(index).dtype)),
+                         value.is_mask ? sizeof(float) : size_of(instruction(index).dtype)),
               kAddressingIn[value.section]};
     value.temporary = true;
     if (free_.empty()) return {add_buffer(1, sizeof(double)), Addressing::Still};
@@ -172,7 +185,15 @@ class Assembler {
 
   Handler in_registers(int value, Sources sources) const {
     const Instruction& source = instruction(value);
-    return source.dtype == DType::Float32 ? routines_.in_registers(source.opcode, sources) : nullptr;
+    const bool takes_bools = source.opcode == Opcode::Where && !values_[source.operands[0]].is_mask;
+    const bool fits = (source.dtype == DType::Float32 && !takes_bools) || values_[value].is_mask;
+    return fits ? routines_.in_registers(source.opcode, sources) : nullptr;
+  }
+
+  Source source_in_memory(int value) const {
+    if (values_[value].section == kFixedSection) return Source::Scalar;
+    const bool short_rows = routines_.strip / 2 % tiling_.tile[tiling_.column_axis] == 0;
+    return values_[value].section == kPeriodicSection && short_rows ? Source::HalfStrip : Source::Strip;
   }
 
   void compute(int index, int next) {
@@ -181,9 +202,7 @@ class Assembler {
     const int held = position_to_hold(index, held_);
     Sources sources{};
     for (int i = 0; i < operands.size(); ++i)
-      sources[i] = i == held                                       ? Source::Accumulator
-                   : values_[operands[i]].section == kFixedSection ? Source::Scalar
-                                                                   : Source::Strip;
+      sources[i] = i == held ? Source::Accumulator : source_in_memory(operands[i]);
     Operation operation{.handler = in_registers(index, sources), .check_kind = source.immediate};
     held_ = operation.handler ? index : kNoValue;
     if (!operation.handler)

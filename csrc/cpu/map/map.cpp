@@ -23,44 +23,55 @@ int64_t task_count(int64_t cycles, int threads) {
 /// The same for nearly all maps, so that a thread finds its scratch memory in its own cache.
 int64_t scratch_offset(int part, int64_t bytes) { return part * round_up(2 * bytes, kThreadGapBytes); }
 
-/// Each task runs whole groups of one loop.
+/// Threads take whole groups. Each starts on its own share of every loop that is worth sharing, since that is
+/// the part that it is likely to have written, as when an optimizer follows the product that made a gradient.
 class GroupsKernel final : public Kernel {
  public:
   GroupsKernel(std::vector<CompiledLoop> loops, int64_t cycles, int threads)
-      : loops_(std::move(loops)), threads_(threads) {
-    const int64_t task_cycles = ceil_div(cycles, task_count(cycles, threads));
+      : loops_(std::move(loops)), runs_(threads), tasks_for_each_(task_count(cycles, threads) / threads) {
+    const int64_t task_cycles = ceil_div(cycles, tasks_for_each_ * threads);
+    int64_t next_part = 0;
     for (const CompiledLoop& loop : loops_) {
-      const TileCounts counts = loop.count_tiles(loop.leading_extent());
-      const int64_t pieces = std::min(counts.groups, ceil_div(loop.cycles, task_cycles));
-      for (int64_t piece = 0; piece < pieces; ++piece)
-        tasks_.push_back({&loop, share(counts.groups, pieces, piece), counts.in_group});
+      const auto [groups, in_group] = loop.count_tiles(loop.leading_extent());
+      const int64_t parts = std::min<int64_t>(groups, useful_threads(threads, loop.cycles));
+      for (int64_t part = 0; part < parts; ++part) {
+        const Range own = share(groups, parts, part);
+        const int64_t pieces = std::min(own.size(), ceil_div(loop.cycles / parts, task_cycles));
+        std::vector<Run>& runs = runs_[parts == threads ? part : next_part++ % threads];
+        for (int64_t piece = 0; piece < pieces; ++piece) {
+          const Range range = share(own.size(), pieces, piece);
+          runs.push_back({&loop, own.begin + range.begin, range.size(), in_group});
+        }
+      }
       scratch_bytes_ = std::max(scratch_bytes_, loop.scratch_bytes);
     }
+    while (runs_.back().empty()) runs_.pop_back();
   }
 
   int64_t workspace_bytes() const override {
-    return scratch_offset(threads_ - 1, scratch_bytes_) + scratch_bytes_;
+    return scratch_offset(runs_.size() - 1, scratch_bytes_) + scratch_bytes_;
   }
 
   void run(const Frame& frame) const override {
-    parallel_for(threads_, tasks_.size(), [&](int64_t index, int part) {
-      const auto& [loop, groups, in_group] = tasks_[index];
-      Walker(*loop, frame, frame.workspace + scratch_offset(part, scratch_bytes_), loop->leading_extent(),
-             groups.begin * in_group)
-          .run_groups(groups.size(), in_group);
+    parallel_for(runs_.size(), runs_.size() * tasks_for_each_, [&](int64_t task, int part) {
+      const std::vector<Run>& runs = runs_[task / tasks_for_each_];
+      const Range range = share(runs.size(), tasks_for_each_, task % tasks_for_each_);
+      for (const auto& [loop, first, groups, in_group] : std::span(runs).subspan(range.begin, range.size()))
+        Walker(*loop, frame, frame.workspace + scratch_offset(part, scratch_bytes_), loop->leading_extent(),
+               first * in_group)
+            .run_groups(groups, in_group);
     });
   }
 
  private:
-  struct Task {
+  struct Run {
     const CompiledLoop* loop;
-    Range groups;
-    int64_t tiles_in_group;
+    int64_t first_group, groups, tiles_in_group;
   };
 
   std::vector<CompiledLoop> loops_;
-  std::vector<Task> tasks_;
-  int threads_;
+  std::vector<std::vector<Run>> runs_;  ///< For each thread.
+  int64_t tasks_for_each_;
   int64_t scratch_bytes_ = 0;
 };
 

@@ -95,6 +95,7 @@ struct Reducer {
 /// Where an operation on the accumulator finds an operand.
 enum class Source : uint8_t {
   Strip,        ///< In memory.
+  HalfStrip,    ///< In memory, in a strip that never changes and has two equal halves.
   Scalar,       ///< In memory, in a strip of equal elements.
   Accumulator,  ///< At most one operand.
 };
@@ -110,6 +111,7 @@ struct MapRoutines {
   Handler stop;
   /// A float32 operation that leaves its result in the accumulator.
   /// `Opcode::Load` copies its operand. Null if the operation has no such form.
+  /// Comparisons give, and `Opcode::Where` takes, masks of 32 bits in place of bools.
   Handler (*in_registers)(Opcode opcode, Sources sources);
   /// An operation from memory to memory, which loses the accumulator. `operand` is the last one's type.
   Handler (*in_memory)(Opcode opcode, DType result, DType operand);

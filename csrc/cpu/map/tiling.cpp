@@ -123,7 +123,10 @@ class Chooser {
   }
 
   int64_t tile_elements() const {
-    return reduced_ || any_operand(Placement::Staged) ? kCachedTile : kStreamedTile;
+    if (any_operand(Placement::Staged)) return kCachedTile;
+    if (!reduced_) return kStreamedTile;
+    // A lone reduction of an input reads it once, and needs no buffer.
+    return kCachedTile * (program_.code.size() == 1 ? 2 : 1) * (program_.outputs.size() == 1 ? 2 : 1);
   }
 
   void size_flat_tile(Tiling& tiling) {

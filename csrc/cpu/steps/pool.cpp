@@ -113,7 +113,15 @@ class Pool final : public Kernel, public SlicedKernel {
     const Pointers pointers = row_pointers(frame, row);
     const int64_t width = axes()[2].output, pixel = channels_;
     Window window(step_.geometry, row % image_rows_);
-    for (int64_t column = 0; column < width; ++column) {
+    int64_t column = 0;
+    // A pixel narrower than a vector may spill over into the next ones, which are written after it.
+    if (pixel < kLanes<T> && !Window::kOverlaps) {
+      for (; (width - column) * pixel >= kLanes<T>; ++column) {
+        window.move_to(column);
+        run_lanes<pass>(window, pointers, column * pixel, 0, kLanes<T>);
+      }
+    }
+    for (; column < width; ++column) {
       window.move_to(column);
       int64_t channel = channels.begin;
       for (; channel + kLanes<T> <= channels.end; channel += kLanes<T>)

@@ -14,11 +14,20 @@ struct QuickRelu {
   FUSELET_INLINE static Floats apply(Floats x) { return larger(Floats{}, x); }
 };
 
+struct Select {
+  static constexpr int kOperands = 3;
+  FUSELET_INLINE static Floats apply(Floats mask, Floats a, Floats b) {
+    return formulas::where((Ints)mask < 0, a, b);
+  }
+};
+
 template <Source source>
 FUSELET_INLINE Floats operand(Location location, std::byte* const* pointers, Cursor cursor, int index,
                               Floats held) {
   if constexpr (source == Source::Accumulator) return held;
-  if constexpr (source == Source::Scalar) return load(reinterpret_cast<float*>(pointers[location.pointer()]));
+  const float* first = reinterpret_cast<float*>(pointers[location.pointer()]);
+  if constexpr (source == Source::Scalar) return load(first);
+  if constexpr (source == Source::HalfStrip) return load(first + index % (kStripVectors / 2) * kLanes<float>);
   return load(strip_at<float>(location, pointers, cursor) + index * kLanes<float>);
 }
 
@@ -27,7 +36,7 @@ void accumulate(const Operation* operation, std::byte* const* pointers, Cursor c
                 Floats a2, Floats a3, Floats a4, Floats a5, Floats a6, Floats a7) {
   [&]<size_t... I>(std::index_sequence<I...>) __attribute__((always_inline)) {
     const auto apply = [&](int index, Floats held) __attribute__((always_inline)) {
-      return F::apply(operand<sources>(operation->operands[I], pointers, cursor, index, held)...);
+      return (Floats)F::apply(operand<sources>(operation->operands[I], pointers, cursor, index, held)...);
     };
     a0 = apply(0, a0), a1 = apply(1, a1), a2 = apply(2, a2), a3 = apply(3, a3);
     a4 = apply(4, a4), a5 = apply(5, a5), a6 = apply(6, a6), a7 = apply(7, a7);
@@ -43,6 +52,11 @@ void accumulate(const Operation* operation, std::byte* const* pointers, Cursor c
                                                         a6, a7);
 }
 
+/// The formulas that meet per-channel values often enough to repay the code.
+template <class F>
+constexpr bool kReadsHalfStrips =
+    std::is_same_v<F, Formula<Opcode::Sub>> || std::is_same_v<F, Formula<Opcode::MulAdd>>;
+
 /// Turns the run-time sources into template arguments, one operand at a time.
 template <class F, Source... known>
 Handler reading(Sources sources) {
@@ -55,6 +69,8 @@ Handler reading(Sources sources) {
     // Reading a scalar as a strip is just as right, and an operation on scalars alone runs only once.
     if constexpr (sizeof...(known) + 1 < F::kOperands || ((known != Source::Scalar) || ...))
       if (next == Source::Scalar) return reading<F, known..., Source::Scalar>(sources);
+    if constexpr (kReadsHalfStrips<F>)
+      if (next == Source::HalfStrip) return reading<F, known..., Source::HalfStrip>(sources);
     return reading<F, known..., Source::Strip>(sources);
   }
 }
@@ -63,6 +79,8 @@ template <Opcode opcode>
 Handler formula_reading(Sources sources) {
   if constexpr (opcode == Opcode::Relu)
     return reading<QuickRelu>(sources);
+  else if constexpr (opcode == Opcode::Where)
+    return reading<Select>(sources);
   else if constexpr (kInRegisters<opcode>)
     return reading<Formula<opcode>>(sources);
   else

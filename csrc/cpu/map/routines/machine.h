@@ -59,11 +59,10 @@ struct Identity {
   }
 };
 
-/// Whether the float32 form works on the accumulator. Dearer formulas would gain little, and masks are bytes.
+/// Whether there is a float32 form that works on the accumulator. Dearer formulas would gain little.
 template <Opcode opcode>
 inline constexpr bool kInRegisters =
-    Formula<opcode>::kCost < 10 && Formula<opcode>::kTypes != OperandTypes::Any &&
-    Formula<opcode>::kTypes != OperandTypes::Bits;
+    Formula<opcode>::kCost < 10 && Formula<opcode>::kTypes != OperandTypes::Bits;
 
 Handler in_registers(Opcode opcode, Sources sources);
 Handler in_memory(Opcode opcode, DType result, DType operand);

@@ -25,7 +25,15 @@ struct ElementByElement {
 struct VectorByVector {
   template <class F, class... In>
   FUSELET_INLINE static void loop(int count, float* out, const In*... in) {
-    for (int i = 0; i < count; i += kLanes<float>) store(out + i, F::apply(load(in + i)...));
+    // Several vectors at once hide the latency of a long formula.
+    constexpr int n = kLanes<float>, vectors = F::kCost <= 16 ? 4 : 1;
+    for (int i = 0; i < count; i += vectors * n) {
+      Floats results[vectors];
+#pragma GCC unroll 4
+      for (int k = 0; k < vectors; ++k) results[k] = F::apply(load(in + i + k * n)...);
+#pragma GCC unroll 4
+      for (int k = 0; k < vectors; ++k) store(out + i + k * n, results[k]);
+    }
   }
 };
 
@@ -69,7 +77,7 @@ Handler formula_on() {
   constexpr bool has_vector_form = opcode != Opcode::FloorDiv && opcode != Opcode::Remainder;
   if constexpr (F::kTypes == (floating ? OperandTypes::Bits : OperandTypes::Floating))
     return nullptr;
-  else if constexpr (single && kInRegisters<opcode>)
+  else if constexpr (single && kInRegisters<opcode> && F::kTypes != OperandTypes::Any)
     return nullptr;
   else if constexpr (opcode == Opcode::Where)
     return as_handler(apply<WholeStrip, F, T, uint8_t, T, T>);
