@@ -22,6 +22,9 @@ ENGINES = {
     "jax": ("engine_jax", "Jax"),
 }
 
+# Seconds before each turn, for the last engine's threads to stop spinning. OpenMP's go on for some 20 ms.
+PAUSE = {"cpu": 0.05, "cuda": 0.0}
+
 
 @dataclass(frozen=True)
 class Settings:

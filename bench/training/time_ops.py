@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from engines import keep_freed_memory
+from engines import PAUSE, keep_freed_memory
 from remote import Remote
 from report import cpu_name, print_table
 
@@ -102,7 +102,7 @@ class Runner:
         return self.run(case, count)[1]
 
 
-def race(case: str, runners: list[Remote], seconds: float) -> list[str]:
+def race(case: str, runners: list[Remote], seconds: float, pause: float) -> list[str]:
     ours, theirs, *_ = [runner.call("norms", case) for runner in runners]
     if not np.allclose(ours, theirs, rtol=1e-2 if case in RANDOM else 1e-3):
         return [case, *["-"] * len(runners), "wrong"]
@@ -110,7 +110,7 @@ def race(case: str, runners: list[Remote], seconds: float) -> list[str]:
     turns: list[list[float]] = [[] for _ in runners]
     for _ in range(ROUNDS):
         for runner, count, times in zip(runners, counts, turns, strict=True):
-            time.sleep(0.005)  # The last engine's threads stop spinning.
+            time.sleep(pause)
             times.append(runner.call("seconds", case, count))
     medians = [statistics.median(times) for times in turns]
     return [case, *(f"{1e6 * t:.0f}" for t in medians), f"{min(medians[1:]) / medians[0]:.2f}x"]
@@ -129,7 +129,7 @@ def main() -> None:
         for runner in runners:
             cleanup.enter_context(closing(runner))
         cases = [case for case in CASES if re.search(options.pattern, case)]
-        rows = [race(case, runners, options.seconds) for case in cases]
+        rows = [race(case, runners, options.seconds, PAUSE[options.device]) for case in cases]
     print(f"Microseconds on {options.device}, with {cpu_name(options.threads)}; the target is 0.9x")
     print_table(["operation", *engines, "ratio"], rows)
 

@@ -18,7 +18,7 @@ from typing import Any
 
 import numpy as np
 
-from engines import ENGINES, Settings, make_engine
+from engines import ENGINES, PAUSE, Settings, make_engine
 from remote import Remote, RemoteError
 from report import cpu_name, print_table
 from workloads import WORKLOADS
@@ -93,7 +93,7 @@ class Race:
         for _ in range(ROUNDS):
             for entry in self.running():
                 count = max(1, round(seconds / ROUNDS / entry.estimate))
-                time.sleep(0.01)  # The last engine's threads stop spinning.
+                time.sleep(PAUSE[self.settings.device] * (len(self.entries) > 1))
                 with entry.surviving_failure():
                     entry.estimate = entry.remote.call("seconds_per_step", count, timeout=60)
                     entry.turns.append(entry.estimate)
@@ -122,7 +122,7 @@ class Race:
 
 
 def run_wave(races: list[Race], options: argparse.Namespace, budget: float) -> Iterator[Any]:
-    timing = len(races) * len(options.engines) * (options.seconds + 0.01 * ROUNDS)
+    timing = len(races) * len(options.engines) * (options.seconds + PAUSE[options.device] * ROUNDS)
     deadline = time.time() + budget - 1.5 * timing
     with ExitStack() as cleanup:
         for race in races:
