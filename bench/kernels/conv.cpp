@@ -141,7 +141,7 @@ WindowAxis window(int64_t input, int64_t kernel, int64_t stride, int64_t padding
 void add_network_layers(std::vector<Case>& cases) {
   struct Square {
     const char* label;
-    int64_t batch, inputs, outputs, size, kernel = 3, stride = 1, padding = 1, groups = 1;
+    int64_t batch, inputs, outputs, size, kernel = 3, stride = 1, padding = 1, groups = 1, dilation = 1;
   };
   constexpr Square layers[] = {{"lenet", 64, 1, 6, 28, 5, 1, 2},
                                {"lenet", 64, 6, 16, 14, 5, 1, 0},
@@ -175,10 +175,17 @@ void add_network_layers(std::vector<Case>& cases) {
                                {"imagenet", 16, 256, 64, 56, 1, 1, 0},
                                {"imagenet", 16, 512, 2048, 7, 1, 1, 0},
                                {"imagenet", 16, 128, 256, 28, 3, 2},
-                               {"imagenet", 16, 144, 144, 56, 3, 1, 1, 144},
-                               {"imagenet", 16, 128, 128, 28, 3, 1, 1, 32}};
+                               {"grouped", 16, 576, 576, 14, 3, 1, 1, 576},
+                               {"grouped", 16, 96, 96, 56, 3, 2, 1, 96},
+                               {"grouped", 16, 128, 128, 28, 3, 1, 1, 32},
+                               {"dilated", 4, 128, 128, 33, 3, 1, 2, 1, 2},
+                               {"dilated", 2, 256, 64, 33, 3, 1, 12, 1, 12},
+                               {"narrow", 4, 64, 3, 64},
+                               {"narrow", 4, 3, 3, 128, 5, 1, 2},
+                               {"narrow", 1, 1, 1, 512, 7, 1, 3},
+                               {"tiny", 64, 256, 256, 2}};
   for (const Square& s : layers) {
-    const WindowAxis axis = window(s.size, s.kernel, s.stride, s.padding);
+    const WindowAxis axis = window(s.size, s.kernel, s.stride, s.padding, s.dilation);
     add_passes(cases, s.label, {{s.batch, s.inputs, s.outputs, s.groups, {{}, axis, axis}}});
   }
 }
@@ -209,13 +216,31 @@ void add_random_layers(std::vector<Case>& cases) {
     const int64_t groups = one_of({1, 1, 1, 2}), stride = one_of({1, 1, 2}),
                   kernel = stride == 1 ? one_of({2, 3, 3, 3, 5}) : one_of({4, 4, 5});
     const auto channels = [&] { return groups * one_of({16, 29, 32, 48, 75, 150}); };
-    const auto axis = [&] { return window(kernel + random() % 14, kernel, stride, one_of({0, 1, 1, 2})); };
+    const auto axis = [&] {
+      const int64_t dilation = one_of({1, 1, 1, 1, 2, 3});
+      return window(kernel * dilation + random() % 14, kernel, stride, one_of({0, 1, 1, 2}), dilation);
+    };
     const ConvGeometry g{one_of({1, 3, 11}),
                          channels(),
                          channels(),
                          groups,
                          {i % 8 ? WindowAxis{} : window(3, 3, 1, 1), axis(), axis()}};
     add_passes(cases, "wide", {g, i % 2 == 0});
+  }
+  // Narrow enough for planes.
+  for (int i = 0; i < 40; ++i) {
+    const int64_t groups = one_of({1, 1, 3});
+    const auto channels = [&] { return groups * one_of({1, 1, 2, 3, 4, 5, 6, 11, 40}); };
+    const auto axis = [&] {
+      return window(9 + random() % 40, one_of({1, 3, 5}), 1, one_of({0, 1, 2}), one_of({1, 1, 2}));
+    };
+    add_passes(cases, "narrow",
+               {{one_of({1, 4}),
+                 channels(),
+                 channels(),
+                 groups,
+                 {i % 8 ? WindowAxis{} : window(3, 3, 1, 1), axis(), axis()}},
+                i % 2 == 0});
   }
   for (int64_t channels : {1, 16}) {
     const WindowAxis axis = window(256, 3, 1, 1);

@@ -63,6 +63,8 @@ template <class T>
 std::unique_ptr<Convolution<T>> make_direct(const Correlation& problem, int threads);
 template <class T>
 std::unique_ptr<WeightGradient<T>> make_direct_gradient(const Correlation& forward, int threads);
+std::unique_ptr<Convolution<float>> make_planar(const Correlation& problem, int threads);
+std::unique_ptr<WeightGradient<float>> make_planar_gradient(const Correlation& forward, int threads);
 /// For the input gradient alone. Unlike the others it is given the forward pass.
 std::unique_ptr<Convolution<float>> make_scatter(const Correlation& forward, int threads);
 std::unique_ptr<Convolution<float>> make_winograd(const Correlation& problem, const Transforms& transforms,

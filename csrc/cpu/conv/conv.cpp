@@ -48,6 +48,9 @@ class ConvolutionKernel final : public ConvKernel<T> {
     const int cutting = sliced ? 1 : threads;
     algorithm_ = make_direct<T>(problem, cutting);
     if constexpr (std::is_same_v<T, float>) {
+      if (const auto clipped = problem.without_padding())
+        keep_faster(algorithm_, make_direct<T>(*clipped, cutting));
+      keep_faster(algorithm_, make_planar(problem, cutting));
       for (const Transforms& transforms : kTransforms)
         keep_faster(algorithm_, make_winograd(problem, transforms, cutting));
       if (step.pass == ConvPass::InputGrad)
@@ -121,9 +124,11 @@ class WeightGradientKernel final : public ConvKernel<T> {
     const Correlation problem(step.geometry, step.pass);
     const int cutting = sliced ? 1 : threads;
     algorithm_ = make_direct_gradient<T>(problem, cutting);
-    if constexpr (std::is_same_v<T, float>)
+    if constexpr (std::is_same_v<T, float>) {
+      keep_faster(algorithm_, make_planar_gradient(problem, cutting));
       for (const Transforms& transforms : kTransforms)
         keep_faster(algorithm_, make_winograd_gradient(problem, transforms, cutting));
+    }
     weights_ = problem.groups * problem.group_weights;
     sums_ = whole_lines<T>(algorithm_->sums_size);
     scratch_ = whole_lines<T>(algorithm_->scratch);

@@ -7,6 +7,8 @@
 namespace fl::cpu::FUSELET_ISA {
 namespace {
 
+constexpr size_t kMaxRegions = 64;
+
 PhaseAxis forward_axis(const WindowAxis& a, int64_t weight_step) {
   return {a.output, 0, 1, a.kernel, -a.padding, a.stride, a.dilation, 0, weight_step};
 }
@@ -23,6 +25,37 @@ std::vector<PhaseAxis> transposed_axes(const WindowAxis& a, int64_t weight_step)
                       -period * weight_step});
   }
   return phases;
+}
+
+/// Cuts an axis wherever a tap enters or leaves the source. Outputs without any tap are left out.
+std::vector<PhaseAxis> clipped_axes(const PhaseAxis& a, int64_t size) {
+  std::vector<PhaseAxis> regions;
+  for (int64_t begin = 0, end; begin < a.count && regions.size() <= kMaxRegions; begin = end) {
+    const int64_t start = a.origin + begin * a.stride;
+    const auto taps_before = [&](int64_t position) {
+      return std::min(ceil_div(std::max<int64_t>(position - start, 0), a.dilation), a.taps);
+    };
+    const int64_t first = taps_before(0), last = taps_before(size);
+    const auto reaches = [&](int64_t tap, int64_t position) {
+      return begin + ceil_div(position - start - tap * a.dilation, a.stride);
+    };
+    end = std::min(
+        {a.count, first > 0 ? reaches(first - 1, 0) : a.count, last > 0 ? reaches(last - 1, size) : a.count});
+    if (first == last) continue;
+    regions.push_back({end, a.first, a.step, last - first, a.origin + first * a.dilation, a.stride,
+                       a.dilation, a.first_weight + first * a.weight_step, a.weight_step, begin});
+  }
+  return regions;
+}
+
+/// Replaces each phase by one for each of its `choices(axis)` along an axis.
+void branch(std::vector<Phase>& phases, int axis, const auto& choices) {
+  for (Phase phase : std::exchange(phases, {})) {
+    for (const PhaseAxis& choice : choices(phase.axes[axis])) {
+      phase.axes[axis] = choice;
+      phases.push_back(phase);
+    }
+  }
 }
 
 }  // namespace
@@ -50,13 +83,27 @@ Correlation::Correlation(const ConvGeometry& geometry, ConvPass pass) : groups(g
       steps[axis] = a.stride;
       has_gaps |= choices.size() < std::min(a.stride, a.input);
     }
-    for (Phase phase : std::exchange(phases, {})) {
-      for (const PhaseAxis& choice : choices) {
-        phase.axes[axis] = choice;
-        phases.push_back(phase);
-      }
-    }
+    branch(phases, axis, [&](const PhaseAxis&) { return choices; });
   }
+}
+
+std::optional<Correlation> Correlation::without_padding() const {
+  Correlation clipped = *this;
+  for (int axis = 1; axis < kAxes; ++axis) {
+    branch(clipped.phases, axis, [&](const PhaseAxis& a) { return clipped_axes(a, source.size[axis]); });
+    if (clipped.phases.size() > kMaxRegions) return std::nullopt;
+  }
+  if (clipped.phases == phases) return std::nullopt;
+  int64_t covered = 0;
+  for (const Phase& phase : clipped.phases) covered += volume(phase.size());
+  clipped.has_gaps = covered < volume(target.size);
+  return clipped;
+}
+
+std::vector<int64_t> Phase::list_weights() const {
+  auto offsets = list_offsets(all(&PhaseAxis::taps), all(&PhaseAxis::weight_step));
+  for (int64_t& offset : offsets) offset += weight_of({});
+  return offsets;
 }
 
 Boxes::Boxes(const Point& extents, int64_t pixels) : extents_(extents) {

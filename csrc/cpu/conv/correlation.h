@@ -8,6 +8,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <vector>
 
 #include "graph/steps.h"
@@ -57,6 +58,9 @@ struct PhaseAxis {
   int64_t count, first = 0, step = 1;
   int64_t taps = 1, origin = 0, stride = 1, dilation = 1;
   int64_t first_weight = 0, weight_step = 0;
+  int64_t begin = 0;  ///< Outputs before this one belong to other phases.
+
+  bool operator==(const PhaseAxis&) const = default;
 };
 
 struct Phase {
@@ -66,10 +70,20 @@ struct Phase {
     return {axes[0].*field, axes[1].*field, axes[2].*field, axes[3].*field};
   }
 
+  Point size() const {
+    Point outputs;
+    for (int i = 0; i < kAxes; ++i) outputs[i] = axes[i].count - axes[i].begin;
+    return outputs;
+  }
+
   /// The offset of a tap's first weight.
   int64_t weight_of(const Point& tap) const {
     return dot(all(&PhaseAxis::first_weight), {1, 1, 1, 1}) + dot(all(&PhaseAxis::weight_step), tap);
   }
+  /// The same for every tap.
+  std::vector<int64_t> list_weights() const;
+
+  bool operator==(const Phase&) const = default;
 };
 
 /// A channels-last tensor.
@@ -82,6 +96,11 @@ struct Images {
 struct Correlation {
   /// The weight gradient is described by its forward pass.
   Correlation(const ConvGeometry& geometry, ConvPass pass);
+
+  /// The same sums, with phases cut into regions in which the same taps fall inside the source. There is none
+  /// if that
+  /// changes nothing, or makes too many.
+  std::optional<Correlation> without_padding() const;
 
   Images source, target;
   int64_t groups, group_weights;

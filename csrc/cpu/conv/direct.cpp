@@ -26,13 +26,6 @@ struct Channels {
   int64_t groups, depth, columns, column_weights;
 };
 
-/// The offset of each tap's first weight.
-std::vector<int64_t> list_weights(const Phase& phase) {
-  auto offsets = list_offsets(phase.all(&PhaseAxis::taps), phase.all(&PhaseAxis::weight_step));
-  for (int64_t& offset : offsets) offset += phase.weight_of({});
-  return offsets;
-}
-
 template <class T>
 class Direct final : public Convolution<T> {
  public:
@@ -44,13 +37,17 @@ class Direct final : public Convolution<T> {
     for (const Phase& phase : problem.phases) {
       Windows<T> windows(problem.source, phase, boxes_.largest(), depthwise ? block_ : depth, false);
       const auto& added =
-          phases_.emplace_back(Prepared{windows, windows.list_taps(depth), list_weights(phase), depth_});
+          phases_.emplace_back(Prepared{windows, windows.list_taps(depth), phase.list_weights(), depth_});
       const int64_t steps = added.taps.size();
       depth_ += steps;
       deepest = std::max(deepest, steps);
       copy_size = std::max(copy_size, windows.copy_size);
-      this->cycles +=
-          groups * volume(phase.all(&PhaseAxis::count)) * (steps + 6) * cycles_per_step<T>(columns);
+      // Each box pays for its tables and copy, and for a last tile that is too thin to run at full speed.
+      const int64_t outputs = volume(phase.size()), boxes = std::min(units(problem.counts[0]), outputs);
+      const double step = depthwise ? 1.6 * cycles_per_step<T>(columns) : cycles_per_step<T>(columns);
+      const int64_t copies = groups * ceil_div(columns, block_);
+      this->cycles += groups * (outputs + 2 * boxes) * (steps + 6) * step +
+                      copies * boxes * (200 + 2.0 * windows.copy_size / kLanes<T>);
     }
     this->cycles += 4.0 * groups * depth_ * ceil_div(columns, kLanes<T>);
     table_ = table_size<T>(pixels);
@@ -94,7 +91,8 @@ class Direct final : public Convolution<T> {
       Point corner, steps;
       for (int i = 0; i < kAxes; ++i) {
         const PhaseAxis& a = problem_.phases[p].axes[i];
-        box.size[i] = std::min(box.size[i], a.count - box.first[i]);
+        box.first[i] = std::max(whole.first[i], a.begin);
+        box.size[i] = std::max<int64_t>(std::min(whole.first[i] + whole.size[i], a.count) - box.first[i], 0);
         corner[i] = a.first + box.first[i] * a.step;
         steps[i] = a.step * problem_.target.strides[i];
       }
@@ -221,7 +219,7 @@ class DirectGradient final : public WeightGradient<T> {
   DirectGradient(const Correlation& problem, int threads)
       : problem_(problem),
         channels_(problem),
-        weights_(list_weights(problem.phases[0])),
+        weights_(problem.phases[0].list_weights()),
         depth_block_(even_block(channels_.depth, std::max<int64_t>(64, 256 / weights_.size()))),
         column_block_(choose_column_block(threads)),
         boxes_(problem.counts, choose_pixels(threads)),
@@ -239,7 +237,9 @@ class DirectGradient final : public WeightGradient<T> {
     this->efficient_images =
         ceil_div(std::min(kMinPixels, pixels) * problem.counts[0], volume(problem.counts));
     this->cycles = channels_.groups * cycles_per_step<T>(channels_.columns) *
-                   (1.05 * volume(problem.counts) + 32) * weights_.size() * channels_.depth;
+                       (channels_.depthwise ? 1.6 : 1.05) * (volume(problem.counts) + 32) * weights_.size() *
+                       channels_.depth +
+                   this->pieces * units(problem.counts[0]) * (200 + 2.0 * windows_.copy_size / kLanes<T>);
   }
 
   int64_t units(int64_t images) const override { return boxes_.count(images); }

@@ -18,7 +18,8 @@ class Windows {
     for (int i = 0; i < kAxes; ++i) {
       const PhaseAxis& a = phase.axes[i];
       const int64_t window = (a.taps - 1) * a.dilation + 1, span = (largest[i] - 1) * a.stride + 1;
-      copies_ |= a.origin < 0 || a.origin + (a.count - 1) * a.stride + window > source.size[i];
+      copies_ |=
+          a.origin + a.begin * a.stride < 0 || a.origin + (a.count - 1) * a.stride + window > source.size[i];
       // The copy leaves out the gaps between windows, or between taps, that nothing reads.
       runs_[i] = a.stride > window   ? Runs{largest[i], window, a.stride, window, a.dilation}
                  : a.dilation > span ? Runs{a.taps, span, a.dilation, a.stride, span}

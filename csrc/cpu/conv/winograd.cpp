@@ -60,7 +60,7 @@ template <int Rows, int Vectors>
           unrolled<Rows>([&](int i) FUSELET_INLINED { __builtin_prefetch(next + i * kTilePitch); });
 #pragma GCC unroll 4
           for (int d = 0; d < kSlab; ++d, b += p.width)
-            tile.add([&](int i, int) FUSELET_INLINED { return splat(a[i * kTilePitch + d]); },
+            tile.add([&](int i) FUSELET_INLINED { return splat(a[i * kTilePitch + d]); },
                      [&](int j) FUSELET_INLINED { return load(b + j * lanes); });
           a += slab_step;
         } while (--slabs > 0);

@@ -37,7 +37,7 @@ FUSELET_INLINE void add_tiles(const PointSums& p, int row) {
 #pragma GCC unroll 2
   for (int64_t t = 0; t < p.tiles; ++t, a += p.pitch, b += p.pitch) {
     __builtin_prefetch((row == 0 ? a : b) + kSlab, 0, 2);
-    tile.add([&](int i, int) FUSELET_INLINED { return splat(a[i]); },
+    tile.add([&](int i) FUSELET_INLINED { return splat(a[i]); },
              [&](int j)
                  FUSELET_INLINED { return load(b + j * lanes / kSlab * slab_step + j * lanes % kSlab); });
   }

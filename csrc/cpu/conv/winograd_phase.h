@@ -55,7 +55,8 @@ class WinogradPhase {
 
   static bool applies(const Correlation& problem) {
     const auto plain = [](const Phase& phase) {
-      return phase.axes[kHeight].dilation == 1 && phase.axes[kWidth].dilation == 1 &&
+      const auto modest = [](const PhaseAxis& a) { return a.dilation == 1 || a.dilation < a.count; };
+      return modest(phase.axes[kHeight]) && modest(phase.axes[kWidth]) &&
              phase.axes[kHeight].taps * phase.axes[kWidth].taps > 1;
     };
     return !problem.has_gaps && std::min(problem.source.channels, problem.target.channels) >= kSlab / 2 &&
@@ -64,20 +65,21 @@ class WinogradPhase {
 
   WinogradPhase(const Correlation& problem, const Phase& phase, const Transforms& transforms, int64_t pitch)
       : target{problem.target.size, problem.target.strides, phase.all(&PhaseAxis::first),
-               phase.all(&PhaseAxis::step)},
+               phase.all(&PhaseAxis::step), phase.all(&PhaseAxis::dilation)},
         channels_(problem.source.channels),
         pitch_(pitch),
         extents_(phase.all(&PhaseAxis::count)) {
     const int size = transforms.taps;
     const auto& [batch, depth, height, width] = phase.axes;
-    for (int axis : {kHeight, kWidth}) extents_[axis] = ceil_div(extents_[axis], transforms.outputs);
+    for (int axis : {kHeight, kWidth}) extents_[axis] = tiles_along(phase.axes[axis], transforms.outputs);
     const auto starts_patch = [&](const PhaseAxis& a, int64_t tap) { return tap / a.stride % size == 0; };
     for_each_row({depth.taps, height.taps, width.taps, 1}, [&](const Point& first) {
       const auto [d, h, w, unused] = first;
       if (!starts_patch(height, h) || !starts_patch(width, w)) return;
-      const Point origin{0, depth.origin + d * depth.dilation, height.origin + h, width.origin + w};
-      Patch& patch = patches_.emplace_back(
-          View{problem.source.size, problem.source.strides, origin, phase.all(&PhaseAxis::stride)});
+      const Point origin{0, depth.origin + d * depth.dilation, height.origin + h * height.dilation,
+                         width.origin + w * width.dilation};
+      Patch& patch = patches_.emplace_back(View{problem.source.size, problem.source.strides, origin,
+                                                phase.all(&PhaseAxis::stride), target.spacing});
       for (int i = 0; i < size * size; ++i) {
         const Point tap{0, d, h + i / size * height.stride, w + i % size * width.stride};
         patch.weights.push_back(tap[kHeight] < height.taps && tap[kWidth] < width.taps ? phase.weight_of(tap)
@@ -86,7 +88,7 @@ class WinogradPhase {
     });
     const int64_t row =
         std::max(width.stride * problem.source.strides[kWidth], width.step * problem.target.strides[kWidth]);
-    zeros_.resize((transforms.points + 1) * row / kLanes<float> + 1);
+    zeros_.resize((transforms.points + 1) * width.dilation * row / kLanes<float> + 1);
   }
 
   /// Over all patches.
@@ -121,6 +123,11 @@ class WinogradPhase {
   View target;
 
  private:
+  static int64_t tiles_along(const PhaseAxis& a, int outputs) {
+    const int64_t cycle = outputs * a.dilation;
+    return a.count / cycle * a.dilation + std::min(a.count % cycle, a.dilation);
+  }
+
   struct alignas(kVectorBytes) Zeros {
     float lanes[kLanes<float>];
   };

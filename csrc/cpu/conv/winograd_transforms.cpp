@@ -30,6 +30,16 @@ FUSELET_INLINE void transform(const Present& present, const Read& read, const Wr
 
 constexpr auto always = [](int) { return true; };
 
+/// Along an axis, the first pixel of a tile, and the step to its next.
+template <int Outputs>
+FUSELET_INLINE int64_t first_pixel(const View& view, int axis, int64_t tile) {
+  const int64_t spacing = view.spacing[axis], rest = spacing == 1 ? 0 : tile % spacing;
+  return view.origin[axis] + ((tile - rest) * Outputs + rest) * view.steps[axis];
+}
+FUSELET_INLINE int64_t pixel_step(const View& view, int axis) {
+  return view.steps[axis] * view.spacing[axis];
+}
+
 /// The rows or columns of a tile that lie inside the image, as bits.
 template <int Size>
 FUSELET_INLINE unsigned inside(int64_t first, int64_t step, int64_t size) {
@@ -47,15 +57,16 @@ FUSELET_INLINE void for_each_tile(const View& view, const TileRun& tiles, const 
   Point index = position_of(tiles.first, tiles.extents);
   for (int64_t tile = 0; tile < tiles.count; advance_row(index, tiles.extents)) {
     const int64_t plane = view.origin[1] + index[1] * view.steps[1];
-    const int64_t top = view.origin[kHeight] + index[kHeight] * Outputs * view.steps[kHeight];
-    const unsigned rows =
-        plane >= 0 && plane < view.size[1] ? inside<Size>(top, view.steps[kHeight], view.size[kHeight]) : 0;
+    const int64_t top = first_pixel<Outputs>(view, kHeight, index[kHeight]);
+    const unsigned rows = plane >= 0 && plane < view.size[1]
+                              ? inside<Size>(top, pixel_step(view, kHeight), view.size[kHeight])
+                              : 0;
     const int64_t row_offset = dot({index[0], plane, top, 0}, view.strides);
     for (int64_t across = index[kWidth]; across < tiles.extents[kWidth] && tile < tiles.count;
          ++across, ++tile) {
-      const int64_t left = view.origin[kWidth] + across * Outputs * view.steps[kWidth];
+      const int64_t left = first_pixel<Outputs>(view, kWidth, across);
       body(tile, row_offset + left * view.strides[kWidth], rows,
-           inside<Size>(left, view.steps[kWidth], view.size[kWidth]));
+           inside<Size>(left, pixel_step(view, kWidth), view.size[kWidth]));
     }
   }
 }
@@ -68,8 +79,8 @@ FUSELET_INLINE int64_t slab_offset(const TileRun& tiles, int64_t tile, uint64_t 
 template <int Size, int Outputs, int N, auto along>
 void load_tiles(const View& view, const float* images, int64_t channels, const TileRun& tiles,
                 const float* zeros, float* slabs) {
-  const int64_t down = view.steps[kHeight] * view.strides[kHeight],
-                across = view.steps[kWidth] * view.strides[kWidth];
+  const int64_t down = pixel_step(view, kHeight) * view.strides[kHeight],
+                across = pixel_step(view, kWidth) * view.strides[kWidth];
   for_each_tile<Size, Outputs>(
       view, tiles, [&](int64_t tile, int64_t corner, unsigned rows, unsigned columns) FUSELET_INLINED {
         const float* row[Size];
@@ -99,8 +110,8 @@ void load_tiles(const View& view, const float* images, int64_t channels, const T
 template <int N, int M>
 void store_tiles(const float* slabs, const TileRun& tiles, const View& view, float* images, int64_t channels,
                  const float* bias, bool relu) {
-  const int64_t down = view.steps[kHeight] * view.strides[kHeight],
-                across = view.steps[kWidth] * view.strides[kWidth];
+  const int64_t down = pixel_step(view, kHeight) * view.strides[kHeight],
+                across = pixel_step(view, kWidth) * view.strides[kWidth];
   const V floor = splat(floor_of<float>(relu));
   for_each_tile<M, M>(
       view, tiles, [&](int64_t tile, int64_t corner, unsigned rows, unsigned columns) FUSELET_INLINED {

@@ -28,6 +28,9 @@ struct TileRun {
 /// The pixels `origin + i * steps` of some images, for output positions i.
 struct View {
   Point size, strides, origin, steps;
+  /// The outputs of a tile lie this far apart, so that a dilated filter sees neighbours. That many tiles
+  /// interleave.
+  Point spacing;
 };
 
 /// One choice of tile and filter size.

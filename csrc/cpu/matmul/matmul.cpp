@@ -44,7 +44,7 @@ void add_dot_products(DotOperand<T> few, DotOperand<T> many, int64_t depth, T* o
         Tile<T, Rows, width> tile{};
         int64_t d = 0;
         const auto step = [&](const auto& read) FUSELET_INLINED {
-          tile.add([&](int i, int) FUSELET_INLINED { return read(a + i * few.step + d); },
+          tile.add([&](int i) FUSELET_INLINED { return read(a + i * few.step + d); },
                    [&](int j) FUSELET_INLINED { return read(b[j] + d); });
         };
         for (; d + lanes <= depth; d += lanes) step([](const T* from) FUSELET_INLINED { return load(from); });

@@ -41,12 +41,18 @@ struct Tile {
         [&](int i) FUSELET_INLINED { body(i / Vectors, i % Vectors, sums[i / Vectors][i % Vectors]); });
   }
 
-  /// sums[i][j] += left(i, j) * right(j)
+  /// sums[i][j] += left(i) * right(j). The left factor may take j as well.
   template <class Left, class Right>
   FUSELET_INLINE void add(const Left& left, const Right& right) {
-    Vec<T> row[Vectors];
+    Vec<T> row[Vectors], factor;
     unrolled<Vectors>([&](int j) FUSELET_INLINED { row[j] = right(j); });
-    each([&](int i, int j, Vec<T>& sum) FUSELET_INLINED { sum = multiply_add(left(i, j), row[j], sum); });
+    each([&](int i, int j, Vec<T>& sum) FUSELET_INLINED {
+      if constexpr (std::is_invocable_v<Left, int, int>)
+        factor = left(i, j);
+      else if (j == 0)
+        factor = left(i);
+      sum = multiply_add(factor, row[j], sum);
+    });
   }
 };
 

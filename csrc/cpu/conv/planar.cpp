@@ -1,0 +1,293 @@
+// Convolutions with too few target channels to fill a vector. Each channel of a padded box becomes a plane,
+// laid out as one long row, and vectors run along it:
+//
+//   target[k][p] = sum over (tap, c) of weight[k, tap, c] * source[c][p + offset of tap]
+//
+// The positions p that fall in the padding are computed too, and dropped. The weight gradient is a dot
+// product of two such rows.
+
+#include "cpu/conv/windows.h"
+#include "cpu/matmul/panel.h"
+
+namespace fl::cpu::FUSELET_ISA {
+namespace {
+
+using V = Vec<float>;
+constexpr int kStep = kLanes<float>;
+constexpr int kMaxChannels = kStep * 3 / 4;
+/// Sums in a tile, which leaves a quarter of the registers for the factors.
+constexpr int kSums = kVectorRegisters * 3 / 4;
+/// A box's planes should stay in L1, unless that leaves it mostly border.
+constexpr int64_t kBoxElements = 6 << 10;
+
+constexpr int vectors_for(int rows) { return std::min(kSums / rows, rows > 3 ? 4 : 8); }
+
+/// The layout of a box as planes, which both directions share.
+class Planes {
+ public:
+  Planes(const Correlation& problem, int threads)
+      : problem(problem),
+        phase(problem.phases[0]),
+        boxes(problem.counts, choose_pixels(problem, threads)),
+        windows_(problem.source, phase, boxes.largest(), problem.source.channels, true),
+        positions_(windows_.copy_size / problem.source.channels),
+        step(round_up(positions_ + 8 * kStep, 32) + 16) {
+    const int64_t channels = problem.source.channels;
+    for (int i = 0; i < kAxes; ++i) strides[i] = windows_.pixel_strides[i] / channels;
+    for (int64_t offset : windows_.list_taps(channels))
+      offsets.push_back(offset % channels * step + offset / channels);
+    for (int64_t offset : phase.list_weights())
+      for (int64_t c = 0; c < channels; ++c) weights.push_back(offset + c * problem.source.weight_stride);
+  }
+
+  static bool applies(const Correlation& problem) {
+    const auto plain = [](const PhaseAxis& a) { return a.stride == 1 && a.step == 1; };
+    return problem.target.channels <= kMaxChannels && problem.phases.size() == 1 &&
+           std::ranges::all_of(problem.phases[0].axes, plain);
+  }
+
+  int64_t scratch() const {
+    return (problem.source.channels + problem.target.channels) * step + windows_.copy_size;
+  }
+
+  /// From the first output of a box to its last.
+  int64_t span(const Point& size) const { return dot(size, strides) - dot({1, 1, 1, 1}, strides) + 1; }
+
+  /// For the whole batch, given the cycles for each vector of outputs, channel and tap.
+  double cycles(double per_product) const {
+    const double transposes =
+        3 * (problem.source.channels > 1 ? round_up(problem.source.channels, kStep) : 1) + 2 * kStep;
+    return problem.groups * boxes.count(problem.counts[0]) *
+           (400 +
+            (span(boxes.largest()) / kStep + 2) * offsets.size() * problem.target.channels * per_product +
+            positions_ / kStep * transposes);
+  }
+
+  /// Fills the source's planes at the start of `scratch`, and returns the place of the target's.
+  float* gather(const float* source, int64_t group, const Box& box, float* scratch) const {
+    const int64_t channels = problem.source.channels, count = box.size[0] * strides[0];
+    float* const target = scratch + channels * step;
+    float* const copy = channels == 1 ? scratch : target + problem.target.channels * step;
+    windows_.gather(source + group * channels, box, channels, copy);
+    if (channels > 1) pack(copy, 1, channels, channels, count, scratch, step);
+    // The last vector of a dot product runs past the end, and must find numbers there.
+    for (int64_t c = 0; c < channels; ++c) store(scratch + c * step + count, V{});
+    return target;
+  }
+
+  /// Calls `body(position, offset in the target, pixels left in the row)` for each vector of each row of a
+  /// box.
+  template <class F>
+  FUSELET_INLINE void for_each_vector(const Box& box, const F& body) const {
+    const Point pitches = problem.target.strides;
+    const int64_t corner = dot(box.first, pitches), width = box.size[kWidth];
+    for_each_row(box.size, [&](const Point& row) FUSELET_INLINED {
+      const int64_t position = dot(row, strides), offset = corner + dot(row, pitches);
+      for (int64_t w = 0; w < width; w += kStep) body(position + w, offset + w * pitches[kWidth], width - w);
+    });
+  }
+
+  const Correlation problem;
+  const Phase phase;
+  const Boxes boxes;
+
+ private:
+  static int64_t choose_pixels(const Correlation& problem, int threads) {
+    const int64_t fitting = kBoxElements / (problem.source.channels + problem.target.channels);
+    const int64_t shared_out = volume(problem.counts) * problem.groups / (2 * threads);
+    const int64_t rows = problem.phases[0].axes[kHeight].taps - 1;
+    return std::max({std::min(fitting, shared_out), 4 * rows * problem.counts[kWidth], int64_t{256}});
+  }
+
+  const Windows<float> windows_;
+  const int64_t positions_;
+
+ public:
+  const int64_t step;  ///< From one plane to the next.
+  Point strides;       ///< Of outputs within a plane.
+  /// For each (tap, c), where it lies in the planes and in the weights.
+  std::vector<int64_t> offsets, weights;
+};
+
+class Planar final : public Convolution<float> {
+ public:
+  Planar(const Correlation& problem, int threads) : planes_(problem, threads) {
+    pieces = prepare_tasks = problem.groups;
+    prepared_size = problem.groups * group_size();
+    scratch = planes_.scratch();
+    cycles = planes_.cycles(problem.target.channels == 1 ? 0.8 : 0.55);
+  }
+
+  int64_t units(int64_t images) const override { return planes_.boxes.count(images); }
+
+  void prepare(const Operands<float>& operands, int64_t group) const override {
+    const Correlation& problem = planes_.problem;
+    float* to = operands.prepared + group * group_size();
+    for (int64_t offset : planes_.weights)
+      for (int64_t k = 0; k < problem.target.channels; ++k)
+        *to++ = operands.weights[group * problem.group_weights + k * problem.target.weight_stride + offset];
+  }
+
+  void compute(const Operands<float>& operands, int64_t group, int64_t unit, float* scratch) const override {
+    const Box box = planes_.boxes.at(operands.images, unit);
+    float* const sums = planes_.gather(operands.source, group, box, scratch);
+    with_constant<kMaxChannels>(planes_.problem.target.channels, [&]<int Channels>() {
+      multiply<Channels>(operands.prepared + group * group_size(), scratch, planes_.span(box.size), sums);
+      store_pixels<Channels>(operands, group * Channels, box, sums);
+    });
+  }
+
+ private:
+  int64_t group_size() const { return planes_.weights.size() * planes_.problem.target.channels; }
+
+  template <int Channels>
+  [[gnu::noinline]] void multiply(const float* weights, const float* source, int64_t span,
+                                  float* sums) const {
+    // The shorter side of the tile is the one that stays in registers.
+    constexpr int vectors = vectors_for(Channels);
+    constexpr bool wide = vectors > Channels;
+    const int64_t depth = planes_.offsets.size(), step = planes_.step, *offsets = planes_.offsets.data();
+    for (int64_t first = 0; first < depth; first += kPanelDepth) {
+      const int64_t last = std::min(first + kPanelDepth, depth);
+      for (int64_t p = 0; p < span; p += vectors * kStep) {
+        Tile<float, std::max(vectors, Channels), std::min(vectors, Channels)> tile{};
+        for (int64_t d = first; d < last; ++d) {
+          const float* row = opaque(source + p + offsets[d]);
+          const auto weight = [&](int k) FUSELET_INLINED { return splat(weights[d * Channels + k]); };
+          const auto pixels = [&](int j) FUSELET_INLINED { return opaque(load(row + j * kStep)); };
+          if constexpr (wide)
+            tile.add(pixels, weight);
+          else
+            tile.add(weight, pixels);
+        }
+        const auto at = [&](int i, int j) FUSELET_INLINED {
+          return sums + p + (wide ? j * step + i * kStep : i * step + j * kStep);
+        };
+        if (first > 0) tile.each([&](int i, int j, V& sum) FUSELET_INLINED { sum += load(at(i, j)); });
+        tile.each([&](int i, int j, V sum) FUSELET_INLINED { store(at(i, j), sum); });
+      }
+    }
+  }
+
+  template <int Channels>
+  void store_pixels(const Operands<float>& operands, int64_t channel, const Box& box,
+                    const float* sums) const {
+    const V floor = splat(floor_of<float>(operands.relu));
+    V bias[Channels]{};
+    for (int k = 0; operands.bias && k < Channels; ++k) bias[k] = splat(operands.bias[channel + k]);
+    const int64_t step = planes_.step, pitch = planes_.problem.target.strides[kWidth];
+    float* const target = operands.target + channel;
+    // In a dense target a pixel may spill over the next ones, which are written later, up to the end of the
+    // box.
+    const int64_t end =
+        pitch == Channels ? dot(box.first, planes_.problem.target.strides) + volume(box.size) * pitch : 0;
+    planes_.for_each_vector(box, [&](int64_t position, int64_t offset, int64_t left) FUSELET_INLINED {
+      V block[kStep]{};
+      unrolled<Channels>([&](int k) FUSELET_INLINED {
+        block[k] = at_least(floor, load(sums + k * step + position) + bias[k]);
+      });
+      const bool spills = offset + kStep * Channels + kStep <= end;
+      if (Channels == 1 && spills) return store(target + offset, block[0]);
+      transpose<float>(block);
+      if (spills)
+        return unrolled<kStep>([&](int i)
+                                   FUSELET_INLINED { store(target + offset + i * Channels, block[i]); });
+      unrolled<kStep>([&](int i) FUSELET_INLINED {
+        if (i < left) store_first(target + offset + i * pitch, block[i], Channels);
+      });
+    });
+  }
+
+  Planes planes_;
+};
+
+/// The sums are [(tap, c)][k].
+class PlanarGradient final : public WeightGradient<float> {
+ public:
+  PlanarGradient(const Correlation& problem, int threads) : planes_(problem, threads) {
+    pieces = problem.groups;
+    scratch = planes_.scratch();
+    sums_size = planes_.offsets.size() * problem.target.channels;
+    cycles = planes_.cycles(problem.target.channels == 1 ? 0.8 : 0.55) +
+             4.0 * pieces * sums_size * units(problem.counts[0]);
+  }
+
+  int64_t units(int64_t images) const override { return planes_.boxes.count(images); }
+
+  void accumulate(const Operands<float>& operands, int64_t group, int64_t unit, bool first, float* sums,
+                  float* scratch) const override {
+    const int64_t channels = planes_.problem.target.channels;
+    const Box box = planes_.boxes.at(operands.images, unit);
+    float* const target = planes_.gather(operands.source, group, box, scratch);
+    load_pixels(operands.target + group * channels, box, target);
+    if (first) std::fill_n(sums, sums_size, 0.f);
+    const int64_t span = planes_.span(box.size), block = even_block(channels, 3);
+    for (int64_t k = 0; k < channels; k += block) {
+      with_constant<3>(std::min(block, channels - k), [&]<int Channels>() {
+        for_row_tiles<std::min(kSums / Channels, 8)>(
+            planes_.offsets.size(), [&]<int Taps>(int64_t tap, int64_t tiles) {
+              for (; tiles > 0; --tiles, tap += Taps)
+                add_dot_products<Taps, Channels>(scratch, &planes_.offsets[tap], target + k * planes_.step,
+                                                 span, sums + tap * channels + k);
+            });
+      });
+    }
+  }
+
+  void emit(int64_t group, const float* sums, float* weights) const override {
+    const Correlation& problem = planes_.problem;
+    for (int64_t offset : planes_.weights)
+      for (int64_t k = 0; k < problem.target.channels; ++k)
+        weights[group * problem.group_weights + k * problem.target.weight_stride + offset] = *sums++;
+  }
+
+ private:
+  /// Positions that are not outputs become zero.
+  void load_pixels(const float* target, const Box& box, float* planes) const {
+    const int64_t channels = planes_.problem.target.channels, step = planes_.step,
+                  pitch = planes_.problem.target.strides[kWidth];
+    for (int64_t k = 0; k < channels; ++k)
+      std::fill_n(planes + k * step, planes_.span(box.size) + kStep, 0.f);
+    planes_.for_each_vector(box, [&](int64_t position, int64_t offset, int64_t left) FUSELET_INLINED {
+      if (pitch == 1)
+        return store(planes + position, load_first(target + offset, std::min<int64_t>(left, kStep)));
+      V block[kStep];
+      unrolled<kStep>([&](int i)
+                          FUSELET_INLINED { block[i] = i < left ? load(target + offset + i * pitch) : V{}; });
+      transpose<float>(block);
+      unrolled<kMaxChannels>([&](int k) FUSELET_INLINED {
+        if (k < channels) store(planes + k * step + position, block[k]);
+      });
+    });
+  }
+
+  template <int Taps, int Channels>
+  void add_dot_products(const float* source, const int64_t* offsets, const float* target, int64_t span,
+                        float* sums) const {
+    const int64_t step = planes_.step, channels = planes_.problem.target.channels;
+    const float* rows[Taps];
+    unrolled<Taps>([&](int i) FUSELET_INLINED { rows[i] = opaque(source + offsets[i]); });
+    for (int64_t p = 0; p < span;) {
+      Tile<float, Taps, Channels> tile{};
+      for (const int64_t end = std::min(p + kPanelDepth * kStep, span); p < end; p += kStep) {
+        tile.add([&](int i) FUSELET_INLINED { return opaque(load(rows[i] + p)); },
+                 [&](int k) FUSELET_INLINED { return load(target + k * step + p); });
+      }
+      tile.each([&](int i, int k, V sum) FUSELET_INLINED { sums[i * channels + k] += sum_lanes(sum); });
+    }
+  }
+
+  Planes planes_;
+};
+
+}  // namespace
+
+std::unique_ptr<Convolution<float>> make_planar(const Correlation& problem, int threads) {
+  return Planes::applies(problem) ? std::make_unique<Planar>(problem, threads) : nullptr;
+}
+
+std::unique_ptr<WeightGradient<float>> make_planar_gradient(const Correlation& forward, int threads) {
+  return Planes::applies(forward) ? std::make_unique<PlanarGradient>(forward, threads) : nullptr;
+}
+
+}  // namespace fl::cpu::FUSELET_ISA
