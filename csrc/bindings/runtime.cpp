@@ -111,6 +111,9 @@ void bind_runtime(Api& api) {
   register_backend(DeviceKind::Cpu, [](int) { return cpu::make_backend(); });
 
   api.function("evaluate", &evaluate_all);
+  api.function("undo_on_failure", [](const py::function& action) {
+    undo_on_failure([action](Device device) { action(device); });
+  });
   api.function("synchronize", &synchronize);
   api.function("empty_cache", &release_cached_memory);
   api.function("statistics", &statistics, "device"_a = kCpu);

@@ -1,5 +1,7 @@
 #include "graph/evaluate.h"
 
+#include <utility>
+
 #include "graph/checks.h"
 #include "graph/host.h"
 #include "graph/runtime.h"
@@ -20,6 +22,8 @@ void raise_deferred_failure(Runtime& runtime) {
   const Error error = check_error(static_cast<CheckKind>(failure->kind), failure->value, failure->bound);
   if (runtime.traits.defers_checks)
     runtime.failed_launches.push_back({failure->serial, runtime.launches, std::make_shared<Error>(error)});
+  for (const Undo& undo : std::exchange(runtime.undos, {}))
+    if (undo.serial >= failure->serial) undo.action(runtime.device);
   throw error;
 }
 
@@ -170,6 +174,16 @@ void wait_for(Device device, const std::function<void(Backend&)>& wait) {
     roll_back(trace, error);
     throw;
   }
+  runtime.undos.clear();
+}
+
+void undo_on_failure(const std::function<void(Device)>& action) {
+  constexpr size_t kMaxUndos = 1024;  // One wait in so many steps costs next to nothing, and bounds the list.
+  for (Runtime* runtime : active_runtimes())
+    if (runtime->traits.defers_checks) runtime->undos.push_back({runtime->launches, action});
+  for (size_t i = 0; i < active_runtimes().size(); ++i)
+    if (active_runtimes()[i]->undos.size() >= kMaxUndos)
+      wait_for(active_runtimes()[i]->device, [](Backend& backend) { backend.synchronize(); });
 }
 
 void synchronize() {

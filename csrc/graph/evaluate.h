@@ -21,6 +21,10 @@ void synchronize();
 /// Calls `wait`, which blocks on the back end, and then raises the failure of any check that was deferred.
 void wait_for(Device device, const std::function<void(Backend&)>& wait);
 
+/// If it turns out later that the latest launch on a device has changed nothing, because of a deferred check,
+/// `action` is called with that device before the error is raised.
+void undo_on_failure(const std::function<void(Device)>& action);
+
 /// Returns the arenas and all cached buffers to the devices.
 void release_cached_memory();
 

@@ -1,6 +1,7 @@
 // What the graph keeps for each device.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -15,6 +16,12 @@ namespace fl {
 struct FailedLaunches {
   uint64_t first, last;
   std::shared_ptr<const Error> error;
+};
+
+/// Takes back the host's own record of a launch whose checks have not been confirmed yet.
+struct Undo {
+  uint64_t serial;
+  std::function<void(Device)> action;
 };
 
 struct Runtime {
@@ -35,6 +42,7 @@ struct Runtime {
 
   uint64_t launches = 0;
   std::vector<FailedLaunches> failed_launches;
+  std::vector<Undo> undos;
 };
 
 /// Starts the device's back end on first use.

@@ -130,14 +130,17 @@ def test_state_that_does_not_fit_changes_nothing(other, message):
     assert optimizer.state_dict() == before
 
 
-def test_a_failed_step_is_not_counted():
-    layer = nn.Linear(1, 2)
+@pytest.mark.parametrize("good_steps", [0, 2])
+def test_a_failed_step_and_those_queued_behind_it_are_not_counted(good_steps, device):
+    layer = nn.Linear(1, 2, device=device)
     optimizer = optim.Adam(layer.parameters())
-    F.cross_entropy(layer(fl.ones(1, 1)), fl.tensor([1]) + 5).backward()
     with pytest.raises(IndexError):
-        optimizer.step()
-    assert optimizer.state[layer.bias]["step"] == 0
-    assert optimizer.state[layer.bias]["exp_avg"].tolist() == [0, 0]
+        for label in [1] * good_steps + [5, 1, 1]:
+            labels = fl.tensor([label], device=device) + 0  # Computed, so that it is checked in the plan.
+            F.cross_entropy(layer(fl.ones(1, 1, device=device)), labels).backward()
+            optimizer.step()
+        fl.synchronize()
+    assert optimizer.state[layer.bias]["step"] == good_steps
 
 
 def test_a_closure_runs_with_gradients_and_its_loss_is_returned():

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from fuselet import _core
-from fuselet._core import Tensor, evaluate, grads_of, update_each
+from fuselet._core import Tensor, evaluate, grads_of, undo_on_failure, update_each
 from fuselet.autograd import enable_grad
 from fuselet.optim.optimizer import Group, Optimizer
 
@@ -37,6 +38,7 @@ class ElementwiseOptimizer(Optimizer, evaluates=True):
         evaluate()
         for state in updated:  # Only now, because a failed step does not count.
             state["step"] += 1
+        undo_on_failure(partial(_uncount, updated))  # A GPU may report the failure some steps later.
         return loss
 
     def _record_update(self, group: Group) -> list[dict[str, Any]]:
@@ -76,6 +78,12 @@ class ElementwiseOptimizer(Optimizer, evaluates=True):
                 )
         # PyTorch keeps the count in a tensor, and its SGD keeps none: having state means having stepped.
         return super()._restored_state(saved, param, group) | {"step": int(saved.get("step", 1))}
+
+
+def _uncount(states: list[dict[str, Any]], device: _core.device) -> None:
+    for state in states:
+        if any(isinstance(value, Tensor) and value.device == device for value in state.values()):
+            state["step"] -= 1
 
 
 def require_non_negative(group: Group, *names: str) -> None:
