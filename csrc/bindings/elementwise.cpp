@@ -102,7 +102,7 @@ void bind_binary(Api& api) {
   api.with_in_place(
       "add",
       +[](const Tensor& a, const Operand& b, std::optional<Scalar> alpha) {
-        return add(a, scaled(b, alpha));
+        return alpha && b.tensor ? mul_add(b, *alpha, a) : add(a, scaled(b, alpha));
       },
       "other"_a, py::kw_only(), alpha);
   api.with_in_place(

@@ -61,7 +61,7 @@ class Adam(ElementwiseOptimizer):
             mean = mean.lerp(grad, 1 - beta1)
             square = (square * beta2).addcmul(grad, grad, value=1 - beta2)
             squares = (square, rest[0].maximum(square)) if group["amsgrad"] else (square,)
-            return param.addcdiv(mean, squares[-1].sqrt() + eps, value=-rate), mean, *squares
+            return param.add(mean / (squares[-1].sqrt() + eps), alpha=-rate), mean, *squares
 
         return update
 
