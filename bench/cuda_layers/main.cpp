@@ -14,6 +14,7 @@
 #include <deque>
 #include <iostream>
 #include <random>
+#include <set>
 
 #include "cuda/backend.h"
 #include "cuda/runtime/driver.h"
@@ -92,10 +93,11 @@ std::string describe(const ProductSchedule& s) {
   const Tiling& t = s.tiling;
   return text("fragments=", t.fragments_m, 'x', t.fragments_n, " warps=", t.warps_m, 'x', t.warps_n, 'x',
               t.warps_k, " depth=", t.depth, " stages=", t.stages, " patch=", t.a.patch + t.b.patch,
-              " splits=", s.splits, " resident=", s.resident_blocks);
+              " splits=", s.splits, " resident=", s.resident_blocks, " chunk=", t.chunk,
+              " warpgroups=", t.unit == Unit::Warpgroups);
 }
 
-/// What a plan would do comes first. Schedules are sampled ever more thinly down the ranking.
+/// What a plan would do comes first. Of schedules that are much alike, only the best is taken.
 template <class Kind>
 void add_variants(Layer& layer, const Kind& step, const DeviceInfo& device, int schedules, int suggestions) {
   layer.plan.steps = {step};
@@ -104,9 +106,17 @@ void add_variants(Layer& layer, const Kind& step, const DeviceInfo& device, int 
   };
   lower(step, add("chosen", 0));
   const Product product = product_of(step, layer.plan);
-  const std::vector<ProductSchedule> ranked = rank_schedules(product, device);
-  for (size_t i = 0, rank = 0; i < schedules && rank < ranked.size(); ++i, rank = rank * 8 / 5 + 1)
-    launch_product(product, ranked[rank], kernel_of(step), add(describe(ranked[rank]), ranked[rank].cycles));
+
+  std::set<std::array<int, 6>> kinds;
+  for (const ProductSchedule& schedule : rank_schedules(product, device)) {
+    const Tiling& t = schedule.tiling;
+    if (kinds.size() < schedules &&
+        kinds
+            .insert({static_cast<int>(t.unit), t.tile_m(), t.tile_n(), t.threads(),
+                     t.a.patch + t.b.patch ? t.chunk : -t.chunk, schedule.splits})
+            .second)
+      launch_product(product, schedule, kernel_of(step), add(describe(schedule), schedule.cycles));
+  }
   for (int rank = 0; rank < suggestions && device.use_libraries; ++rank)
     if (!call_library(step, add(text("library ", rank), 0), rank)) return layer.variants.pop_back();
 }

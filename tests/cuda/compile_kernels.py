@@ -14,7 +14,7 @@ from pathlib import Path
 import nvidia
 
 SOURCES = Path(__file__).parents[2] / "csrc"
-ARCHITECTURES = ("sm_80", "sm_90")
+ARCHITECTURES = ("sm_80", "sm_90a")
 KERNELS_IN_PROGRAM = 32  # Starting NVRTC costs as much as a small kernel does.
 
 
@@ -48,12 +48,19 @@ def sources_by_options(cache):
     return {options: sorted(sources) for options, sources in groups.items()}
 
 
+def program_for(target, sources):
+    return "".join(source for source in sources if target == "sm_90a" or "Unit::Warpgroups" not in source)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cache", type=Path, help="what FUSELET_CACHE_DIR was")
     groups = sources_by_options(parser.parse_args().cache)
     programs = [
-        ("".join(sources[first : first + KERNELS_IN_PROGRAM]), [*options, f"-arch={target}", f"-I{SOURCES}"])
+        (
+            program_for(target, sources[first : first + KERNELS_IN_PROGRAM]),
+            [*options, f"-arch={target}", f"-I{SOURCES}"],
+        )
         for options, sources in groups.items()
         for first in range(0, len(sources), KERNELS_IN_PROGRAM)
         for target in ARCHITECTURES

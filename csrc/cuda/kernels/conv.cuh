@@ -26,10 +26,20 @@ struct ConvShape {
   static constexpr Index kExtent =
       patch_extent(Phased ? phase_windows(Config::geometry.axes[Axis]) : Config::geometry.axes[Axis]);
 
-  static FUSELET_DEVICE Windows<Index> input_windows(Index images) {
+  static FUSELET_DEVICE Filter<Index> filter(Index group, Index chunk) {
+    return {group * kOut * kWindow, kOut, kWindow, chunk, kIn / chunk, kWindow / kIn};
+  }
+
+  static FUSELET_DEVICE Windows<Index> input_windows(Index images, Index chunk) {
     constexpr WindowAxis d = Config::geometry.axes[0], h = Config::geometry.axes[1],
                          w = Config::geometry.axes[2];
-    return {0,        images * Index(d.output * h.output * w.output), kWindow, images, kIn, kGroups * kIn,
+    return {0,
+            images * Index(d.output * h.output * w.output),
+            kWindow,
+            images,
+            chunk,
+            kIn / chunk,
+            kGroups * kIn,
             {d, h, w}};
   }
 
@@ -40,7 +50,7 @@ struct ConvShape {
     if constexpr (S.patch == 0) {
       return Tile<T, Index, Windows<Index>, S, Lines, tiling.depth, tiling.threads()>{data, view, first_line};
     } else {
-      return Patch<T, Index, S, (Phased ? kOut : kIn), tiling.threads()>{
+      return Patch<T, Index, S, tiling.chunk, tiling.threads()>{
           data, view, first_line, {kExtent<0, Phased>, kExtent<1, Phased>, kExtent<2, Phased>}};
     }
   }
@@ -52,13 +62,13 @@ FUSELET_DEVICE void conv_forward(void* y, long long count, const typename Config
                                  typename Config::Index images) {
   using Matrix = Strided<typename Config::Index>;
   constexpr auto out = Shape::kOut, window = Shape::kWindow;
-  auto input = Shape::input_windows(images);
+  auto input = Shape::input_windows(images, Config::tiling.chunk);
   const TileOrigin<Config> origin(input.rows, out);
   const auto group = origin.product % Shape::kGroups;
   input.base = group * Shape::kIn;
-  const Matrix filter{group * out * window, out, window, window};
+  const auto filter = Shape::filter(group, Config::tiling.chunk);
   tiled_product(Shape::template stage<Config::tiling.a, Config::tiling.tile_m(), false>(x, input, origin.m),
-                TileOfB<Config, Matrix>{w, filter, origin.n}, window, origin,
+                TileOfB<Config, Filter<typename Config::Index>>{w, filter, origin.n}, window, origin,
                 Matrix{group * out, input.rows, out, Shape::kGroups * out},
                 {y, count, bias ? bias + group * out : nullptr, relu});
 }
@@ -68,14 +78,14 @@ FUSELET_DEVICE void conv_weight_grad(void* w, long long count, const void*, bool
                                      const typename Config::T* x, typename Config::Index images) {
   using Matrix = Strided<typename Config::Index>;
   constexpr auto out = Shape::kOut, window = Shape::kWindow;
-  auto input = Shape::input_windows(images);
+  auto input = Shape::input_windows(images, Config::tiling.chunk);
   const TileOrigin<Config> origin(out, window);
   const auto group = origin.product % Shape::kGroups;
   input.base = group * Shape::kIn;
   const Matrix gradient{group * out, input.rows, out, Shape::kGroups * out};
   tiled_product(TileOfA<Config, Matrix>{y, gradient, origin.m},
                 Shape::template stage<Config::tiling.b, Config::tiling.tile_n(), false>(x, input, origin.n),
-                input.rows, origin, Matrix{group * out * window, out, window, window}, {w, count});
+                input.rows, origin, Shape::filter(group, Config::tiling.chunk), {w, count});
 }
 
 /// The views of one phase of the input gradient, built up from the innermost axis.
@@ -90,10 +100,10 @@ struct Phase {
   Windows<Index> y, x;
   PhaseFilter<Index> w;
 
-  FUSELET_DEVICE Phase(Index images, Index number, Index group)
-      : y{group * kOut, images * kPixels, kOut, images, kOut, Shape::kGroups * kOut},
-        x{group * kIn, images * kPixels, kIn, images, kIn, Shape::kGroups * kIn},
-        w{group * kOut * Shape::kWindow, kOut, kIn, kOut, Shape::kWindow} {
+  FUSELET_DEVICE Phase(Index images, Index number, Index group, Index chunk)
+      : y{group * kOut, images * kPixels, kOut, images, chunk, kOut / chunk, Shape::kGroups * kOut},
+        x{group * kIn, images * kPixels, kIn, images, kIn, 1, Shape::kGroups * kIn},
+        w{group * kOut * Shape::kWindow, kOut, kIn, chunk, kOut / chunk, Shape::kWindow} {
     enter<kSpatialAxes - 1>(number, kIn);
   }
 
@@ -132,7 +142,7 @@ FUSELET_DEVICE void conv_input_grad(void* x, long long count, const typename Con
   constexpr Index in = Shape::kIn;
   const TileOrigin<Config> origin(images * Phase<Config>::kPixels, in);
   const Index group = origin.product % Shape::kGroups;
-  const Phase<Config> phase(images, origin.product / Shape::kGroups, group);
+  const Phase<Config> phase(images, origin.product / Shape::kGroups, group, Config::tiling.chunk);
   tiled_product(Shape::template stage<Config::tiling.a, Config::tiling.tile_m(), true>(y, phase.y, origin.m),
                 TileOfB<Config, PhaseFilter<Index>>{w, phase.w, origin.n}, phase.y.columns, origin, phase.x,
                 {x, count, bias ? bias + group * in : nullptr, relu});

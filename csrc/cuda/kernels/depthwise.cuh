@@ -34,9 +34,9 @@ FUSELET_DEVICE void add_product(Pack<Sum, N>& sums, const Pack<A, N>& a, const P
 
 /// The forward pass, or one phase of the input gradient. A thread computes `Config::pixels` pixels, and the
 /// block first turns its part of the filter channels-last.
-template <class Config, class T, class Index, class Filter, class View>
+template <class Config, class T, class Index, class Taps, class View>
 FUSELET_DEVICE void depthwise_sweep(const T* data, const Windows<Index>& windows, const T* w,
-                                    const Filter& filter, const View& out_view, T* out, const T* bias,
+                                    const Taps& filter, const View& out_view, T* out, const T* bias,
                                     bool relu) {
   using Thread = DepthwiseThread<Config>;
   constexpr int V = Config::vector;
@@ -76,7 +76,7 @@ FUSELET_DEVICE void depthwise_forward(typename Config::T* y, long long, const ty
                                       bool relu, const typename Config::T* x, const typename Config::T* w,
                                       typename Config::Index images) {
   using Matrix = Strided<typename Config::Index>;
-  const auto input = ConvShape<Config>::input_windows(images);
+  const auto input = ConvShape<Config>::input_windows(images, 1);
   depthwise_sweep<Config>(x, input, w, Matrix{0, input.columns, 1, 1},
                           Matrix{0, input.rows, 1, input.pixel_stride}, y, bias, relu);
 }
@@ -86,7 +86,7 @@ template <class Config>
 FUSELET_DEVICE void depthwise_input_grad(typename Config::T* x, long long, const typename Config::T* bias,
                                          bool relu, const typename Config::T* y, const typename Config::T* w,
                                          typename Config::Index images) {
-  const Phase<Config> phase(images, blockIdx.z, 0);
+  const Phase<Config> phase(images, blockIdx.z, 0, 1);
   depthwise_sweep<Config>(y, phase.y, w, phase.w, phase.x, x, bias, relu);
 }
 
@@ -101,7 +101,7 @@ FUSELET_DEVICE void depthwise_weight_grad(Arithmetic<typename Config::T>* partia
   using Sum = Arithmetic<typename Config::T>;
   constexpr int V = Config::vector;
   const Thread thread;
-  const auto input = ConvShape<Config>::input_windows(images);
+  const auto input = ConvShape<Config>::input_windows(images, 1);
   const Index share = (input.rows + gridDim.x - 1) / gridDim.x, first = blockIdx.x * share;
   const Index last = first + share < input.rows ? first + share : input.rows;
   const Index first_tap = Config::taps < input.columns ? blockIdx.z * Config::taps : 0;

@@ -9,8 +9,8 @@
 #pragma once
 
 #include "cuda/kernels/epilogue.cuh"
-#include "cuda/kernels/staging.cuh"
 #include "cuda/kernels/warp_product.cuh"
+#include "cuda/kernels/warpgroup_product.cuh"
 
 namespace fl::cuda {
 
@@ -52,7 +52,7 @@ struct TileWriter {
   using T = typename Config::T;
   using Sum = Arithmetic<T>;
   static constexpr int kRows = Config::tiling.tile_m(), kWidth = Config::tiling.out_vector;
-  static constexpr int kPitch = row_pitch(Config::tiling.tile_n(), false, sizeof(Sum));
+  static constexpr int kPitch = sums_pitch(Config::tiling, sizeof(Sum));
   static constexpr unsigned kAcross = Config::tiling.tile_n() / kWidth,
                             kDown = Config::tiling.threads() / kAcross;
 
@@ -93,77 +93,22 @@ struct TileWriter {
 template <class Config, class A, class B, class View, class Index>
 FUSELET_DEVICE void tiled_product(const A& a, const B& b, Index depth, const TileOrigin<Config>& origin,
                                   const View& out_view, const Destination<typename Config::T>& out) {
-  using T = typename Config::T;
-  using Sum = Arithmetic<T>;
   constexpr Tiling tiling = Config::tiling;
-  constexpr int M = tiling.fragments_m, N = tiling.fragments_n;
-  constexpr int step = depth_step(tiling.tensor_cores, sizeof(T));
-  const unsigned warp = threadIdx.x / kWarpSize, lane = threadIdx.x % kWarpSize;
-  const int warp_n = warp % tiling.warps_n * N * kFragmentN;
-  const int warp_m = warp / tiling.warps_n % tiling.warps_m * M * kFragmentM;
-  const int warp_k = warp / (tiling.warps_n * tiling.warps_m) % tiling.warps_k;
-
   Index first = 0, last = (depth + tiling.depth - 1) / tiling.depth;
   if constexpr (tiling.split) {
     const Index share = (last + gridDim.y - 1) / gridDim.y;
     first = blockIdx.y * share;
     last = first + share < last ? first + share : last;
   }
-
-  constexpr int resident = A::kResident ? A::kElements : 0,
-                stage_size = A::kElements - resident + B::kElements;
-  T* const shared = dynamic_shared<T>();
-  const auto b_buffer = [&](Index stage) {
-    return shared + resident + (stage - first) % tiling.stages * stage_size;
-  };
-  const auto a_buffer = [&](Index stage) { return A::kResident ? shared : b_buffer(stage) + B::kElements; };
-
-  const TileWriter<Config> writer(origin, out_view, out);
-  Sum sums[M][N][4] = {};
-  if constexpr (A::kResident) a.copy(shared, 0);
-  constexpr int lead = tiling.stages - 1;
-#pragma unroll 1
-  for (Index loading = first; loading < last + lead; ++loading) {
-    const bool primed = loading >= first + lead;
-    if (primed) {
-      await_copy_groups<lead - 1>();
-      __syncthreads();
-    }
-    if (loading < last) {
-      if constexpr (!A::kResident) a.copy(a_buffer(loading), loading * tiling.depth);
-      b.copy(b_buffer(loading), loading * tiling.depth);
-    }
-    end_copy_group();
-    if (!primed) continue;
-
-    const Index stage = loading - lead;
-    const Stage<T, Index, A> left{a, a_buffer(stage), stage * tiling.depth, warp_m};
-    const Stage<T, Index, B> right{b, b_buffer(stage), stage * tiling.depth, warp_n};
-    [[maybe_unused]] constexpr int unrolled = (tiling.tensor_cores ? 320 : 32) / (M * N) + 1;
-#pragma unroll unrolled
-    for (int d = 0; d < tiling.depth; d += tiling.warps_k * step) {
-      if constexpr (tiling.tensor_cores) {
-        multiply_on_tensor_cores<T>(sums, left, right, d + warp_k * step);
-      } else {
-        multiply_exactly(sums, left, right, d + warp_k * step);
-      }
-    }
-  }
-  await_copy_groups<0>();
-  __syncthreads();
-
-  constexpr int pitch = TileWriter<Config>::kPitch;
-  Sum* const tile = dynamic_shared<Sum>();
-  Sum* const corner = tile + (warp_k * tiling.tile_m() + warp_m + lane / 4) * pitch + warp_n + lane % 4 * 2;
-#pragma unroll
-  for (int i = 0; i < 2 * M; ++i) {
-#pragma unroll
-    for (int n = 0; n < N; ++n)
-      store<2>(corner + i * 8 * pitch + n * kFragmentN,
-               {sums[i / 2][n][i % 2 * 2], sums[i / 2][n][i % 2 * 2 + 1]});
+  using Writer = TileWriter<Config>;
+  const Writer writer(origin, out_view, out);
+  if constexpr (tiling.unit == Unit::Warpgroups) {
+    multiply_in_warpgroups<Config, Writer::kPitch>(a, b, first, last);
+  } else {
+    multiply_in_warps<Config, Writer::kPitch>(a, b, first, last);
   }
   __syncthreads();
-  writer.write(tile, out_view);
+  writer.write(dynamic_shared<typename Writer::Sum>(), out_view);
 }
 
 }  // namespace fl::cuda

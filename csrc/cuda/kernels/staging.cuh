@@ -20,6 +20,7 @@ FUSELET_DEVICE void copy_vector(T* to, const T* data, Index offset, bool inside)
 /// A dense tile, oriented like the view.
 template <class T, class Index, class View, Staging S, int Lines, int Depth, int Threads>
 struct Tile {
+  using Source = View;
   static constexpr bool kDepthContiguous = S.depth_contiguous, kResident = false;
   static constexpr int kRows = kDepthContiguous ? Lines : Depth, kColumns = kDepthContiguous ? Depth : Lines;
   static constexpr int kPitch = row_pitch(kColumns, kDepthContiguous, sizeof(T));
@@ -59,8 +60,9 @@ struct Tile {
 /// The pixels under a run of windows. Think of the padded images laid end to end: the run covers one stretch
 /// of that sequence, and every tap is a fixed distance from its window's corner.
 ///
-/// If the windows are the lines, one patch serves every stage, and a stage must be part of one tap or else
-/// whole rows of taps. If they are the depth, each stage has its own patch.
+/// A patch has one chunk of channels. If the windows are the lines, it serves every stage of that chunk, and
+/// a stage must be part of one tap or else whole rows of taps. If they are the depth, each stage has its own
+/// patch, and the lines must lie in one chunk.
 template <class T, class Index, Staging S, int Channels, int Threads>
 struct Patch {
   static constexpr bool kDepthContiguous = S.depth_contiguous, kResident = kDepthContiguous;
@@ -75,10 +77,11 @@ struct Patch {
   FUSELET_DEVICE void copy(T* buffer, Index k) const {
     constexpr unsigned vectors = Channels / S.vector;
     const Index start = corner(kResident ? first_line : k);
+    const Index base = view.base + view.chunk_number(kResident ? k : first_line) * Channels;
 #pragma unroll 4
     for (unsigned v = threadIdx.x; v < S.patch * vectors; v += Threads) {
       const unsigned pixel = v / vectors, channel = v % vectors * S.vector;
-      Index rest = start + pixel, offset = view.base + channel, stride = view.pixel_stride;
+      Index rest = start + pixel, offset = base + channel, stride = view.pixel_stride;
       bool inside = true;
 #pragma unroll
       for (int axis = kSpatialAxes - 1; axis >= 0; --axis) {
@@ -125,6 +128,29 @@ struct Patch {
 #pragma unroll
     for (int axis = 0; axis < kSpatialAxes; ++axis) pixel = pixel * extents[axis] + tap.position[axis];
     return pixel * kPitch + column % Channels;
+  }
+};
+
+/// The buffers that an operand's stages take in turn, from stage `first` on.
+template <class T, class Index, class Staged, int Buffers, int Depth>
+struct Ring {
+  const Staged& staged;
+  T* buffers;
+  Index first;
+
+  FUSELET_DEVICE T* buffer(Index stage) const { return buffers + turn(stage) % Buffers * Staged::kElements; }
+
+  FUSELET_DEVICE void load(Index stage) const {
+    if (!Staged::kResident || stage == first || (Buffers > 1 && turn(stage) != turn(stage - 1)))
+      staged.copy(buffer(stage), stage * Depth);
+  }
+
+  FUSELET_DEVICE Index turn(Index stage) const {
+    if constexpr (Staged::kResident) {
+      return staged.view.chunk_number(stage * Depth);
+    } else {
+      return stage - first;
+    }
   }
 };
 

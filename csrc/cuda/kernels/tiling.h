@@ -9,6 +9,15 @@ namespace fl::cuda {
 /// The results that one tensor-core instruction gives a warp.
 inline constexpr int kFragmentM = 16, kFragmentN = 8;
 
+/// The layout of b that warpgroups read.
+inline constexpr int kSlabDepth = 32, kSlabAlignment = 1024, kSlabBuffers = 3;
+
+enum class Unit {
+  Exact,       ///< Ordinary multiply-adds.
+  Warps,       ///< Tensor cores, in TF32 or bfloat16.
+  Warpgroups,  ///< The tensor cores of sm_90a, in TF32. All warps lie along m.
+};
+
 /// How an operand travels from device memory to shared memory.
 struct Staging {
   bool depth_contiguous;  ///< If not, neighbouring lines are neighbours in memory.
@@ -16,14 +25,17 @@ struct Staging {
   /// If not zero, the operand is a convolution's windows, and is staged as the run of at most this many
   /// pixels that they cover. Each pixel is then copied once, and not once for each tap.
   int patch = 0;
+  int buffers = 0;  ///< In shared memory.
 };
 
 struct Tiling {
-  bool tensor_cores;
+  Unit unit;
   int fragments_m, fragments_n;   ///< Of one warp.
   int warps_m, warps_n, warps_k;  ///< Of one block. Warps along k sum different parts of the same results.
   int depth;                      ///< Of one stage.
   int stages;                     ///< One is multiplied while the others load.
+  /// A convolution walks through all taps of this many channels before it goes on to the next channels.
+  int chunk;
   Staging a, b;
   int out_vector;
   bool split;  ///< Blocks along y sum different ranges of k, and store unrounded partial results.
@@ -45,7 +57,12 @@ FUSELET_FORMULA constexpr int row_pitch(int length, bool depth_contiguous, int e
   return ((length + piece - 1) / piece | 1) * piece;
 }
 
-/// The elements in one staged copy of an operand. `channels` is the length of a patch's pixel.
+/// Of the tile of sums in shared memory. Warpgroups store it in pieces of 16 bytes.
+FUSELET_FORMULA constexpr int sums_pitch(Tiling tiling, int sum_bytes) {
+  return row_pitch(tiling.tile_n(), tiling.unit == Unit::Warpgroups, sum_bytes);
+}
+
+/// The elements in one staged copy of an operand. A patch's pixels have `channels` each.
 FUSELET_FORMULA constexpr int staged_elements(Staging staging, int lines, int depth, int channels,
                                               int element_bytes) {
   const int rows = staging.patch ? staging.patch : staging.depth_contiguous ? lines : depth;

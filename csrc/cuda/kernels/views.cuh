@@ -26,12 +26,13 @@ struct Strided {
   FUSELET_DEVICE bool inside(const Place<Index>&, const Place<Index>&) const { return true; }
 };
 
-/// A row for each output pixel, holding the taps and channels of its window in a channels-last tensor.
+/// A row for each output pixel, holding its window in a channels-last tensor: for each of `chunks`, for each
+/// tap, `chunk` channels.
 template <class Index>
 struct Windows {
   static constexpr bool kOverlaps = true;
   Index base, rows, columns;
-  Index images, channels, pixel_stride;
+  Index images, chunk, chunks, pixel_stride;
   WindowAxis axes[kSpatialAxes];
 
   FUSELET_DEVICE Place<Index> row(Index pixel) const {
@@ -50,8 +51,8 @@ struct Windows {
   }
 
   FUSELET_DEVICE Place<Index> column(Index j) const {
-    Place<Index> place{j % channels};
-    Index tap = j / channels, stride = pixel_stride;
+    Place<Index> place{chunk_number(j) * chunk + j % chunk};
+    Index tap = j / chunk, stride = pixel_stride;
 #pragma unroll
     for (int axis = kSpatialAxes - 1; axis >= 0; --axis) {
       const WindowAxis& a = axes[axis];
@@ -63,6 +64,10 @@ struct Windows {
     return place;
   }
 
+  FUSELET_DEVICE Index chunk_number(Index j) const {
+    return j / chunk / Index(axes[0].kernel * axes[1].kernel * axes[2].kernel) % chunks;
+  }
+
   FUSELET_DEVICE bool inside(const Place<Index>& row, const Place<Index>& column) const {
     bool all = true;
 #pragma unroll
@@ -72,23 +77,38 @@ struct Windows {
   }
 };
 
-/// The filter as one phase of an input gradient meets it: a row for each tap and output channel, holding the
-/// input channels.
+/// A row for each output channel of a filter, in the order of a row of `Windows`.
+template <class Index>
+struct Filter {
+  static constexpr bool kOverlaps = false;
+  Index base, rows, columns;
+  Index chunk, chunks, taps;
+
+  FUSELET_DEVICE Place<Index> row(Index i) const { return {base + i * columns}; }
+  FUSELET_DEVICE Place<Index> column(Index j) const {
+    return {chunks == 1 ? j : (j / chunk % taps * chunks + j / chunk / taps) * chunk + j % chunk};
+  }
+  FUSELET_DEVICE bool inside(const Place<Index>&, const Place<Index>&) const { return true; }
+};
+
+/// The filter as one phase of an input gradient meets it: a row for each column of the windows over y,
+/// holding the input channels.
 template <class Index>
 struct PhaseFilter {
   static constexpr bool kOverlaps = false;
   Index base, rows, columns;
-  Index out_channels, out_channel_stride;
+  Index chunk, chunks, out_channel_stride;
   Index taps[kSpatialAxes], tap_stride[kSpatialAxes];
 
   FUSELET_DEVICE Place<Index> row(Index i) const {
-    Place<Index> place{base + i % out_channels * out_channel_stride};
-    Index tap = i / out_channels;
+    Place<Index> place{base + i % chunk * out_channel_stride};
+    Index tap = i / chunk;
 #pragma unroll
     for (int axis = kSpatialAxes - 1; axis >= 0; --axis) {
       place.offset += tap % taps[axis] * tap_stride[axis];
       tap /= taps[axis];
     }
+    place.offset += tap % chunks * chunk * out_channel_stride;
     return place;
   }
   FUSELET_DEVICE Place<Index> column(Index j) const { return {j}; }

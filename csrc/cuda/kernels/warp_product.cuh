@@ -1,9 +1,8 @@
-// One warp's part of a product: M by N fragments of sums, in the registers of its lanes. Lane 4 g + t holds
-// columns 2 t and 2 t + 1 of rows g and g + 8 of each fragment, whichever unit does the arithmetic.
+// The main loop in which each warp multiplies on its own. It holds M by N fragments of sums, and lane 4 g + t
+// has columns 2 t and 2 t + 1 of rows g and g + 8 of each, whichever unit does the arithmetic.
 #pragma once
 
-#include "cuda/kernels/tiling.h"
-#include "cuda/kernels/warp_instructions.cuh"
+#include "cuda/kernels/staging.cuh"
 #include "formulas/elementwise.h"
 
 namespace fl::cuda {
@@ -95,6 +94,65 @@ FUSELET_DEVICE void multiply_exactly(T (&sums)[M][N][4], const A& a, const B& b,
         sum = formulas::mul_add(left[i][d], right[d], sum);
       }
     }
+  }
+}
+
+/// Sums stages [first, last) into shared memory: a tile for each warp along k, with rows `Pitch` apart.
+template <class Config, int Pitch, class A, class B, class Index>
+FUSELET_DEVICE void multiply_in_warps(const A& a, const B& b, Index first, Index last) {
+  using T = typename Config::T;
+  using Sum = Arithmetic<T>;
+  constexpr Tiling tiling = Config::tiling;
+  constexpr bool exact = tiling.unit == Unit::Exact;
+  constexpr int M = tiling.fragments_m, N = tiling.fragments_n, lead = tiling.stages - 1;
+  constexpr int step = depth_step(!exact, sizeof(T));
+  const unsigned warp = threadIdx.x / kWarpSize, lane = threadIdx.x % kWarpSize;
+  const int warp_n = warp % tiling.warps_n * N * kFragmentN;
+  const int warp_m = warp / tiling.warps_n % tiling.warps_m * M * kFragmentM;
+  const int warp_k = warp / (tiling.warps_n * tiling.warps_m) % tiling.warps_k;
+  const Ring<T, Index, A, tiling.a.buffers, tiling.depth> a_ring{a, dynamic_shared<T>(), first};
+  const Ring<T, Index, B, tiling.b.buffers, tiling.depth> b_ring{
+      b, a_ring.buffers + tiling.a.buffers * A::kElements, first};
+
+  Sum sums[M][N][4] = {};
+#pragma unroll 1
+  for (Index loading = first; loading < last + lead; ++loading) {
+    const bool primed = loading >= first + lead;
+    if (primed) {
+      await_copy_groups<lead - 1>();
+      __syncthreads();
+    }
+    if (loading < last) {
+      a_ring.load(loading);
+      b_ring.load(loading);
+    }
+    end_copy_group();
+    if (!primed) continue;
+
+    const Index stage = loading - lead;
+    const Stage<T, Index, A> left{a, a_ring.buffer(stage), stage * tiling.depth, warp_m};
+    const Stage<T, Index, B> right{b, b_ring.buffer(stage), stage * tiling.depth, warp_n};
+    [[maybe_unused]] constexpr int unrolled = (exact ? 32 : 320) / (M * N) + 1;
+#pragma unroll unrolled
+    for (int d = 0; d < tiling.depth; d += tiling.warps_k * step) {
+      if constexpr (exact) {
+        multiply_exactly(sums, left, right, d + warp_k * step);
+      } else {
+        multiply_on_tensor_cores<T>(sums, left, right, d + warp_k * step);
+      }
+    }
+  }
+  await_copy_groups<0>();
+  __syncthreads();
+
+  Sum* const corner =
+      dynamic_shared<Sum>() + (warp_k * tiling.tile_m() + warp_m + lane / 4) * Pitch + warp_n + lane % 4 * 2;
+#pragma unroll
+  for (int i = 0; i < 2 * M; ++i) {
+#pragma unroll
+    for (int n = 0; n < N; ++n)
+      store<2>(corner + i * 8 * Pitch + n * kFragmentN,
+               {sums[i / 2][n][i % 2 * 2], sums[i / 2][n][i % 2 * 2 + 1]});
   }
 }
 

@@ -80,7 +80,8 @@ KernelSource::KernelSource(const Kernel& kernel, size_t operand_count) : contrac
 }
 
 Binary compile(const KernelSource& source, int architecture) {
-  const std::string target = text("-arch=sm_", architecture);
+  // Warpgroup instructions exist on sm_90a alone.
+  const std::string target = text("-arch=sm_", architecture, architecture == 90 ? "a" : "");
   const char* const options[] = {target.c_str(), "-std=c++20", "-default-device", "-minimal",
                                  source.contracts ? "-fmad=true" : "-fmad=false"};
   std::vector<const Header*> headers;

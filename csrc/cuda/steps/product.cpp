@@ -8,13 +8,14 @@ namespace {
 constexpr int kSumThreads = 256;
 
 std::string initialiser(const Staging& s) {
-  return text(std::boolalpha, '{', s.depth_contiguous, ',', s.vector, ',', s.patch, '}');
+  return text(std::boolalpha, '{', s.depth_contiguous, ',', s.vector, ',', s.patch, ',', s.buffers, '}');
 }
 
 std::string initialiser(const Tiling& t) {
-  return text(std::boolalpha, '{', t.tensor_cores, ',', t.fragments_m, ',', t.fragments_n, ',', t.warps_m,
-              ',', t.warps_n, ',', t.warps_k, ',', t.depth, ',', t.stages, ',', initialiser(t.a), ',',
-              initialiser(t.b), ',', t.out_vector, ',', t.split, '}');
+  constexpr const char* kUnits[] = {"Exact", "Warps", "Warpgroups"};
+  return text(std::boolalpha, "{Unit::", kUnits[static_cast<int>(t.unit)], ',', t.fragments_m, ',',
+              t.fragments_n, ',', t.warps_m, ',', t.warps_n, ',', t.warps_k, ',', t.depth, ',', t.stages, ',',
+              t.chunk, ',', initialiser(t.a), ',', initialiser(t.b), ',', t.out_vector, ',', t.split, '}');
 }
 
 }  // namespace

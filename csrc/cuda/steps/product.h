@@ -37,10 +37,13 @@ struct ProductSchedule {
   Tiling tiling;
   int64_t tiles;
   int splits;
+  int64_t rounds;  ///< The stages that one block multiplies.
   int shared_bytes;
   int resident_blocks;  ///< On one multiprocessor at a time.
   double cycles;        ///< An estimate.
 };
+
+double estimate_cycles(const Product& product, const ProductSchedule& schedule, const DeviceInfo& device);
 
 /// Every schedule worth considering, the best estimate first. There is at least one.
 std::vector<ProductSchedule> rank_schedules(const Product& product, const DeviceInfo& device);

@@ -42,6 +42,10 @@ void unpack(unsigned word, float* values) {
 
 }  // namespace emulation
 
+inline unsigned shared_address(const void* pointer) {
+  return static_cast<const char*>(pointer) - dynamic_shared<char>();
+}
+
 template <int Bytes, bool Reread>
 void start_copy(void* to, const void* from, bool inside) {
   emulation::Lane& self = emulation::thread_state();
