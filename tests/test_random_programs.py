@@ -8,8 +8,10 @@ import os
 
 import pytest
 
-from support.generator import Generator, LargeGenerator, NetGenerator, WritingGenerator
-from support.programs import check
+import fuselet as fl
+from support.generator import Generator
+from support.programs import check, environment
+from support.themes import LargeGenerator, NetGenerator, TypesGenerator, UpdatingGenerator, WritingGenerator
 
 
 def seeds(count, small=0):
@@ -33,6 +35,11 @@ def test_many_writes(seed, device):
     check(WritingGenerator(seed).program(40), device, precision(seed))
 
 
+@seeds(100, small=4)
+def test_mixed_types(seed, device):
+    check(TypesGenerator(seed).program(40), device, "float32")
+
+
 @seeds(30)
 def test_large_tensors(seed, device):
     check(LargeGenerator(seed).program(30), device, precision(seed))
@@ -41,3 +48,17 @@ def test_large_tensors(seed, device):
 @seeds(40)
 def test_chains_of_layers(seed, device):
     check(NetGenerator(seed).program(16), device, precision(seed))
+
+
+@seeds(60, small=4)
+def test_a_failed_evaluation_undoes_every_write(seed, device):
+    lines = [line for line in UpdatingGenerator(seed).program(40) if "read(" not in line]
+    names = environment(fl, device, "float32", 1, read=None)
+    exec("\n".join(lines[:20]), names)
+    fl.synchronize()
+    settled = {name: x for name, x in names.items() if isinstance(x, fl.Tensor)}
+    expected = {name: x.tolist() for name, x in settled.items()}
+    exec("\n".join([*lines[20:], "bad = new(3)[index(1, 2) + 3]"]), names)
+    with pytest.raises(IndexError):
+        fl.synchronize()
+    assert {name: x.tolist() for name, x in settled.items()} == expected, "\n".join(lines)

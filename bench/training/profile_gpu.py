@@ -6,12 +6,12 @@ PyTorch's profiler sees every kernel of the process, whichever library launched 
 import argparse
 import time
 
-from engines import ENGINES, Engine, Settings, make_engine
 from torch.autograd import DeviceType
 from torch.profiler import ProfilerActivity, profile
-from workloads import WORKLOADS
 
+from engines import ENGINES, Engine, Settings, make_engine
 from fuselet import _core
+from workloads import WORKLOADS
 
 STEPS = 8
 

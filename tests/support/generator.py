@@ -67,8 +67,10 @@ class Generator:
             self.replay()  # Merely looking at a view's history can change which writes PyTorch allows.
         try:
             exec(line, self.names)
-            tame = all(x.numel() <= self.largest and x.abs().max() < 100 for x in self.tensors.values())
-        except (IndexError, RuntimeError):
+            tame = all(
+                x.numel() <= self.largest and (x.double().abs() < 100).all() for x in self.tensors.values()
+            )
+        except (IndexError, RuntimeError, TypeError):
             tame = False
         if tame:
             self.lines.append(line)
@@ -107,8 +109,11 @@ class Generator:
             return self.choice([name for name, y in self.tensors.items() if fits(y)])
         return self.fresh(*(self.choice([n, n, 1]) for n in x.shape[self.random.randint(0, 1) :]))
 
+    def random_shape(self):
+        return [self.choice(self.sizes) for _ in range(self.choice([0, 1, 2, 2, 3, 3, 4, 4]))]
+
     def create(self):
-        shape = [self.choice(self.sizes) for _ in range(self.choice([0, 1, 2, 2, 3, 3, 4, 4]))]
+        shape = self.random_shape()
         data = self.fresh(*shape)
         counting = f"lib.arange({math.prod(shape)}).to({data}).reshape({shape}).sin()"
         made = self.choice([data] * 4 + [f"lib.full_like({data}, S)", counting])
@@ -138,7 +143,7 @@ class Generator:
 
     def view(self):
         name, x, axis, size = self.some_axis()
-        before, start = ":, " * axis, self.random.randrange(size)
+        before, start = ":, " * axis, self.choice(range(size))
         forms = [f"[{before}{start}]", f"[{before}{start}::{self.choice([1, 2])}]", f"[{before}None]"]
         forms += [f".permute({self.random.sample(range(x.ndim), x.ndim)})", f".transpose({axis}, -1)"]
         forms += [".detach()", ".squeeze()", f".expand(2, *{tuple(x.shape)})"]
@@ -212,8 +217,11 @@ class Generator:
         call = f"F.batch_norm({name}, {statistics}, {gain}, {bias}, {training}, eps=0.01)"
         return first + second + self.define(call)
 
+    def writable(self):
+        return self.choice([item for item in self.tensors.items() if item[0] not in self.read_only])
+
     def write(self):
-        name, x = self.choice([item for item in self.tensors.items() if item[0] not in self.read_only])
+        name, x = self.writable()
         guard = "with lib.no_grad(): " * (x.requires_grad and (x.is_leaf or self.random.random() < 0.2))
         if self.random.random() < 0.4:
             picked = [f"{name}[..., index({x.shape[-1]}, 2)] = S"] if x.ndim else []
@@ -255,48 +263,3 @@ class Generator:
     def finish(self):
         for _ in range(4):
             self.attempt(lambda: f"{self.loss()}.backward(retain_graph=True)")
-
-
-class WritingGenerator(Generator):
-    """Few shapes and many writes between evaluations, which tempts the planner to reuse buffers."""
-
-    moves: ClassVar = {**Generator.moves, "view": 12, "write": 25, "read": 6, "layer": 0.5}
-    sizes = (4, 4, 9)
-
-
-class LargeGenerator(Generator):
-    """Enough work for threads and blocking."""
-
-    sizes = (1, 3, 8, 16, 19, 33, 64, 130)
-    largest = 300_000
-
-
-class NetGenerator(Generator):
-    """Chains of layers, as the planner meets them in training."""
-
-    moves: ClassVar = {"layer": 12, "activate": 5, "shortcut": 4, "forget": 25, "read": 0.3, "view": 0.5}
-    sizes = (1, 3, 6, 16, 16, 24, 32)
-    largest = 300_000
-
-    def create(self):
-        sides = [self.random.randint(4, 20) for _ in range(2)]
-        image = self.fresh(self.choice([1, 2, 5, 16, 35]), self.choice(self.sizes), *sides)
-        return self.define(image + self.choice(["", ".requires_grad_()"]))
-
-    def some(self, condition=lambda x: True):
-        """The latest activation."""
-        first = next(iter(self.tensors))
-        fitting = [(n, x) for n, x in self.tensors.items() if x.grad_fn or n == first]
-        return [pair for pair in fitting if condition(pair[1])][-1]
-
-    def activate(self):
-        forms = ["{}.relu()", "{}.relu()", "F.leaky_relu({}, 0.2)", "{}.tanh()"]
-        return self.define(self.choice(forms).format(self.some()[0]))
-
-    def shortcut(self):
-        name, x = self.some()
-        other = self.choice([n for n, y in self.tensors.items() if y.shape == x.shape])
-        return self.define(self.choice([f"{name} + {other}", f"lib.cat([{name}, {other}], 1)"]))
-
-    def finish(self):
-        self.attempt(self.spend_graph)

@@ -66,7 +66,7 @@ def compare(ours, native, exact, dtype, label):
     assert ours[0] == native[0], f"{label}: {ours[0]}, not {native[0]}"
     exact, native = exact[1], native[1]
     lost = np.abs(native - exact.astype(float)).max(initial=0)
-    allowed = TOLERANCE[dtype] * np.abs(exact).max(initial=1) + 8 * lost
+    allowed = TOLERANCE[dtype] * np.abs(exact.astype(float)).max(initial=1) + 8 * lost
     assert_within(ours[1], exact, allowed, label, alternative=native)
 
 
