@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import partial
+from itertools import compress
 from typing import Any
 
 from fuselet import _core
-from fuselet._core import Tensor, evaluate, grads_of, undo_on_failure, update_each
+from fuselet._core import Tensor, evaluate, undo_on_failure, update_each, with_grads
 from fuselet.autograd import enable_grad
 from fuselet.optim.optimizer import Group, Optimizer
 
@@ -43,27 +44,20 @@ class ElementwiseOptimizer(Optimizer, evaluates=True):
 
     def _record_update(self, group: Group) -> list[dict[str, Any]]:
         """Returns the states that take part."""
-        names = self._state_names(group)
+        params, names = with_grads(group["params"]), self._state_names(group)
+        if not names:
+            update_each(self._formula(group, 1), [params])
+            return []
+        states = [self.state[param] or self._start_state(param, names) for param in params]
         # The formula depends on the count of steps, which differs if some parameters have missed some.
-        cohorts: dict[int, tuple[list[Tensor], list[Tensor], list[dict[str, Any]]]] = {}
-        latest = None
-        for param, grad in zip(group["params"], grads_of(group["params"]), strict=True):
-            if grad is None:
-                continue
-            state = (self.state[param] or self._start_state(param, names)) if names else {"step": 0}
-            if state["step"] != latest:
-                latest = state["step"]
-                params, grads, states = cohorts.setdefault(latest, ([], [], []))
-            params.append(param)
-            grads.append(grad)
-            states.append(state)
-
-        updated = []
-        for done, (params, grads, states) in cohorts.items():
-            tensors = [[state[name] for state in states] for name in names]
-            update_each(self._formula(group, done + 1), [params, *tensors], [grads])
-            updated += states
-        return updated
+        counts = {state["step"] for state in states}
+        for done in sorted(counts):
+            columns = [params, *[[state[name] for state in states] for name in names]]
+            if len(counts) > 1:
+                chosen = [state["step"] == done for state in states]
+                columns = [list(compress(column, chosen)) for column in columns]
+            update_each(self._formula(group, done + 1), columns)
+        return states
 
     def _start_state(self, param: Tensor, names: tuple[str, ...]) -> dict[str, Any]:
         self.state[param] = {"step": 0} | {name: _core.zeros_like(param) for name in names}
