@@ -141,8 +141,12 @@ py::tuple copy_span(const DlTensor& source) {
   const Device device = on_host ? kCpu : Device{DeviceKind::Cuda, static_cast<uint8_t>(source.device_index)};
 
   const Shape shape(source.shape, source.shape + source.rank);
-  const Strides strides =
+  Strides strides =
       source.strides ? Strides(source.strides, source.strides + source.rank) : row_major_strides(shape);
+  // CuPy divides a negative stride in bytes as if it were unsigned. Wrapping, as an address does, undoes
+  // that.
+  for (int64_t& stride : strides)
+    stride = static_cast<int64_t>(uint64_t(stride) * size_of(dtype)) / size_of(dtype);
   int64_t lowest = 0, highest = 0;
   for (size_t axis = 0; axis < shape.size(); ++axis)
     (strides[axis] < 0 ? lowest : highest) += (shape[axis] - 1) * strides[axis];

@@ -1,24 +1,20 @@
 #include "cuda/backend.h"
 
-#include <algorithm>
 #include <atomic>
-#include <cstring>
 
 #include "cuda/runtime/driver.h"
 #include "cuda/runtime/executable.h"
+#include "cuda/runtime/uploader.h"
 
 namespace fl::cuda {
 namespace {
 
-constexpr int64_t kUploadChunkBytes = 1 << 20;
-constexpr int64_t kUploadSegmentBytes = 3 << 20;
 /// Far enough for a weight gradient to finish beside the next layer's backward pass.
 constexpr int kReuseDistance = 6;
 
 class GpuBackend : public Gpu {
  public:
-  explicit GpuBackend(Context& context)
-      : context_(context), upload_ring_(context.stream, kUploadSegmentBytes, kUploadChunkBytes) {
+  explicit GpuBackend(Context& context) : context_(context), uploader_(context) {
     FUSELET_DRIVER(cuEventCreate, &handover_, CU_EVENT_DISABLE_TIMING);
   }
 
@@ -26,7 +22,7 @@ class GpuBackend : public Gpu {
     return {.defers_checks = true,
             .costly_steps = true,
             .native_bfloat16 = true,
-            .reuse_distance = kReuseDistance};
+            .reuse_distance = knob("FL_REUSE", kReuseDistance)};
   }
   uint64_t configuration() const override {
     const char* v = std::getenv("FL_VARIANT");
@@ -50,14 +46,7 @@ class GpuBackend : public Gpu {
 
   void upload(std::byte* device, const std::byte* host, int64_t bytes) override {
     const CurrentContext current(context_.handle);
-    const std::lock_guard lock(upload_mutex_);
-    for (int64_t done = 0; done < bytes; done += kUploadChunkBytes) {
-      const int64_t chunk = std::min(bytes - done, kUploadChunkBytes);
-      std::memcpy(upload_ring_.head(), host + done, chunk);
-      FUSELET_DRIVER(cuMemcpyHtoDAsync, device_pointer(device + done), upload_ring_.head(), chunk,
-                     context_.stream);
-      upload_ring_.advance(chunk);
-    }
+    uploader_.upload(device, host, bytes);
   }
 
   void download(std::byte* host, const std::byte* device, int64_t bytes) override {
@@ -137,8 +126,7 @@ class GpuBackend : public Gpu {
 
  private:
   Context& context_;
-  std::mutex upload_mutex_;
-  PinnedRing upload_ring_;
+  Uploader uploader_;
   CUevent handover_;
 };
 

@@ -29,7 +29,7 @@ class Training:
         fl.synchronize()
 
     def step(self, index, labels=None):
-        self.optimizer.param_groups[0]["lr"] = 0.02 / (self.size + index)
+        self.optimizer.param_groups[0]["lr"] = 0.1 / (self.size**3 + 20 * index)
         self.optimizer.zero_grad()
         loss = F.cross_entropy(self.net(self.images[index]), self.labels if labels is None else labels)
         loss.backward()
@@ -49,7 +49,7 @@ def test_new_inputs_rates_and_masks_need_no_new_capture(sizes):
     before = graph_counts()
     losses += [training.step(index) for index in range(8, 16)]
     assert (graph_counts() - before).tolist() == [0, 8]
-    np.testing.assert_allclose([loss.item() for loss in losses], expected, rtol=2e-3)
+    np.testing.assert_allclose([loss.item() for loss in losses], expected, rtol=2e-4)
 
 
 def test_a_graph_follows_the_arena_when_it_moves():

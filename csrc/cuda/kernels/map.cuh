@@ -86,86 +86,88 @@ FUSELET_DEVICE long long check(bool ok, long long value, long long bound, int ki
   return 0;
 }
 
-template <class Reducer>
-FUSELET_DEVICE Reducer from_other_lane(const Reducer& reducer, int flip) {
-  unsigned words[sizeof(Reducer) / 4];
-  memcpy(&words, &reducer, sizeof words);
+template <class Total>
+FUSELET_DEVICE Total from_other_lane(const Total& total, int flip) {
+  unsigned words[sizeof(Total) / 4];
+  memcpy(&words, &total, sizeof words);
 #pragma unroll
   for (unsigned& word : words) word = __shfl_xor_sync(kAllLanes, word, flip);
-  Reducer other;
+  Total other;
   memcpy(&other, &words, sizeof words);
   return other;
 }
 
-/// Merges each thread's `Count` reducers with those of the other threads at its fixed position, first inside
-/// warps and then through shared memory. Calls `emit(i, reducer)` once for each of the tile's results. Both
+/// Merges each thread's `Count` totals with those of the other threads at its fixed position, first inside
+/// warps and then through shared memory. Calls `emit(i, total)` once for each of the tile's results. Both
 /// sides of the tile are powers of two.
-template <bool Columns, int Count, class Reducer, class Emit>
-FUSELET_DEVICE void merge_tile(Reducer* reducers, unsigned fixed_threads, Emit emit) {
+template <bool Columns, int Count, class Total, class Emit>
+FUSELET_DEVICE void merge_tile(Total* totals, unsigned fixed_threads, Emit emit) {
   const int fixed_bits = __ffs(fixed_threads) - 1, walk_bits = __ffs(blockDim.x) - 1 - fixed_bits;
   // The bits of a thread's number from `low` up to `high` count walkers within its warp.
   const int low = Columns ? min(fixed_bits, 5) : 0, high = Columns ? 5 : min(walk_bits, 5);
 #pragma unroll 1
   for (int bit = low; bit < high; ++bit) {
 #pragma unroll
-    for (int i = 0; i < Count; ++i) reducers[i].merge(from_other_lane(reducers[i], 1 << bit));
+    for (int i = 0; i < Count; ++i) totals[i].merge(from_other_lane(totals[i], 1 << bit));
   }
   const unsigned position = Columns ? threadIdx.x & (fixed_threads - 1) : threadIdx.x >> walk_bits;
   const unsigned walker = Columns ? threadIdx.x >> fixed_bits : threadIdx.x & ((1 << walk_bits) - 1);
   const unsigned group = walker >> (high - low), groups = 1 << (walk_bits - (high - low));
   const unsigned results = fixed_threads * Count;
 
-  Reducer* shared = dynamic_shared<Reducer>();
+  Total* shared = dynamic_shared<Total>();
   __syncthreads();
   if (walker == group << (high - low)) {
 #pragma unroll
-    for (int i = 0; i < Count; ++i) shared[group * results + position * Count + i] = reducers[i];
+    for (int i = 0; i < Count; ++i) shared[group * results + position * Count + i] = totals[i];
   }
   __syncthreads();
   for (unsigned i = threadIdx.x; i < results; i += blockDim.x) {
-    Reducer total = shared[i];
+    Total total = shared[i];
 #pragma unroll 4
     for (unsigned other = 1; other < groups; ++other) total.merge(shared[other * results + i]);
     emit(i, total);
   }
 }
 
-template <class Index, int Lanes, bool Columns, class Reducer, class Emit>
-FUSELET_DEVICE void merge_block(const MapThread<Index, Lanes, Columns>& self, Reducer (&lanes)[Lanes],
-                                Emit emit) {
+/// `reducers` are arrays with one for each lane.
+template <class Index, int Lanes, bool Columns, class Emit, class... Reducers>
+FUSELET_DEVICE void merge_block(const MapThread<Index, Lanes, Columns>& self, Emit emit,
+                                const Reducers*... reducers) {
+  TotalsOf<Reducers...> lanes[Lanes];
 #pragma unroll
   for (int lane = 0; lane < Lanes; ++lane) {
-    lanes[lane].settle();
+    lanes[lane] = {reducers[lane].total()...};
     if (!Columns && lane > 0) lanes[0].merge(lanes[lane]);
   }
   merge_tile<Columns, Columns ? Lanes : 1>(lanes, self.fixed_threads, emit);
 }
 
-/// Turns `write(fixed position, result)` into what `merge_tile` calls.
-template <class MapThread, class Write>
-FUSELET_DEVICE auto result_writer(const MapThread& self, Write write) {
-  return [=](unsigned i, const auto& total) {
+/// Turns `write(fixed position, totals)` into what `merge_tile` calls.
+template <class Thread, class Write>
+FUSELET_DEVICE auto result_writer(const Thread& self, Write write) {
+  return [=](unsigned i, const auto& totals) {
     const auto fixed = decltype(self.fixed)(self.tile) * self.results() + i;
-    if (fixed < self.fixed_count) write(fixed, total.result(self.walk_count));
+    if (fixed < self.fixed_count) write(fixed, totals);
   };
 }
 
-/// The same for a split walk, whose blocks leave their reducers in partials[tile][split][result].
-template <class MapThread, class Reducer>
-FUSELET_DEVICE auto partial_writer(const MapThread& self, Reducer* partials) {
+/// The same for a split walk, whose blocks leave their totals in partials[tile][split][result].
+template <class Thread, class Total>
+FUSELET_DEVICE auto partial_writer(const Thread& self, Total* partials) {
   partials += (static_cast<long long>(self.tile) * self.splits + self.split) * self.results();
-  return [=](unsigned i, const Reducer& total) { partials[i] = total; };
+  return [=](unsigned i, const Total& total) { partials[i] = total; };
 }
 
 /// Run by the last block of a tile to finish. A tile has no more results than a block has threads.
-template <class MapThread, class Reducer, class Emit>
-FUSELET_DEVICE void merge_splits(const MapThread& self, const Reducer* partials, Emit emit) {
+template <class Thread, class Total, class Emit>
+FUSELET_DEVICE void merge_splits(const Thread& self, const Total* partials, Emit emit) {
   const unsigned count = self.splits * self.results();
   partials += static_cast<long long>(self.tile) * count;
   constexpr int kInFlight = 8;
-  Reducer total;
+  Total total;
   for (unsigned first = threadIdx.x; first < count; first += kInFlight * blockDim.x) {
-    Reducer loaded[kInFlight];
+    Total loaded[kInFlight];
 #pragma unroll
     for (int i = 0; i < kInFlight; ++i)
       if (first + i * blockDim.x < count) loaded[i] = partials[first + i * blockDim.x];

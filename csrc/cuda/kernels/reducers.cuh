@@ -1,6 +1,6 @@
-// A reducer starts empty, takes values with `add`, and is `settle`d once. After that it can `merge` with
-// others, in any fixed order, and give its `result`. No thread adds more than a few hundred values, and
-// merging is a tree, so plain sums stay accurate.
+// A reducer starts empty, takes one thread's values with `add`, and then gives its `total`. Totals `merge`
+// with one another in any fixed order, and give a `result`. No thread adds more than a few hundred values,
+// and merging is a tree, so plain sums stay accurate.
 #pragma once
 
 #include "cuda/kernels/prelude.cuh"
@@ -24,7 +24,7 @@ FUSELET_DEVICE T extreme_of() {
   struct alignas(sizeof(T) < 4 ? 4 : sizeof(T)) Name {                               \
     T value = identity;                                                              \
     FUSELET_DEVICE void add(T x, long long) { value = formulas::formula(value, x); } \
-    FUSELET_DEVICE void settle() {}                                                  \
+    FUSELET_DEVICE Name total() const { return *this; }                              \
     FUSELET_DEVICE void merge(const Name& other) { add(other.value, 0); }            \
     FUSELET_DEVICE T result(long long) const { return value; }                       \
   };
@@ -34,9 +34,14 @@ FUSELET_FOLD(Max, (extreme_of<T, false>()), maximum)
 FUSELET_FOLD(Min, (extreme_of<T, true>()), minimum)
 #undef FUSELET_FOLD
 
+struct MeanTotal : Sum<double> {
+  FUSELET_DEVICE double result(long long count) const { return value / count; }
+};
+
+/// Threads merge in double precision, since batch norm subtracts a mean that may dwarf the spread.
 template <class T>
 struct Mean : Sum<T> {
-  FUSELET_DEVICE T result(long long count) const { return this->value / static_cast<T>(count); }
+  FUSELET_DEVICE MeanTotal total() const { return {{this->value}}; }
 };
 
 /// Works on differences from a pivot, the thread's first value, so a large mean costs no accuracy. Merging is
@@ -44,7 +49,7 @@ struct Mean : Sum<T> {
 template <class T>
 struct Variance {
   T count = 0, pivot = 0;
-  T mean = 0, m2 = 0;  ///< Until settled, the sums of the differences and of their squares.
+  T mean = 0, m2 = 0;  ///< Until the total is taken, the sums of the differences and of their squares.
 
   FUSELET_DEVICE void add(T x, long long) {
     if (count == 0) pivot = x;
@@ -54,10 +59,9 @@ struct Variance {
     m2 = fma(difference, difference, m2);
   }
 
-  FUSELET_DEVICE void settle() {
-    const T sum = mean;
-    mean = share(sum, count);
-    m2 = formulas::relu(fma(-sum, mean, m2));
+  FUSELET_DEVICE Variance total() const {
+    const T average = share(mean, count);
+    return {count, pivot, average, formulas::relu(fma(-mean, average, m2))};
   }
 
   FUSELET_DEVICE void merge(const Variance& other) {
@@ -69,7 +73,7 @@ struct Variance {
     count += other.count;
   }
 
-  FUSELET_DEVICE T result(long long total) const { return m2 / static_cast<T>(total); }
+  FUSELET_DEVICE T result(long long all) const { return m2 / static_cast<T>(all); }
 
  private:
   /// Within two units of rounding, and without the branch of an exact division.
@@ -92,7 +96,7 @@ struct Winner {
   FUSELET_DEVICE void add(T x, long long at) {
     if (beats(x, value) || (!beats(value, x) && at < position)) *this = {x, at};
   }
-  FUSELET_DEVICE void settle() {}
+  FUSELET_DEVICE Winner total() const { return *this; }
   FUSELET_DEVICE void merge(const Winner& other) { add(other.value, other.position); }
   FUSELET_DEVICE long long result(long long) const { return position; }
 
@@ -103,5 +107,27 @@ template <class T>
 using ArgMax = Winner<T, true>;
 template <class T>
 using ArgMin = Winner<T, false>;
+
+/// Several totals that merge in one pass.
+template <class First, class... Rest>
+struct Totals {
+  First first;
+  Totals<Rest...> rest;
+
+  FUSELET_DEVICE void merge(const Totals& other) {
+    first.merge(other.first);
+    rest.merge(other.rest);
+  }
+};
+
+template <class Last>
+struct Totals<Last> {
+  Last first;
+
+  FUSELET_DEVICE void merge(const Totals& other) { first.merge(other.first); }
+};
+
+template <class... Reducers>
+using TotalsOf = Totals<decltype(Reducers().total())...>;
 
 }  // namespace fl::cuda

@@ -80,6 +80,7 @@ Context::Context(int index, CUdevice device, CUcontext handle)
       info(describe(index, device)),
       uses_graphs(switched_on("FUSELET_CUDA_GRAPHS")),
       stream(make_stream()),
+      upload_stream(make_stream()),
       capture_stream(make_stream()),
       kernels(info),
       argument_ring(stream, kArgumentSegmentBytes, kLargestArgumentBlock),

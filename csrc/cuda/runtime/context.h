@@ -35,6 +35,7 @@ struct Context {
   const bool uses_graphs;
 
   const CUstream stream;
+  const CUstream upload_stream;
   /// A graph is captured apart from `stream`, which another thread may upload on meanwhile.
   const CUstream capture_stream;
   /// Held during a capture, which freeing memory or waiting for the whole context would break.

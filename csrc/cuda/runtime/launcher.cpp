@@ -9,11 +9,6 @@ namespace {
 
 constexpr int kEarlyStartArchitecture = 90;
 
-int knob(const char* name, int otherwise) {
-  const char* value = std::getenv(name);
-  return value ? std::atoi(value) : otherwise;
-}
-
 }  // namespace
 
 uint64_t Launcher::value_of(Operand operand) const {
@@ -93,9 +88,13 @@ void Launcher::queue_captured() const {
     for (int earlier : after) before.insert(before.end(), tails[earlier].begin(), tails[earlier].end());
     FUSELET_DRIVER(cuStreamUpdateCaptureDependencies, stream, before.data(), nullptr, before.size(),
                    CU_STREAM_SET_CAPTURE_DEPENDENCIES);
+    if (knob("FL_PRIORITY", 0)) {
+      const CUlaunchAttributeValue priority{.priority = task.urgent ? -1 : 0};
+      FUSELET_DRIVER(cuStreamSetAttribute, stream, CU_LAUNCH_ATTRIBUTE_PRIORITY, &priority);
+    }
     // Kernels read the argument block before they await their predecessors, so none overlaps its fetch.
     const bool follows_fetch = !schedule_.block.empty() && after == std::vector{0};
-    const int early = knob("FL_EARLY", 1);
+    const int early = knob("FL_EARLY", 2);
     queue(task, stream,
           context_.info.architecture >= kEarlyStartArchitecture && !before.empty() && !follows_fetch &&
               (early == 2 || (early == 1 && before.size() == 1)));
@@ -129,13 +128,15 @@ Graph Launcher::capture() {
   if (error) std::rethrow_exception(error);
   check(ended, "cuStreamEndCapture");
   CUgraphExec graph;
-  FUSELET_DRIVER(cuGraphInstantiate, &graph, captured, 0);
+  FUSELET_DRIVER(cuGraphInstantiate, &graph, captured,
+                 knob("FL_PRIORITY", 0) ? CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY : 0);
   ++context_.graphs_captured;
   return {graph, FUSELET_IMPORT(Driver, cuGraphExecDestroy)};
 }
 
 void Launcher::replay(const Graph& graph) {
-  send_arguments([&] { FUSELET_DRIVER(cuGraphLaunch, graph.get(), context_.stream); });
+  for (int i = knob("FL_REPEAT", 1); i > 0; --i)
+    send_arguments([&] { FUSELET_DRIVER(cuGraphLaunch, graph.get(), context_.stream); });
   ++context_.graphs_launched;
 }
 

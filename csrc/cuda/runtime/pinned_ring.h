@@ -15,6 +15,8 @@ class PinnedRing {
   /// A segment is left once `segment_bytes` of it are used.
   PinnedRing(CUstream stream, int64_t segment_bytes, int64_t largest_item);
 
+  int64_t size() const { return kSegments * pitch_; }
+  int64_t head_offset() const { return head_ - memory_; }
   /// Where the next item goes.
   std::byte* head() const { return head_; }
   /// Where the one after it will go, if the next takes `bytes`.

@@ -14,6 +14,8 @@
 namespace fl::cuda {
 namespace {
 
+/// For each thread in one pass of merging, so that a block's totals fit shared memory.
+constexpr int kMostTotalBytes = 128;
 constexpr const char* kEachLane = "#pragma unroll\nfor (int lane = 0; lane < kLanes; ++lane) {\n";
 
 const char* formula_name(Opcode opcode) {
@@ -214,32 +216,51 @@ class Writer {
     return instance(names[static_cast<int>(output.reduction)], type_name(program_.code[output.value].dtype));
   }
 
-  int64_t reducer_bytes(int i) const {
+  /// An upper bound, padding included.
+  int64_t total_bytes(int i) const {
     const Output& output = program_.outputs[i];
-    const int64_t bytes = std::max<int64_t>(4, size_of(program_.code[output.value].dtype));
-    return output.reduction == Reduction::Variance ? 4 * bytes
-           : output.reduction >= Reduction::ArgMax ? 16
-                                                   : bytes;
+    if (output.reduction == Reduction::Variance) return 4 * size_of(program_.code[output.value].dtype);
+    return output.reduction >= Reduction::ArgMax ? 16 : 8;
   }
 
-  void write_merges() {
+  /// Merges these outputs in one pass. Returns what is left to do after the last split.
+  std::string write_merge(std::span<const int> outputs, int64_t bytes) {
     const int64_t results = layout_.fixed_threads * (layout_.columns ? layout_.lanes : 1);
     const int64_t groups = layout_.columns ? std::min(layout_.walk_threads, layout_.threads / 32)
                                            : ceil_div(layout_.walk_threads, 32);
+    source_.shared_bytes = std::max<int64_t>(source_.shared_bytes, groups * results * bytes);
+
+    const std::string write = text("write", outputs[0]);
+    out_ << "const auto " << write << " = result_writer(self, [=](Index fixed, const auto& totals) {\n";
+    write_coordinates(layout_.fixed_axes, "fixed");
+    std::string totals = "totals", reducers, types;
+    for (int i : outputs) {
+      out_ << "*(" << address(loop_.outputs[i], type_of_output(i)) << ") = " << totals
+           << ".first.result(self.walk_count);\n";
+      totals += ".rest";
+      reducers += text(", r", i);
+      types += text(types.empty() ? "" : ", ", reducer_type(i));
+    }
+    out_ << "});\n";
+    if (layout_.splits == 1) {
+      out_ << "merge_block(self, " << write << reducers << ");\n";
+      return "";
+    }
+    const Operand memory = commands_.workspace(layout_.tiles * layout_.splits * results * bytes);
+    const std::string partials = parameter(instance("TotalsOf", types) + '*', memory, write);
+    out_ << "merge_block(self, partial_writer(self, " << partials << ')' << reducers << ");\n";
+    return text("merge_splits(self, ", partials, ", ", write, ");\n");
+  }
+
+  void write_merges() {
     std::string after_splits;
-    for (int i : reduced_) {
-      source_.shared_bytes = std::max<int64_t>(source_.shared_bytes, groups * results * reducer_bytes(i));
-      out_ << "const auto write" << i << " = result_writer(self, [=](Index fixed, auto result) {\n";
-      write_coordinates(layout_.fixed_axes, "fixed");
-      out_ << "*(" << address(loop_.outputs[i], type_of_output(i)) << ") = result;\n});\n";
-      if (layout_.splits == 1) {
-        out_ << "merge_block(self, r" << i << ", write" << i << ");\n";
-        continue;
-      }
-      const Operand memory = commands_.workspace(layout_.tiles * layout_.splits * results * reducer_bytes(i));
-      const std::string partials = parameter(reducer_type(i) + '*', memory, text("partials ", i));
-      out_ << "merge_block(self, r" << i << ", partial_writer(self, " << partials << "));\n";
-      after_splits += text("merge_splits(self, ", partials, ", write", i, ");\n");
+    for (std::span<const int> left = reduced_; !left.empty();) {
+      size_t count = 0;
+      int64_t bytes = 0;
+      while (count < left.size() && (bytes + total_bytes(left[count])) * layout_.lanes <= kMostTotalBytes)
+        bytes += total_bytes(left[count++]);
+      after_splits += write_merge(left.first(count), bytes);
+      left = left.subspan(count);
     }
     if (after_splits.empty()) return;
     out_ << "if (!arrives_last(" << parameter("unsigned*", commands_.counters(layout_.tiles), "counters")

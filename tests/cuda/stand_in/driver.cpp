@@ -156,9 +156,14 @@ CUresult cuCtxSynchronize() { return call(flush); }
 CUresult cuStreamCreate(CUstream* stream, unsigned) {
   return call([&] { *stream = new CUstream_st; });
 }
+CUresult cuStreamSetAttribute(CUstream, CUstreamAttrID, const CUstreamAttrValue*) { return CUDA_SUCCESS; }
+CUresult cuStreamQuery(CUstream) {
+  const std::lock_guard lock(mutex);
+  return queue.empty() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
 CUresult cuStreamSynchronize(CUstream) { return call(flush); }
-// The other stream's owner reads our memory directly.
-CUresult cuStreamWaitEvent(CUstream, CUevent event, unsigned) { return cuEventSynchronize(event); }
+// All streams share one queue.
+CUresult cuStreamWaitEvent(CUstream, CUevent, unsigned) { return CUDA_SUCCESS; }
 CUresult cuEventCreate(CUevent* event, unsigned) {
   return call([&] { *event = new CUevent_st; });
 }
@@ -173,7 +178,7 @@ CUresult cuEventSynchronize(CUevent event) {
 }
 
 CUresult cuCtxRecordEvent(CUcontext, CUevent event) { return cuEventRecord(event, nullptr); }
-CUresult cuCtxWaitEvent(CUcontext, CUevent event) { return cuEventSynchronize(event); }
+CUresult cuCtxWaitEvent(CUcontext, CUevent) { return CUDA_SUCCESS; }
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   const std::lock_guard lock(mutex);
