@@ -242,6 +242,10 @@ void add_random_layers(std::vector<Case>& cases) {
                  {i % 8 ? WindowAxis{} : window(3, 3, 1, 1), axis(), axis()}},
                 i % 2 == 0});
   }
+  // Windows, or taps, so far apart that nothing may be sized by the gaps.
+  for (const WindowAxis& axis : {window(9, 3, 1'000'000'000, 1), window(9, 3, 1, 1'000'000, 1'000'000)})
+    for (int64_t channels : {3, 16})
+      add_passes(cases, "sparse", {{2, channels, channels, 1, {{}, axis, axis}}});
   for (int64_t channels : {1, 16}) {
     const WindowAxis axis = window(256, 3, 1, 1);
     add_passes(cases, "long",

@@ -10,7 +10,7 @@ namespace {
 /// How many units may add to the same sums before rounding errors start to show.
 constexpr int64_t kUnitsPerPart = 512;
 /// Slices are pointless once the weights alone crowd them out of the cache.
-constexpr int64_t kSlicedWeightBytes = 768 << 10;
+constexpr int64_t kSlicedWeightBytes = kLevel2Bytes * 7 / 4;
 
 /// Candidates come in order of accuracy, so a later one has to win clearly.
 template <class Algorithm>
@@ -59,16 +59,17 @@ class ConvolutionKernel final : public ConvKernel<T> {
     workers_ = sliced ? threads : useful_threads(threads, algorithm_->cycles);
     prepared_ = whole_lines<T>(algorithm_->prepared_size);
     // Lines are slow to pass from one core to another, so each prepares weights of its own if that is cheap.
-    private_ = workers_ * prepared_ * 20 < algorithm_->cycles && prepared_ * sizeof(T) <= kSlicedWeightBytes;
-    shares_at_ = private_ ? 0 : prepared_;
-    share_ = private_ * prepared_ + (sliced ? 0 : whole_lines<T>(algorithm_->scratch)) + kThreadGap<T>;
+    private_ = workers_ * prepared_ * 10 < algorithm_->cycles && prepared_ * sizeof(T) <= kSlicedWeightBytes;
+
+    share_ = private_ * prepared_ + (sliced ? 0 : whole_lines<T>(algorithm_->scratch));
+    if (share_ > 0) share_ += kThreadGap<T>;
   }
 
   bool suits_slices() const {
     return algorithm_->prepare_tasks > 0 && prepared_ * sizeof(T) <= kSlicedWeightBytes;
   }
 
-  int64_t workspace_bytes() const override { return (shares_at_ + workers_ * share_) * sizeof(T); }
+  int64_t workspace_bytes() const override { return (!private_ * prepared_ + workers_ * share_) * sizeof(T); }
   int64_t scratch_bytes() const override { return algorithm_->scratch * sizeof(T) + kBufferSlack; }
   int64_t efficient_images() const override { return algorithm_->efficient_images; }
 
@@ -113,7 +114,7 @@ class ConvolutionKernel final : public ConvKernel<T> {
   bool private_;
   /// The workspace has shared weights or none, and then for each worker its own weights or none, and its
   /// scratch.
-  int64_t prepared_, shares_at_, share_;
+  int64_t prepared_, share_;
 };
 
 /// The batch is cut into parts. Each makes a whole gradient of its own, and those are summed at the end.

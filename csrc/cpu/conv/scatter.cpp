@@ -13,7 +13,8 @@ namespace fl::cpu::FUSELET_ISA {
 namespace {
 
 constexpr int64_t kColumns = kTileColumns<float>;
-constexpr int64_t kBoxElements = 16 << 10;
+/// The sums are swept once for each row of taps, so they should stay in L1.
+constexpr int64_t kBoxElements = 4 << 10;
 
 class Scatter final : public Convolution<float> {
  public:

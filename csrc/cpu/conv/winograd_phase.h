@@ -55,7 +55,9 @@ class WinogradPhase {
 
   static bool applies(const Correlation& problem) {
     const auto plain = [](const Phase& phase) {
-      const auto modest = [](const PhaseAxis& a) { return a.dilation == 1 || a.dilation < a.count; };
+      const auto modest = [](const PhaseAxis& a) {
+        return std::max(a.stride, a.step) <= 4 && (a.dilation == 1 || a.dilation < a.count);
+      };
       return modest(phase.axes[kHeight]) && modest(phase.axes[kWidth]) &&
              phase.axes[kHeight].taps * phase.axes[kWidth].taps > 1;
     };

@@ -7,6 +7,7 @@
 
 #include "cpu/kernels.h"
 #include "cpu/matmul/panel.h"
+#include "cpu/matmul/thin.h"
 #include "cpu/threads.h"
 
 namespace fl::cpu::FUSELET_ISA {
@@ -24,41 +25,6 @@ std::vector<int64_t> multiples(int64_t count, int64_t step) {
   return offsets;
 }
 
-/// Rows that are contiguous in depth, and the distance between their results.
-template <class T>
-struct DotOperand {
-  const T* data;
-  int64_t count, step, out_step;
-};
-
-/// Adds the dot product of each of a few rows with each of many to `out`. Vectors run along the depth.
-template <class T>
-void add_dot_products(DotOperand<T> few, DotOperand<T> many, int64_t depth, T* out) {
-  constexpr int lanes = kLanes<T>, width = 4;
-  for (int64_t first = 0; first < many.count; first += width) {
-    const T* b[width];
-    for (int j = 0; j < width; ++j) b[j] = many.data + std::min(first + j, many.count - 1) * many.step;
-    for_row_tiles<tile_rows(width, 4)>(few.count, [&]<int Rows>(int64_t row, int64_t tiles) {
-      for (; tiles > 0; --tiles, row += Rows) {
-        const T* a = few.data + row * few.step;
-        Tile<T, Rows, width> tile{};
-        int64_t d = 0;
-        const auto step = [&](const auto& read) FUSELET_INLINED {
-          tile.add([&](int i) FUSELET_INLINED { return read(a + i * few.step + d); },
-                   [&](int j) FUSELET_INLINED { return read(b[j] + d); });
-        };
-        for (; d + lanes <= depth; d += lanes) step([](const T* from) FUSELET_INLINED { return load(from); });
-        const auto inside = lane_indices<T>() < static_cast<T>(depth - d);
-        if (d < depth) step([&](const T* from) FUSELET_INLINED { return inside ? load(from) : 0; });
-        tile.each([&](int i, int j, Vec<T> sum) FUSELET_INLINED {
-          if (first + j < many.count)
-            out[(row + i) * few.out_step + (first + j) * many.out_step] += sum_lanes(sum);
-        });
-      }
-    });
-  }
-}
-
 template <class T>
 class Matmul final : public Kernel {
  public:
@@ -70,17 +36,22 @@ class Matmul final : public Kernel {
       std::swap(m, n);
       a = transposed(std::exchange(b, transposed(a)));
     }
-    dots_ = a.column_stride == 1 && b.row_stride == 1 && std::min(m, n) <= 4 && k >= 2 * kLanes<T>;
-    // A single row of tiles reads `b` once. It sweeps along a few rows at a time, as prefetchers expect.
-    const bool sweeps = b.column_stride == 1 && m <= kRowStep && n > kWidth;
+    if (a.column_stride == 1 && b.row_stride == 1 && std::min(m, n) <= kThinRows && k >= 2 * kLanes<T>)
+      method_ = Method::Dots;
+    else if (b.column_stride == 1 && m <= kThinRows && n >= 4 * kLanes<T>)
+      method_ = Method::Sweeps;
     packs_b_ = b.column_stride != 1 || (b.row_stride > kWidth && m > kRowStep);
-    const int64_t pass_limit = dots_ ? kPanelDepth * kLanes<T> : sweeps ? 16 : kPanelDepth;
+    // Rows of `b` that are read in place are streams for the prefetchers, which can follow only so many.
+    const int64_t pass_limit = method_ == Method::Dots       ? kPanelDepth * kLanes<T>
+                               : method_ == Method::Sweeps   ? kSweepDepth
+                               : !packs_b_ && n > 4 * kWidth ? 32
+                                                             : kPanelDepth;
     threads_ = useful_threads(threads, batch * k * ceil_div(n, kLanes<T>) * (m + 4) / 2);
     choose_blocks(ceil_div(k, pass_limit * kPassesPerPart));
-    pass_depth_ = even_block(part_depth_, pass_limit, kLanes<T>);
+    pass_depth_ = even_block(part_depth_, pass_limit, kSweepDepth);
     // Long strides crowd a few cache sets, but a copy has to be used many times to pay.
     const int64_t a_stride = std::max(a.row_stride, a.column_stride) * sizeof(T);
-    packs_a_ = !dots_ && m > kRowStep && a_stride >= 512 &&
+    packs_a_ = method_ == Method::Panels && m > kRowStep && a_stride >= 512 &&
                (a.column_stride == 1 ? a_stride % 2048 == 0 && columns_ >= 256 : columns_ >= 16 * kWidth);
     a_pitch_ = round_up(pass_depth_, 2 * kLine) + kLine;
 
@@ -116,7 +87,8 @@ class Matmul final : public Kernel {
                         std::min(part_depth_, s.k - depth),
                         bias && parts_ == 1 ? bias + column : nullptr,
                         s.epilogue.relu && parts_ == 1};
-      dots_ ? multiply_by_dots(block) : multiply_by_panels(block, scratch + thread * scratch_);
+      method_ == Method::Panels ? multiply_by_panels(block, scratch + thread * scratch_)
+                                : multiply_thin(block);
     });
     if (parts_ > 1)
       sum_parts(threads_, partial, parts_, out_size(), frame.at<T>(s.out), bias, s.n, s.epilogue.relu);
@@ -124,6 +96,8 @@ class Matmul final : public Kernel {
 
  private:
   static constexpr int64_t kWidth = kTileColumns<T>, kLine = kCacheLine / sizeof(T);
+
+  enum class Method { Panels, Dots, Sweeps };
 
   struct Block {
     const T *a, *b;
@@ -143,7 +117,8 @@ class Matmul final : public Kernel {
     double best = __builtin_inf();
     for (int64_t parts = least_parts; parts <= least_parts * spread; parts *= 2) {
       for (int64_t down = least_down; down < least_down + spread; ++down) {
-        for (int64_t across = least_across; across < least_across + spread; ++across) {
+        for (int64_t across = least_across; across < least_across + ceil_div(spread, down - least_down + 1);
+             ++across) {
           const int64_t rows = std::min(s.m, round_up(ceil_div(s.m, down), 2));
           const int64_t columns = std::min(s.n, round_up(ceil_div(s.n, across), kWidth));
           const int64_t depth = ceil_div(s.k, parts);
@@ -194,24 +169,32 @@ class Matmul final : public Kernel {
     }
   }
 
-  void multiply_by_dots(const Block& block) const {
+  void multiply_thin(const Block& block) const {
     const auto update = [&](const auto& function) {
       for (int64_t i = 0; i < block.rows; ++i)
         for (int64_t j = 0; j < block.columns; ++j) function(block.c[i * step_.n + j], j);
     };
     update([&](T& c, int64_t j) { c = block.bias ? block.bias[j] : 0; });
     for (int64_t d = 0; d < block.depth; d += pass_depth_) {
-      DotOperand<T> few{block.a + d, block.rows, step_.a.row_stride, step_.n};
-      DotOperand<T> many{block.b + d, block.columns, step_.b.column_stride, 1};
+      const Matrix &a = step_.a, &b = step_.b;
+      const int64_t depth = std::min(pass_depth_, block.depth - d);
+      if (method_ == Method::Sweeps) {
+        add_scaled_rows(block.a + d * a.column_stride, a, block.b + d * b.row_stride, b.row_stride,
+                        block.rows, depth, block.columns, block.c, step_.n);
+        continue;
+      }
+      DotOperand<T> few{block.a + d, block.rows, a.row_stride, step_.n};
+      DotOperand<T> many{block.b + d, block.columns, b.column_stride, 1};
       if (few.count > many.count) std::swap(few, many);
-      add_dot_products(few, many, std::min(pass_depth_, block.depth - d), block.c);
+      add_dot_products(few, many, depth, block.c);
     }
     if (block.relu) update([](T& c, int64_t) { c = at_least(T{0}, c); });
   }
 
   MatmulStep step_;
   int threads_;
-  bool dots_, packs_a_, packs_b_;
+  Method method_ = Method::Panels;
+  bool packs_a_, packs_b_;
   int64_t rows_ = 0, columns_ = 0, part_depth_ = 0, parts_ = 0;
   int64_t pass_depth_, a_pitch_, scratch_;
   std::vector<int64_t> a_rows_, a_depths_, c_rows_;
