@@ -17,7 +17,7 @@ std::byte* PinnedRing::head_after(int64_t bytes) const {
   const int segment = segment_of(head_);
   std::byte* next = head_ + round_up(bytes, kBufferAlignment);
   if (next < memory_ + segment * pitch_ + segment_bytes_) return next;
-  return memory_ + (segment + 1) % size();
+  return memory_ + (segment + 1) % kSegments * pitch_;
 }
 
 void PinnedRing::advance(int64_t bytes) {
