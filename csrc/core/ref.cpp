@@ -3,6 +3,42 @@
 #include <vector>
 
 namespace fl {
+namespace {
+
+constexpr size_t kGranule = 16, kLargestRecycled = 512;
+#ifdef __SANITIZE_ADDRESS__
+constexpr int kMaxSpares = 0;  // Recycling would hide a use after free.
+#else
+constexpr int kMaxSpares = 4096;
+#endif
+
+// Each spare block starts with a pointer to the next.
+struct Spares {
+  void* first;
+  int count;
+};
+
+Spares spares_by_size[kLargestRecycled / kGranule + 1];
+
+}  // namespace
+
+void* Counted::operator new(size_t bytes) {
+  const size_t granules = (bytes + kGranule - 1) / kGranule;
+  if (bytes > kLargestRecycled || spares_by_size[granules].count == 0)
+    return ::operator new(granules * kGranule);
+  Spares& spares = spares_by_size[granules];
+  --spares.count;
+  return std::exchange(spares.first, *static_cast<void**>(spares.first));
+}
+
+void Counted::operator delete(void* memory, size_t bytes) {
+  const size_t granules = (bytes + kGranule - 1) / kGranule;
+  if (bytes > kLargestRecycled || spares_by_size[granules].count == kMaxSpares)
+    return ::operator delete(memory);
+  Spares& spares = spares_by_size[granules];
+  ++spares.count;
+  *static_cast<void**>(memory) = std::exchange(spares.first, memory);
+}
 
 void Counted::destroy(const Counted* object) {
   constexpr int kMaxDepth = 64;

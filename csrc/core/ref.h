@@ -2,6 +2,7 @@
 // does.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <utility>
 
@@ -13,6 +14,10 @@ class Counted {
   Counted(const Counted&) = delete;
   Counted& operator=(const Counted&) = delete;
   virtual ~Counted() = default;
+
+  /// A step makes and drops hundreds of these objects, so their memory is recycled.
+  static void* operator new(size_t bytes);
+  static void operator delete(void* memory, size_t bytes);
 
   int32_t references() const { return references_; }
   void retain() const { ++references_; }
