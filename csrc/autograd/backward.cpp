@@ -17,7 +17,10 @@ struct Visit {
   bool is_needed() const { return wanted || runs; }
 };
 
-void add_to(Tensor& total, const Tensor& grad) { total = total ? accumulate(total, grad) : grad; }
+void add_to(Tensor& total, const Tensor& grad) {
+  total = total ? track("add", add_gradients(total.value(), grad.value()), {total, grad}, {}, pass_through)
+                : grad;
+}
 
 // The tensor is a new one, since the same gradient may reach several leaves.
 void keep_gradient(GradSlot& slot, const Tensor& grad) {
@@ -25,10 +28,11 @@ void keep_gradient(GradSlot& slot, const Tensor& grad) {
                     slot.grad.device() != grad.device()))
     slot.grad = {};
   if (slot.grad && !grad_enabled()) {
-    Value total = accumulate(slot.grad, grad).value();
+    Value total = add_gradients(slot.grad.value(), grad.value());
     return slot.grad.place().write(std::move(total));
   }
-  const Tensor total = slot.grad ? accumulate(slot.grad, grad) : grad;
+  Tensor total = slot.grad;
+  add_to(total, grad);
   slot.grad = Tensor(total.value(), grad_enabled() ? total.edge() : Edge());
 }
 

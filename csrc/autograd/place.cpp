@@ -3,8 +3,20 @@
 #include <vector>
 
 #include "core/layout.h"
+#include "graph/evaluate.h"
 
 namespace fl {
+namespace {
+
+// A write to part of a large stored value is evaluated at once. Nothing reads the new value yet, so the
+// planner can patch the old buffer and need not copy it.
+bool is_worth_patching(const Node& node) {
+  constexpr int64_t kLargeBytes = 1 << 20;
+  return node.op == Op::SliceUpdate && node.inputs[0] == node.replaced && node.replaced->is_stored() &&
+         node.bytes() >= kLargeBytes;
+}
+
+}  // namespace
 
 Value ViewStep::apply(const Value& parent) const {
   switch (kind) {
@@ -49,7 +61,7 @@ Strides Place::apparent_strides() const { return parent_ ? apparent_strides_ : r
 
 // A failed step takes the views that were pending with it, even where their cell survives.
 bool Place::is_current() const {
-  return !parent_ || (version_ == cell_->version_ && !failure_of(*derived_.get()));
+  return !parent_ || (version_ == cell_->version_ && derived_.get() && !failure_of(*derived_.get()));
 }
 
 Value Place::read_view() {
@@ -81,7 +93,10 @@ void Place::write(Value value) {
       case ViewStep::Kind::Slice: value = slice_update(parent.read(), view->step_.range, value);
     }
   }
+  // What the views derived is out of date, and would pin the old value.
+  for (Place* view = this; view->parent_; view = view->parent_.get()) view->derived_ = {};
   cell_->replace_value(std::move(value));
+  if (is_worth_patching(*cell_->value_)) evaluate(device_);
 }
 
 // The new node remembers the last value that cannot fail, so that it can take its buffer or go back to it.

@@ -17,14 +17,6 @@ bool is_spent(const GradNode& node, int depth) {
                            }));
 }
 
-// `total += loss` would otherwise keep a piece of every step's tape for good.
-void prune_spent_history(const Tensor& total) {
-  constexpr int kDepth = 8;
-  if (!total.requires_grad()) return;
-  for (const Edge& edge : total.edge().node->inputs)
-    if (edge && !edge.node->released && is_spent(*edge.node, kDepth)) edge.node->release_history();
-}
-
 }  // namespace
 
 bool grad_enabled() { return grad_mode; }
@@ -102,14 +94,11 @@ Tensor conform(const Tensor& tensor, const Shape& shape, DType dtype) {
   return track("conform", broadcast(cast(value, dtype), shape), {tensor}, {}, pass_through);
 }
 
-Tensor accumulate(const Tensor& a, const Tensor& b) {
-  const DType dtype = std::min(a.dtype(), b.dtype());
-  if (grad_mode) {
-    prune_spent_history(a);
-    prune_spent_history(b);
-  }
-  return track("add", elementwise("add", Opcode::Add, dtype, {a.value(), b.value()}), {a, b}, {},
-               pass_through);
+void prune_spent_history(const Tensor& total) {
+  constexpr int kDepth = 8;
+  if (!total.requires_grad()) return;
+  for (const Edge& edge : total.edge().node->inputs)
+    if (edge && !edge.node->released && is_spent(*edge.node, kDepth)) edge.node->release_history();
 }
 
 }  // namespace fl

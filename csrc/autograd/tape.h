@@ -129,7 +129,8 @@ inline Tensor pass_through(const Backward& backward, size_t) { return backward.g
 
 /// Sums or broadcasts a tensor to `shape`, and converts it to `dtype`.
 Tensor conform(const Tensor& tensor, const Shape& shape, DType dtype);
-/// The sum of two tensors of one type, which broadcast together. A float32 number may be added to bfloat16.
-Tensor accumulate(const Tensor& a, const Tensor& b);
+/// Frees the parts of a tensor's history that no backward pass can use any more. Without this, `total +=
+/// loss` would keep a piece of every step's tape for good.
+void prune_spent_history(const Tensor& total);
 
 }  // namespace fl

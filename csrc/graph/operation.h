@@ -27,7 +27,7 @@ enum class Op : uint8_t {
   Permute,  ///< Attributes: the axes.
   Slice,    ///< Attributes: SliceAttributes. Argument: the start.
 
-  SliceUpdate,  ///< (base, update): base with a slice replaced. Otherwise as Slice.
+  SliceUpdate,  ///< Variant: a SliceWrite. (base, update): base with a slice changed. Otherwise as Slice.
   Concat,       ///< Attribute: the axis.
   /// Variant: an IndexStep::Kind. Attribute: the axis. Gather takes (table, index) and the scatters take
   /// (table, index, items). The index broadcasts to the items, which may cover only a corner of the table.
@@ -41,6 +41,8 @@ enum class Op : uint8_t {
 };
 
 constexpr bool is_view(Op op) { return op == Op::Reshape || op == Op::Permute || op == Op::Slice; }
+
+enum class SliceWrite : uint8_t { Replace, Add };
 
 struct SliceAttributes {
   int64_t axis, step;

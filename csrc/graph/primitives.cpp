@@ -95,8 +95,18 @@ Value slice_update(const Value& base, const Range& range, const Value& update) {
   if (update->shape == base->shape) return update;
   if (update->size() == 0) return base;
   const SliceAttributes attributes{range.axis, range.length > 1 ? range.step : 1};
-  return record({Op::SliceUpdate, {}, base->dtype, base->shape, pack(attributes)}, base->device,
-                {base, update}, {{.integer = range.start}});
+  return record({Op::SliceUpdate, SliceWrite::Replace, base->dtype, base->shape, pack(attributes)},
+                base->device, {base, update}, {{.integer = range.start}});
+}
+
+Value add_gradients(const Value& total, const Value& part) {
+  const auto is_zero = [](const Node& node) {
+    return node.is(Opcode::Argument) && node.arguments[0].real == 0;
+  };
+  if (part->op != Op::SliceUpdate || !is_zero(*part->inputs[0]) || part->dtype == DType::BFloat16)
+    return elementwise("add", Opcode::Add, total->dtype, {total, part});
+  return record({Op::SliceUpdate, SliceWrite::Add, part->dtype, part->shape, part->attributes}, part->device,
+                {total, part->inputs[1]}, part->arguments);
 }
 
 }  // namespace fl

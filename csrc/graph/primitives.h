@@ -26,5 +26,8 @@ Value reshape(const Value& value, const Shape& shape);
 Value permute(const Value& value, const Axes& axes);
 Value slice(const Value& value, const Range& range);
 Value slice_update(const Value& base, const Range& range, const Value& update);
+/// The sum of two gradients of one shape and type. Where the second is a slice in zeros, only that slice is
+/// touched, so the gradients of n slices of a tensor do not cost n sweeps of it.
+Value add_gradients(const Value& total, const Value& part);
 
 }  // namespace fl

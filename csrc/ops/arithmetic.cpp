@@ -72,7 +72,10 @@ Value Pair::apply(Opcode opcode) const {
 
 Tensor add(const Operand& a, const Operand& b) {
   const Pair pair = promoted("add", a, b);
-  return pair.dtype == DType::Bool ? Tensor(pair.apply(Opcode::Or)) : accumulate(pair.a, pair.b);
+  prune_spent_history(pair.a);
+  prune_spent_history(pair.b);
+  return track("add", pair.apply(pair.dtype == DType::Bool ? Opcode::Or : Opcode::Add), {pair.a, pair.b}, {},
+               pass_through);
 }
 
 Tensor sub(const Operand& a, const Operand& b) {

@@ -23,7 +23,8 @@ struct Vertex : Operation {
   /// For a product or convolution with an epilogue. The bias is the last input.
   bool has_bias = false, has_relu = false;
 
-  /// A commit writes the new value of some state. It is elementwise, and nothing reads it.
+  /// A commit writes the new value of some state, and nothing reads it. It is elementwise, or it is a
+  /// SliceUpdate of the old value: a patch.
   bool commits = false;
   VertexId overwritable = kNoVertex;  ///< The input whose buffer a commit may take.
 
@@ -39,6 +40,7 @@ struct Vertex : Operation {
 
   /// Whether it runs as part of a MapStep.
   bool is_map() const { return op == Op::Elementwise || op == Op::Reduce; }
+  AxisMask reduced_axes() const { return op == Op::Reduce ? attributes[0] : 0; }
   bool demands_row_major() const { return is(Opcode::Cast) && !attributes.empty(); }
 };
 
@@ -78,7 +80,8 @@ std::vector<Group> form_groups(const Graph& graph);
 /// Orders the groups as they were recorded, as far as their inputs allow, with commits last.
 std::vector<Group> schedule(const Graph& graph, std::vector<Group> groups);
 /// Chooses layouts and writes the steps.
-TracePlan lower(const Graph& graph, const std::vector<Group>& groups, const Trace& trace);
+TracePlan lower(const Graph& graph, const std::vector<Group>& groups, const Trace& trace,
+                const Traits& traits);
 /// Gives each arena slot its offset.
 void place_in_arena(Plan& plan, const Traits& traits);
 

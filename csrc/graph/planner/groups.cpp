@@ -39,10 +39,6 @@ class Grouper {
     return graph_[id].is_map() ? graph_[id].leaves : graph_[id].inputs;
   }
 
-  AxisMask reduced_axes(VertexId id) const {
-    return graph_[id].op == Op::Reduce ? graph_[id].attributes[0] : 0;
-  }
-
   int stage_of(VertexId id) const {
     if (graph_[id].commits) return kCommitStage;
     int stage = 0;
@@ -60,7 +56,8 @@ class Grouper {
     if (!graph_[first].is_map() || stage_[first] != stage_[id]) return false;
     if (graph_.loop_shape(first) != graph_.loop_shape(id)) return false;
     if (graph_[first].demands_row_major() || graph_[id].demands_row_major()) return false;
-    if (group.reduced && reduced_axes(id) && group.reduced != reduced_axes(id)) return false;
+    if (group.reduced && graph_[id].reduced_axes() && group.reduced != graph_[id].reduced_axes())
+      return false;
     size_t operands = group.members.size() + group.reads.size() + 1;
     for (VertexId read : reads(id)) {
       if (stage_[read] == stage_[id] && group_of_[read] > index) return false;
@@ -97,7 +94,7 @@ class Grouper {
   void join(int index, VertexId id) {
     Group& group = groups_[index];
     group.members.push_back(id);
-    group.reduced |= reduced_axes(id);
+    group.reduced |= graph_[id].reduced_axes();
     group_of_[id] = index;
     lengths_[index] += graph_[id].length;
     for (VertexId read : reads(id)) {

@@ -11,11 +11,19 @@ VertexId append(Graph& graph, Vertex vertex) {
   return graph.size() - 1;
 }
 
+bool is_patch(const Trace& trace, const Node& node) {
+  return node.op == Op::SliceUpdate && node.variant_as<SliceWrite>() == SliceWrite::Replace &&
+         node.inputs[0] == node.replaced && node.replaced->is_stored() &&
+         trace.nodes[node.trace_index].uses == 0;
+}
+
 // On a device that defers checks, a commit keeps the old value once one has failed.
 VertexId append_commit(Graph& graph, const Trace& trace, const Node& node, const Traits& traits) {
   const VertexId fresh = graph.vertex_of[node.trace_index], old = graph.vertex_of[node.replaced->trace_index];
   Vertex commit{{Op::Elementwise, Opcode::Cast, node.dtype, node.shape}, {fresh}};
-  if (traits.defers_checks) {
+  if (is_patch(trace, node)) {
+    commit = graph[fresh];
+  } else if (traits.defers_checks) {
     commit.variant = Opcode::Where;
     commit.inputs = {append(graph, {{Op::Elementwise, Opcode::Failed, DType::Bool}}), old, fresh};
   }
@@ -55,7 +63,7 @@ Graph import_trace(const Trace& trace, const Traits& traits) {
     VertexId& id = graph.vertex_of[node.trace_index];
     // Where nothing can be overwritten or has to be guarded, a kernel's result needs no further copy.
     if (node.replaced && traced.holder == Holder::User &&
-        (traits.defers_checks || node.op == Op::Elementwise))
+        (traits.defers_checks || node.op == Op::Elementwise || is_patch(trace, node)))
       id = append_commit(graph, trace, node, traits);
     graph[id].holder = std::max(graph[id].holder, traced.holder);
   }

@@ -22,24 +22,59 @@ std::vector<bool> find_kept_nodes(const Graph& graph, const Trace& trace) {
   return kept;
 }
 
+// Works backwards from the vertices that are kept, so that nothing is computed or written that no later step
+// reads.
+std::vector<Task> find_tasks(const Graph& graph, const std::vector<Group>& groups, std::vector<bool> needed) {
+  std::vector<VertexId> owner(graph.size());  // The vertex whose memory a view may share.
+  std::vector<bool> memory_needed(graph.size());
+  for (VertexId id = 0; id < graph.size(); ++id) {
+    owner[id] = is_view(graph[id].op) ? owner[graph[id].inputs[0]] : id;
+    if (needed[id]) memory_needed[owner[id]] = true;
+  }
+
+  std::vector<Task> tasks;
+  for (auto group = groups.rbegin(); group != groups.rend(); ++group) {
+    Task task;
+    for (VertexId id : group->members)
+      if (needed[id]) task.outputs.push_back(id);
+    if (task.outputs.empty()) continue;
+    const bool is_map = graph[task.outputs[0]].is_map();
+    if (is_map) task.code = build_program(graph, *group, task.outputs);
+    const VertexIds& reads = is_map ? task.code.loads : group->reads;
+    for (size_t i = reads.size(); i-- > 0;) {
+      const VertexId read = reads[i];
+      if (i == 0)
+        task.consumes_base = owner[read] == read && graph[read].op != Op::Stored && !memory_needed[read];
+      needed[read] = true;
+      memory_needed[owner[read]] = true;
+    }
+    tasks.push_back(std::move(task));
+  }
+  std::ranges::reverse(tasks);
+  return tasks;
+}
+
 class Lowering {
  public:
   Lowering(const Graph& graph, const Trace& trace)
       : graph_(graph), trace_(trace), builder_(graph), kept_nodes_(find_kept_nodes(graph, trace)) {}
 
-  TracePlan run(const std::vector<Group>& groups) {
+  TracePlan run(const std::vector<Group>& groups, const Traits& traits) {
     bind_inputs();
-    const std::vector<bool> needed = find_needed(groups);
+    std::vector<bool> kept(graph_.size());
+    for (size_t index = 0; index < trace_.nodes.size(); ++index)
+      if (kept_nodes_[index]) kept[graph_.vertex_of[index]] = true;
+    const std::vector<Task> tasks = find_tasks(graph_, groups, std::move(kept));
     const auto first_commit =
-        std::ranges::find_if(groups, [&](const Group& group) { return graph_[group.members[0]].commits; });
-    for (const Group& group : std::span(groups.begin(), first_commit)) lower_group(group, needed);
+        std::ranges::find_if(tasks, [&](const Task& task) { return graph_[task.outputs[0]].commits; });
+    for (const Task& task : std::span(tasks.begin(), first_commit)) lower_task(task);
     bind_results(false);
 
     std::vector<bool> pinned(builder_.plan.slots.size());
     for (const Binding& result : planned_.results) pinned[result.slot] = true;
     for (const Binding& input : planned_.inputs)
       pinned[input.slot] = pinned[input.slot] || kept_nodes_[input.node];
-    lower_commits(builder_, std::span(first_commit, groups.end()), pinned);
+    lower_commits(builder_, std::span(first_commit, tasks.end()), pinned, traits);
     bind_results(true);
     keep_converted_filters();
 
@@ -60,26 +95,11 @@ class Lowering {
     }
   }
 
-  // What is kept, and what a group that computes something needed reads.
-  std::vector<bool> find_needed(const std::vector<Group>& groups) const {
-    std::vector<bool> needed(graph_.size());
-    for (size_t index = 0; index < trace_.nodes.size(); ++index)
-      if (kept_nodes_[index]) needed[graph_.vertex_of[index]] = true;
-    for (auto group = groups.rbegin(); group != groups.rend(); ++group)
-      if (std::ranges::any_of(group->members, [&](VertexId id) { return needed[id]; }))
-        for (VertexId read : group->reads) needed[read] = true;
-    return needed;
-  }
-
-  void lower_group(const Group& group, const std::vector<bool>& needed) {
-    VertexIds outputs;
-    for (VertexId id : group.members)
-      if (needed[id]) outputs.push_back(id);
-    if (outputs.empty()) return;
-    const Vertex& first = graph_[outputs[0]];
-    if (first.is_map()) return lower_map(builder_, group, outputs);
-    if (is_view(first.op)) return lower_view(builder_, outputs[0]);
-    lower_kernel(builder_, group);
+  void lower_task(const Task& task) {
+    const Vertex& first = graph_[task.outputs[0]];
+    if (first.is_map()) return lower_map(builder_, task.code);
+    if (is_view(first.op)) return lower_view(builder_, task.outputs[0]);
+    lower_kernel(builder_, task);
   }
 
   void bind_result(size_t node, const Location& location) {
@@ -95,7 +115,7 @@ class Lowering {
       // A stored value fills its buffer, so a slice needs its own.
       Location location = builder_.locations[id];
       if (builder_.plan.slots[location.slot].kind == Slot::Kind::Part)
-        location = builder_.copy_to_new(location, memory_order(location.strides));
+        location = builder_.copy_to_new(location);
       bind_result(index, location);
     }
   }
@@ -123,8 +143,9 @@ class Lowering {
 
 }  // namespace
 
-TracePlan lower(const Graph& graph, const std::vector<Group>& groups, const Trace& trace) {
-  return Lowering(graph, trace).run(groups);
+TracePlan lower(const Graph& graph, const std::vector<Group>& groups, const Trace& trace,
+                const Traits& traits) {
+  return Lowering(graph, trace).run(groups, traits);
 }
 
 }  // namespace fl::planner

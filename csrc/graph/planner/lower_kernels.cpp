@@ -79,9 +79,9 @@ Step conv_step(PlanBuilder& builder, VertexId id) {
                   .allow_tf32 = attributes.allow_tf32 != 0};
 }
 
-Step pool_step(PlanBuilder& builder, const Group& group) {
+Step pool_step(PlanBuilder& builder, const Task& task) {
   const Graph& graph = builder.graph;
-  const Vertex& first = graph[group.members[0]];
+  const Vertex& first = graph[task.outputs[0]];
   const PoolPass pass = first.op == Op::PoolWinners ? PoolPass::Max : first.variant_as<PoolPass>();
   PoolStep step{pass,         graph[first.inputs[0]].dtype,
                 DType::UInt8, first.attributes_as<PoolGeometry>(),
@@ -93,7 +93,7 @@ Step pool_step(PlanBuilder& builder, const Group& group) {
     step.winners = channels_last(builder, first.inputs[1]);
     step.winner_dtype = graph[first.inputs[1]].dtype;
   }
-  for (VertexId id : group.members) {
+  for (VertexId id : task.outputs) {
     const bool is_winners = graph[id].op == Op::PoolWinners;
     (is_winners ? step.winners : forward ? step.y : step.x) = new_channels_last(builder, id);
     if (is_winners) step.winner_dtype = graph[id].dtype;
@@ -127,25 +127,21 @@ Step generate_step(PlanBuilder& builder, VertexId id) {
                       .probability = argument(2, sequence == Sequence::Bernoulli)};
 }
 
-// Starts `id` off as its first input: in that input's own slot if nothing else reads it, and otherwise as a
+// Starts the task's result off as its first input: in that input's own slot if it can, and otherwise as a
 // copy.
-const Location& start_from_base(PlanBuilder& builder, VertexId id) {
-  const VertexIds& inputs = builder.graph[id].inputs;
-  const Vertex& base = builder.graph[inputs[0]];
-  const Location& source = builder.locations[inputs[0]];
-  const bool disposable = base.op != Op::Stored && !is_view(base.op) && base.holder == Holder::Nobody &&
-                          base.users.size() == 1 && std::ranges::count(inputs, inputs[0]) == 1;
-  return builder.locations[id] =
-             disposable ? source : builder.copy_to_new(source, memory_order(source.strides));
+const Location& start_from_base(PlanBuilder& builder, const Task& task) {
+  const Location& base = builder.locations[builder.graph[task.outputs[0]].inputs[0]];
+  return builder.locations[task.outputs[0]] = task.consumes_base ? base : builder.copy_to_new(base);
 }
 
-Step index_step(PlanBuilder& builder, VertexId id) {
+Step index_step(PlanBuilder& builder, const Task& task) {
+  const VertexId id = task.outputs[0];
   const Vertex& vertex = builder.graph[id];
   const auto kind = vertex.variant_as<IndexStep::Kind>();
   const int axis = static_cast<int>(vertex.attributes[0]);
   const size_t rank = vertex.shape.size();
   const bool gathers = kind == IndexStep::Kind::Gather;
-  const Location table = gathers ? builder.locations[vertex.inputs[0]] : start_from_base(builder, id);
+  const Location table = gathers ? builder.locations[vertex.inputs[0]] : start_from_base(builder, task);
   const Location items =
       gathers ? builder.allocate(id, row_major_order(rank)) : builder.locations[vertex.inputs[2]];
   Access table_access = table.access(rank);
@@ -161,12 +157,15 @@ Step index_step(PlanBuilder& builder, VertexId id) {
                    {items.slot, items.strides}};
 }
 
-void lower_slice_update(PlanBuilder& builder, VertexId id) {
-  const Vertex& vertex = builder.graph[id];
-  const auto [axis, step] = vertex.attributes_as<SliceAttributes>();
+void lower_slice_update(PlanBuilder& builder, const Task& task) {
+  const Vertex& vertex = builder.graph[task.outputs[0]];
   const Location& update = builder.locations[vertex.inputs[1]];
-  const Location& whole = start_from_base(builder, id);
-  builder.copy({{update, builder.part(whole, axis, update.shape[axis], step, 0, vertex.first_argument)}});
+  const Location target = updated_part(builder, start_from_base(builder, task), vertex);
+  if (vertex.variant_as<SliceWrite>() == SliceWrite::Replace) return builder.copy({{update, target}});
+  const DType dtype = vertex.dtype;
+  builder.map(
+      {{{Opcode::Load, dtype, {}, 0}, {Opcode::Load, dtype, {}, 1}, {Opcode::Add, dtype, {0, 1}}}, {{2}}},
+      {target, update}, target);
 }
 
 void lower_concat(PlanBuilder& builder, VertexId id) {
@@ -206,17 +205,17 @@ void lower_view(PlanBuilder& builder, VertexId id) {
   builder.locations[id] = view;
 }
 
-void lower_kernel(PlanBuilder& builder, const Group& group) {
-  const VertexId id = group.members[0];
+void lower_kernel(PlanBuilder& builder, const Task& task) {
+  const VertexId id = task.outputs[0];
   const auto add = [&](Step step) { builder.plan.steps.push_back(std::move(step)); };
   switch (builder.graph[id].op) {
-    case Op::SliceUpdate: return lower_slice_update(builder, id);
+    case Op::SliceUpdate: return lower_slice_update(builder, task);
     case Op::Concat: return lower_concat(builder, id);
-    case Op::Index: return add(index_step(builder, id));
+    case Op::Index: return add(index_step(builder, task));
     case Op::Matmul: return add(matmul_step(builder, id));
     case Op::Conv: return add(conv_step(builder, id));
     case Op::Pool:
-    case Op::PoolWinners: return add(pool_step(builder, group));
+    case Op::PoolWinners: return add(pool_step(builder, task));
     case Op::CrossEntropy: return add(cross_entropy_step(builder, id));
     case Op::Generate: return add(generate_step(builder, id));
     default: fail(ErrorKind::Runtime, "internal error: no step for operation ", int(builder.graph[id].op));

@@ -6,6 +6,16 @@
 #include "core/layout.h"
 
 namespace fl::planner {
+namespace {
+
+Loop loop_filling(const Location& target, const std::vector<Location>& sources) {
+  const size_t rank = target.shape.size();
+  std::vector<Access> inputs;
+  for (const Location& source : sources) inputs.push_back(source.access(rank));
+  return make_loop(target.shape, memory_order(target.strides), 0, std::move(inputs), {target.access(rank)});
+}
+
+}  // namespace
 
 Access Location::access(size_t rank) const { return {slot, broadcast_strides(shape, strides, rank)}; }
 
@@ -36,13 +46,13 @@ Location PlanBuilder::part(const Location& whole, int axis, int64_t length, int6
   return result;
 }
 
+void PlanBuilder::map(Program program, const std::vector<Location>& inputs, const Location& target) {
+  plan.steps.push_back(MapStep{std::move(program), {loop_filling(target, inputs)}});
+}
+
 void PlanBuilder::copy(const std::vector<std::pair<Location, Location>>& pairs) {
   MapStep step{{{{Opcode::Load, pairs[0].first.dtype}}, {{0}}}};
-  for (const auto& [source, target] : pairs) {
-    const size_t rank = target.shape.size();
-    step.loops.push_back(make_loop(target.shape, memory_order(target.strides), 0, {source.access(rank)},
-                                   {target.access(rank)}));
-  }
+  for (const auto& [source, target] : pairs) step.loops.push_back(loop_filling(target, {source}));
   plan.steps.push_back(std::move(step));
 }
 
@@ -90,15 +100,10 @@ Loop make_loop(const Shape& shape, const Axes& order, AxisMask reduced, std::vec
   return loop;
 }
 
-// Channels-last wins wherever it appears. So gradients carry it to the weights, which then keep it.
-Axes sweep_order(const Shape& shape, const std::vector<Location>& operands) {
-  const Location* leader = nullptr;
-  for (const Location& operand : operands) {
-    if (operand.shape != shape) continue;
-    if (is_channels_last(shape, operand.strides)) return channels_last_order(shape.size());
-    if (!leader) leader = &operand;
-  }
-  return leader ? memory_order(leader->strides) : row_major_order(shape.size());
+Location updated_part(PlanBuilder& builder, const Location& whole, const Vertex& update) {
+  const auto [axis, step] = update.attributes_as<SliceAttributes>();
+  return builder.part(whole, axis, builder.graph[update.inputs[1]].shape[axis], step, 0,
+                      update.first_argument);
 }
 
 }  // namespace fl::planner

@@ -3,6 +3,7 @@
 
 #include <vector>
 
+#include "core/layout.h"
 #include "graph/planner/graph.h"
 #include "graph/planner/program_builder.h"
 
@@ -33,9 +34,12 @@ class PlanBuilder {
   Location part(const Location& whole, int axis, int64_t length, int64_t step, int64_t offset,
                 ArgumentId start);
 
+  /// A step that runs a program, whose inputs have the shape of `target`, to fill it.
+  void map(Program program, const std::vector<Location>& inputs, const Location& target);
   /// One step that copies each first location to its second, all of one type.
   void copy(const std::vector<std::pair<Location, Location>>& pairs);
   Location copy_to_new(const Location& source, const Axes& order);
+  Location copy_to_new(const Location& source) { return copy_to_new(source, memory_order(source.strides)); }
   /// The vertex, dense in the given order. It is copied at most once for each order.
   Location dense(VertexId id, const Axes& order);
   /// The copies that `dense` has made of a vertex.
@@ -53,13 +57,26 @@ class PlanBuilder {
 Loop make_loop(const Shape& shape, const Axes& order, AxisMask reduced, std::vector<Access> inputs,
                std::vector<Access> outputs);
 
-/// The order in which to sweep `shape`, given the operands that are read.
-Axes sweep_order(const Shape& shape, const std::vector<Location>& operands);
+/// What is left to do of a group, once it is known which members are needed.
+struct Task {
+  VertexIds outputs;
+  GroupProgram code;  ///< For maps.
+  /// Its first input is temporary, and is not read again, so it may be changed in place.
+  bool consumes_base = false;
+};
 
 void lower_view(PlanBuilder& builder, VertexId id);
-void lower_kernel(PlanBuilder& builder, const Group& group);
-void lower_map(PlanBuilder& builder, const Group& group, const VertexIds& outputs);
+void lower_kernel(PlanBuilder& builder, const Task& task);
+void lower_map(PlanBuilder& builder, const GroupProgram& code);
 /// A commit overwrites its old value unless `pinned` marks that slot, or another commit needs it.
-void lower_commits(PlanBuilder& builder, std::span<const Group> groups, const std::vector<bool>& pinned);
+void lower_commits(PlanBuilder& builder, std::span<const Task> tasks, const std::vector<bool>& pinned,
+                   const Traits& traits);
+
+/// The order in which a map sweeps its shape, which is also that of its outputs in memory.
+Axes sweep_order(const PlanBuilder& builder, const GroupProgram& code);
+/// The loop of a map whose outputs have their locations.
+Loop loop_of(const PlanBuilder& builder, const GroupProgram& code, const Axes& order);
+/// The part of `whole` that a SliceUpdate writes.
+Location updated_part(PlanBuilder& builder, const Location& whole, const Vertex& update);
 
 }  // namespace fl::planner

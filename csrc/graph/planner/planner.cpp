@@ -12,7 +12,7 @@ TracePlan make_plan(const Trace& trace, Backend& backend) {
   fuse_epilogues(graph);
   link_users(graph);
   choose_stored(graph, traits);
-  TracePlan planned = lower(graph, schedule(graph, form_groups(graph)), trace);
+  TracePlan planned = lower(graph, schedule(graph, form_groups(graph)), trace, traits);
   backend.arrange(planned.plan);
   place_in_arena(planned.plan, traits);
   return planned;

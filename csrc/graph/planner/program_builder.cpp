@@ -32,11 +32,23 @@ class ProgramBuilder {
     });
   }
 
+  bool is_computed_here(VertexId id) const {
+    return !graph_[id].stored || group_.members.contains(id) || is_cheaper_to_recompute(graph_[id]);
+  }
+
+  // A gate looks only at the sign, so it does not need a ReLU recomputed.
+  VertexId operand_of(const Vertex& vertex, size_t i) const {
+    const VertexId input = vertex.inputs[i];
+    const bool skips =
+        i == 1 && vertex.is(Opcode::Gate) && graph_[input].is(Opcode::Relu) && is_computed_here(input);
+    return skips ? graph_[input].inputs[0] : input;
+  }
+
   int value_of(VertexId id) {
     if (const auto known = values_.find(id); known != values_.end()) return known->second;
     const Vertex& vertex = graph_[id];
     int value;
-    if (!vertex.stored || group_.members.contains(id) || is_cheaper_to_recompute(vertex)) {
+    if (is_computed_here(id)) {
       value = compute(vertex);
     } else {
       value = emit({Opcode::Load, vertex.dtype, {}, static_cast<int>(built_.loads.size())});
@@ -50,7 +62,7 @@ class ProgramBuilder {
     Instruction instruction{vertex.variant_as<Opcode>(), arithmetic_type(vertex.dtype)};
     for (size_t i = 0; i < vertex.inputs.size(); ++i)
       instruction.operands[i] =
-          convert(value_of(vertex.inputs[i]), arithmetic_type(graph_[vertex.inputs[i]].dtype));
+          convert(value_of(operand_of(vertex, i)), arithmetic_type(graph_[vertex.inputs[i]].dtype));
     if (vertex.is(Opcode::Check)) instruction.immediate = static_cast<int>(vertex.attributes[0]);
     if (vertex.is(Opcode::Argument)) {
       instruction.immediate = static_cast<int>(built_.arguments.size());

@@ -48,10 +48,11 @@ std::vector<bool> find_commit_only(const Graph& graph) {
   std::vector<bool> commit_only(graph.size());
   for (VertexId id = graph.size(); id-- > 0;) {
     const Vertex& vertex = graph[id];
-    commit_only[id] = vertex.commits || (vertex.op == Op::Elementwise && vertex.holder == Holder::Nobody &&
-                                         std::ranges::all_of(vertex.users, [&](VertexId user) {
-                                           return commit_only[user] && graph[user].shape == vertex.shape;
-                                         }));
+    commit_only[id] = vertex.op == Op::Elementwise &&
+                      (vertex.commits || (vertex.holder == Holder::Nobody &&
+                                          std::ranges::all_of(vertex.users, [&](VertexId user) {
+                                            return commit_only[user] && graph[user].shape == vertex.shape;
+                                          })));
   }
   return commit_only;
 }

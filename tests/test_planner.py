@@ -1,0 +1,122 @@
+"""What the planner promises beyond right values: fusion, updates in place, and work that stays linear."""
+
+import numpy as np
+import pytest
+
+import fuselet as fl
+import fuselet.nn.functional as F
+from fuselet import nn
+
+LARGE = (600, 512)  # Past the size at which a write to a slice is evaluated at once.
+
+
+def steps(device):
+    return fl.describe_last_plan(device).splitlines()[1:]
+
+
+def stored(array, device):
+    return fl.tensor(np.asarray(array, np.float32), device=device)
+
+
+def test_a_chain_and_its_reductions_are_one_step(device):
+    data = np.linspace(-1, 1, 35).reshape(5, 7)
+    y = (stored(data, device) * 2 + 1).relu()
+    total, largest = y.sum(0), y.amax(0)
+    fl.evaluate()
+    assert len(steps(device)) == 1
+    expected = np.maximum(data * 2 + 1, 0)
+    np.testing.assert_allclose(total.numpy(), expected.sum(0), rtol=1e-6)
+    np.testing.assert_allclose(largest.numpy(), expected.max(0), rtol=1e-6)
+
+
+def test_bias_and_relu_ride_on_the_product(device):
+    x, weight, bias = (stored(np.ones(shape), device) for shape in [(3, 4), (5, 4), (5,)])
+    y = F.linear(x, weight, bias).relu()
+    fl.evaluate()
+    (step,) = steps(device)
+    assert "+bias +relu" in step
+    assert y.tolist() == [[5.0] * 5] * 3
+
+
+def test_an_optimizer_updates_every_parameter_in_place_in_one_step(device):
+    net = nn.Sequential(nn.Linear(4, 6), nn.ReLU(), nn.Linear(6, 2)).to(device)
+    optimizer = fl.optim.Adam(net.parameters())
+    for _ in range(3):
+        optimizer.zero_grad()
+        net(stored(np.ones((3, 4)), device)).sum().backward()
+        optimizer.step()
+    (commit,) = (step for step in steps(device) if "commit" in step)
+    assert "and 3 more" in commit
+    assert "out" not in commit.split("=>")[1]
+
+
+def test_filters_are_converted_to_channels_last_once(device):
+    x, weight = stored(np.ones((1, 1, 1, 1)), device), stored(np.arange(36).reshape(2, 2, 3, 3), device)
+    image = x.expand(1, 2, 3, 3).clone()
+    fl.evaluate()
+    for _ in range(2):
+        y = F.conv2d(image, weight)
+        fl.evaluate()
+    assert not any(step.split(": ")[1].startswith("map (2, 9, 2)") for step in steps(device))
+    assert y.flatten().tolist() == [sum(range(18)), sum(range(18, 36))]
+    assert weight.flatten().tolist() == list(range(36))
+
+
+@pytest.mark.parametrize("dtype", [fl.float32, fl.bfloat16, fl.int32])
+def test_a_write_to_a_row_of_a_large_tensor_touches_only_that_row(device, dtype):
+    table = fl.zeros(2 * LARGE[0], LARGE[1], dtype=dtype, device=device)
+    fl.evaluate()
+    for row in (3, 5):
+        table[row] = row
+    assert all(f"map ({LARGE[1]},)" in step for step in steps(device))
+    table[5] += 1
+    table[7] = table[3]
+    assert table[2:9, 0].tolist() == [0, 3, 0, 6, 0, 3, 0]
+
+
+def test_a_write_to_a_large_tensor_leaves_older_values_alone(device):
+    table = stored(np.zeros(LARGE), device)
+    weight = fl.ones((), device=device, requires_grad=True)
+    snapshot, loss = table.clone(), (table * weight).sum()
+    table[1] = 1
+    del snapshot
+    snapshot = table.clone()
+    table[2:] = table[1:-1]
+    loss.backward()
+    assert weight.grad.item() == 0
+    assert snapshot[:4, 0].tolist() == [0, 1, 0, 0]
+    assert table[:4, 0].tolist() == [0, 1, 1, 0]
+
+
+def test_a_failed_write_leaves_a_large_tensor_as_it_was(device):
+    table = stored(np.ones(LARGE), device)
+    index = fl.tensor([0], device=device) + LARGE[0]
+
+    def write():
+        table[:1] = 2 * table[index]
+        fl.synchronize()
+
+    with pytest.raises(IndexError, match="index 600"):
+        write()
+    assert table.sum().item() == table.numel()
+
+
+def full_sweeps(device, size):
+    return sum(f"map ({size},)" in step for step in steps(device))
+
+
+def test_the_gradients_of_many_slices_sweep_the_tensor_once(device):
+    x = stored(np.ones((11, 7)), device).requires_grad_()
+    sum((row * i).sum() for i, row in enumerate(x.unbind())).backward()
+    fl.evaluate()
+    assert full_sweeps(device, 77) == 1
+    assert x.grad[:, 0].tolist() == list(range(11))
+
+
+def test_a_recurrence_through_a_tensor_does_not_copy_it_at_each_step(device):
+    states = fl.ones(11, 7, device=device)
+    for t in range(1, 11):
+        states[t] = states[t - 1] * 2
+    fl.evaluate()
+    assert full_sweeps(device, 77) == 1
+    assert states[:, 0].tolist() == [2.0**t for t in range(11)]
