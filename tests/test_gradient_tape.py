@@ -250,3 +250,11 @@ def test_a_graph_is_freed_without_the_collector():
         assert fl._core.statistics()["bytes_in_use"] <= before
     finally:
         gc.enable()
+
+
+def test_backward_with_inputs_fills_only_their_gradients(device):
+    a, b = (fl.full((2,), value, device=device, requires_grad=True) for value in (2.0, 3.0))
+    for inputs in (a, iter([a, a])):
+        (a * b).sum().backward(inputs=inputs)
+    assert a.grad.tolist() == [6.0, 6.0]
+    assert b.grad is None

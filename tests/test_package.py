@@ -77,3 +77,11 @@ def test_the_code_in_the_manual_runs(bars):
         for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
             exec(block, scope)
     assert scope["loss"].isfinite()
+
+
+def test_numpy_spellings_and_attributes_work_as_in_pytorch():
+    x = fl.ones(2, 3, dtype=float)
+    x.label = "ones"
+    assert (x.dtype, x.to(int).dtype, x.to(bool).dtype, x.label) == (fl.float64, fl.int64, fl.bool, "ones")
+    assert x.sum(axis=1, keepdims=True).tolist() == [[3.0], [3.0]]
+    assert fl.cat([x, x], axis=1).shape == (2, 6)

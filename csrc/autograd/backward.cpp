@@ -1,6 +1,7 @@
 #include "autograd/backward.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "autograd/precision.h"
 #include "autograd/tape.h"
@@ -184,6 +185,19 @@ class Pass {
 
 void backward(const std::vector<Tensor>& outputs, const std::vector<Tensor>& grads, BackwardOptions options) {
   Pass(outputs, grads, options).accumulate_into_leaves();
+}
+
+void backward_into(const std::vector<Tensor>& outputs, const std::vector<Tensor>& grads,
+                   const std::vector<Tensor>& inputs, BackwardOptions options) {
+  require(!inputs.empty(), "backward: inputs must not be empty");
+  Pass pass(outputs, grads, options);
+  const std::vector<Tensor> results = pass.differentiate(inputs);
+  std::unordered_set<const TensorImpl*> done;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!results[i] || !done.insert(inputs[i].impl().get()).second) continue;
+    inputs[i].retain_grad();
+    keep_gradient(*inputs[i].impl()->grad, results[i]);
+  }
 }
 
 std::vector<Tensor> gradients(const std::vector<Tensor>& outputs, const std::vector<Tensor>& grads,

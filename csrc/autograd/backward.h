@@ -16,6 +16,10 @@ struct BackwardOptions {
 /// element.
 void backward(const std::vector<Tensor>& outputs, const std::vector<Tensor>& grads, BackwardOptions options);
 
+/// Adds to `.grad` of `inputs` alone, and computes nothing that they do not need.
+void backward_into(const std::vector<Tensor>& outputs, const std::vector<Tensor>& grads,
+                   const std::vector<Tensor>& inputs, BackwardOptions options);
+
 /// Returns the gradients of `inputs`, with null for one that the outputs do not depend on.
 std::vector<Tensor> gradients(const std::vector<Tensor>& outputs, const std::vector<Tensor>& grads,
                               const std::vector<Tensor>& inputs, BackwardOptions options);

@@ -13,18 +13,22 @@ inline Tensor or_null(const MaybeTensor& tensor) { return tensor.value_or(Tensor
 
 class Api {
  public:
-  explicit Api(py::module_ module) : module(module), tensor_class(module, "Tensor") {}
+  explicit Api(py::module_ module) : module(module), tensor_class(module, "Tensor", py::dynamic_attr()) {}
 
   template <class F, class... Extra>
   void function(const char* name, F&& body, const Extra&... extra) {
     module.attr(name) = make(name, std::forward<F>(body), extra...);
   }
 
+  void add_method(const char* name, const py::object& function) {
+    tensor_class.attr(name) = py::reinterpret_steal<py::object>(PyInstanceMethod_New(function.ptr()));
+  }
+
   /// `extra` names the arguments after the tensor.
   template <class F, class... Extra>
   py::object method(const char* name, F&& body, const Extra&... extra) {
     py::object made = make(name, std::forward<F>(body), "input"_a, extra...);
-    tensor_class.attr(name) = py::reinterpret_steal<py::object>(PyInstanceMethod_New(made.ptr()));
+    add_method(name, made);
     return made;
   }
 
@@ -72,6 +76,7 @@ void bind_reductions(Api& api);
 void bind_shapes(Api& api);
 void bind_indexing(Api& api);
 void bind_layers(Api& api);
+void accept_numpy_keywords(Api& api);
 void bind_cuda(Api& api);
 void bind_dlpack(Api& api);
 

@@ -78,6 +78,19 @@ Tensors attach_function(const std::string& name, const Tensors& inputs, const Te
   return results;
 }
 
+// `inputs` is None, a tensor, or any iterable of tensors.
+void run_backward(const Tensors& outputs, const MaybeTensors& grads, std::optional<bool> retain_graph,
+                  bool create_graph, const py::object& inputs) {
+  const BackwardOptions options{retain_graph.value_or(create_graph), create_graph};
+  if (inputs.is_none()) return backward(outputs, with_nulls(grads), options);
+  Tensors wanted(1);
+  if (!load(inputs, wanted[0])) {
+    wanted.clear();
+    for (py::handle input : inputs) wanted.push_back(expect<Tensor>(input, "backward", "tensors as inputs"));
+  }
+  backward_into(outputs, with_nulls(grads), wanted, options);
+}
+
 Tensors run_grad(const Tensors& outputs, const MaybeTensors& grads, const Tensors& inputs, bool retain_graph,
                  bool create_graph, bool allow_unused) {
   Tensors results = gradients(outputs, with_nulls(grads), inputs, {retain_graph, create_graph});
@@ -121,18 +134,15 @@ void bind_history(Api& api) {
 void bind_passes(Api& api) {
   api.function("is_grad_enabled", &grad_enabled);
   api.function("set_grad_enabled", &set_grad_enabled);
+  const auto retain_graph = "retain_graph"_a = py::none(), create_graph = "create_graph"_a = false,
+             inputs = "inputs"_a = py::none();
   api.method(
       "backward",
-      [](const Tensor& x, const MaybeTensor& gradient, std::optional<bool> retain_graph, bool create_graph) {
-        backward({x}, {or_null(gradient)}, {retain_graph.value_or(create_graph), create_graph});
-      },
-      "gradient"_a = py::none(), "retain_graph"_a = py::none(), "create_graph"_a = false);
-  api.function(
-      "run_backward",
-      [](const Tensors& outputs, const MaybeTensors& grads, bool retain_graph, bool create_graph) {
-        backward(outputs, with_nulls(grads), {retain_graph, create_graph});
-      },
-      "tensors"_a, "grad_tensors"_a, "retain_graph"_a, "create_graph"_a);
+      [](const Tensor& x, const MaybeTensor& gradient, std::optional<bool> retain_graph, bool create_graph,
+         const py::object& inputs) { run_backward({x}, {gradient}, retain_graph, create_graph, inputs); },
+      "gradient"_a = py::none(), retain_graph, create_graph, inputs);
+  api.function("run_backward", &run_backward, "tensors"_a, "grad_tensors"_a, retain_graph, create_graph,
+               inputs);
   api.function("run_grad", &run_grad, "outputs"_a, "grad_outputs"_a, "inputs"_a, "retain_graph"_a,
                "create_graph"_a, "allow_unused"_a);
   api.function("attach_function", &attach_function, "name"_a, "inputs"_a, "outputs"_a, "saved"_a,

@@ -136,7 +136,7 @@ void bind_compound(Api& api) {
   api.with_in_place(
       "addcdiv",
       +[](const Tensor& x, const Tensor& a, const Tensor& b, std::optional<Scalar> value) {
-        return x + ops::div(scaled(a, value), b);
+        return value ? ops::mul_add(a / b, *value, x) : x + a / b;
       },
       "tensor1"_a, "tensor2"_a, py::kw_only(), "value"_a = py::none());
   api.function("where", &where, "condition"_a, "input"_a = py::none(), "other"_a = py::none());

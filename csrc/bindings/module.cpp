@@ -8,4 +8,5 @@ PYBIND11_MODULE(_core, module) {
        {bind_types, bind_runtime, bind_tensor, bind_autograd, bind_creation, bind_random, bind_elementwise,
         bind_operators, bind_reductions, bind_shapes, bind_indexing, bind_layers, bind_cuda, bind_dlpack})
     bind(api);
+  accept_numpy_keywords(api);
 }

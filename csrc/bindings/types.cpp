@@ -89,6 +89,10 @@ void bind_device(py::module_& module) {
 }  // namespace
 
 bool load(py::handle source, DType& dtype) {
+  // As in PyTorch, Python's own number types name dtypes too.
+  for (const auto& [type, named] :
+       {std::pair{&PyFloat_Type, DType::Float64}, {&PyLong_Type, DType::Int64}, {&PyBool_Type, DType::Bool}})
+    if (source.ptr() == reinterpret_cast<PyObject*>(type)) source = dtype_objects[static_cast<int>(named)];
   const auto found = std::ranges::find(dtype_objects, source.ptr());
   dtype = static_cast<DType>(found - dtype_objects.begin());
   return found != dtype_objects.end();

@@ -1,7 +1,7 @@
 """The native engine. Names, arguments and defaults are PyTorch's."""
 
 from builtins import bool as _bool, float as _float, int as _int
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal, NamedTuple, Protocol, Self, TypeAlias, TypedDict, Unpack, overload
 
 from numpy.typing import DTypeLike, NDArray
@@ -141,7 +141,11 @@ class Tensor:
 
     # Gradients
     def backward(
-        self, gradient: Tensor | None = None, retain_graph: _bool | None = None, create_graph: _bool = False
+        self,
+        gradient: Tensor | None = None,
+        retain_graph: _bool | None = None,
+        create_graph: _bool = False,
+        inputs: Tensor | Iterable[Tensor] | None = None,
     ) -> None: ...
     def requires_grad_(self, requires_grad: _bool = True) -> Self: ...
     def retain_grad(self) -> None: ...
@@ -806,7 +810,11 @@ def set_allow_tf32(matmul: _bool, conv: _bool) -> None: ...
 
 # What `autograd` and `optim` are built on
 def run_backward(
-    tensors: list[Tensor], grad_tensors: list[Tensor | None], retain_graph: _bool, create_graph: _bool
+    tensors: list[Tensor],
+    grad_tensors: list[Tensor | None],
+    retain_graph: _bool | None = None,
+    create_graph: _bool = False,
+    inputs: Tensor | Iterable[Tensor] | None = None,
 ) -> None: ...
 def run_grad(
     outputs: list[Tensor],

@@ -17,11 +17,12 @@ def backward(
     grad_tensors: _Cotangents = None,
     retain_graph: bool | None = None,
     create_graph: bool = False,
+    *,
+    inputs: _Tensors | None = None,
 ) -> None:
-    """Adds the gradient of `tensors` to the `.grad` of each leaf that they depend on."""
+    """Adds the gradient of `tensors` to the `.grad` of `inputs`, or else of each leaf that they depend on."""
     roots = _as_list(tensors)
-    retain = create_graph if retain_graph is None else retain_graph
-    _core.run_backward(roots, _cotangents(grad_tensors, len(roots)), retain, create_graph)
+    _core.run_backward(roots, _cotangents(grad_tensors, len(roots)), retain_graph, create_graph, inputs)
 
 
 @overload
