@@ -120,3 +120,27 @@ def test_a_recurrence_through_a_tensor_does_not_copy_it_at_each_step(device):
     fl.evaluate()
     assert full_sweeps(device, 77) == 1
     assert states[:, 0].tolist() == [2.0**t for t in range(11)]
+
+
+def test_an_indexed_write_to_a_large_tensor_happens_in_place():
+    table = stored(np.zeros(LARGE), "cpu")
+    table[fl.tensor([4, 1])] = stored([[1], [2]], "cpu")
+    assert full_sweeps("cpu", table.numel()) == 0
+    assert table[:5, 0].tolist() == [0, 2, 0, 0, 1]
+
+
+def test_a_reshape_that_needs_a_copy_makes_it_once(device):
+    data = np.arange(24).reshape(2, 3, 4)
+    rows = stored(data, device).permute(0, 2, 1).reshape(2, 12)
+    for i in range(2):
+        total = (rows[i] * 2).sum().item()
+        assert total == 2 * data[i].sum()
+    assert len(steps(device)) == 1
+
+
+def test_a_training_step_records_few_nodes_for_each_layer(device):
+    net = nn.Sequential(nn.Conv2d(2, 3, 3, bias=False), nn.BatchNorm2d(3), nn.ReLU()).to(device)
+    x = stored(np.ones((2, 2, 4, 4)), device)
+    fl.evaluate()
+    net(x).sum().backward()
+    assert fl.statistics(device)["pending_nodes"] <= 24

@@ -165,12 +165,10 @@ class Pass {
   void propagate(const Visit& visit) {
     GradNode& node = *visit.node;
     const Backward backward(node, std::span(visit.grads.begin(), visit.grads.size()));
-    // Copies, since a rule written in Python may run another pass that releases this node.
-    const Rule rule = node.rule;
     for (size_t input = 0; input < node.inputs.size(); ++input) {
       const Edge edge = node.inputs[input];
       if (!edge || !find(edge)->is_needed()) continue;
-      if (const Tensor grad = rule(backward, input)) send(edge, grad);
+      if (const Tensor grad = node.rule(backward, input)) send(edge, grad);
     }
     // As in PyTorch, an op that saved nothing can be walked again.
     if (!options_.retain_graph && !node.saved.empty()) node.release_history();

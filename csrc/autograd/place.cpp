@@ -12,8 +12,7 @@ namespace {
 // planner can patch the old buffer and need not copy it.
 bool is_worth_patching(const Node& node) {
   constexpr int64_t kLargeBytes = 1 << 20;
-  return node.op == Op::SliceUpdate && node.inputs[0] == node.replaced && node.replaced->is_stored() &&
-         node.bytes() >= kLargeBytes;
+  return node.patches_stored_value() && node.bytes() >= kLargeBytes;
 }
 
 }  // namespace

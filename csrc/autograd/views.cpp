@@ -104,7 +104,7 @@ void assign(const char* op, const Tensor& target, Tensor result) {
   if (!tracked) return;
 
   // Views first bring their history up to date, so that each write-back starts from the old one.
-  std::vector<TensorImpl*> chain{target.impl().get()};
+  SmallVector<TensorImpl*, 4> chain{target.impl().get()};
   for (target.edge(); follows(*chain.back());) chain.push_back(chain.back()->viewed.impl().get());
   const uint64_t changes = target.place().history_changes();
   for (size_t i = 0; i < chain.size(); ++i) {

@@ -41,31 +41,31 @@ HookHandle register_hook(const Tensor& x, const py::function& hook) {
   return {hooks, hooks_made};
 }
 
-Rule python_rule(const py::function& backward) {
-  return [backward](const Backward& b, size_t input) {
-    const GradNode& node = b.node();
-    if (!b.memo.empty()) return b.memo[input];
-    Tensors saved, grads;
-    for (size_t i = 0; i < node.saved.size(); ++i) saved.push_back(b.saved(i));
-    for (size_t i = 0; i < node.outputs.size(); ++i) {
-      const Port& port = node.outputs[i];
-      // Each gradient gets its own cell, in case the function changes it in place.
-      grads.push_back(b.grad(i) ? Tensor(b.grad(i).value(), b.grad(i).edge())
-                                : ops::full(port.shape, 0, port.dtype, port.device));
-    }
-    const size_t inputs = node.inputs.size();
-    for (py::handle grad : backward(saved, grads)) b.memo.push_back(tensor_or_null(grad, node.name));
-    require(b.memo.size() == inputs, node.name, ": backward returned ", b.memo.size(), " gradients for ",
-            inputs, " tensors");
-    return b.memo[input];
-  };
+// Takes the function by value, since it may run another pass that releases this node and its rule.
+Tensor call_python_rule(py::function backward, const Backward& b, size_t input) {
+  if (!b.memo.empty()) return b.memo[input];
+  const GradNode& node = b.node();
+  Tensors saved, grads;
+  for (size_t i = 0; i < node.saved.size(); ++i) saved.push_back(b.saved(i));
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    const Port& port = node.outputs[i];
+    // Each gradient gets its own cell, in case the function changes it in place.
+    grads.push_back(b.grad(i) ? Tensor(b.grad(i).value(), b.grad(i).edge())
+                              : ops::full(port.shape, 0, port.dtype, port.device));
+  }
+  const size_t inputs = node.inputs.size();
+  for (py::handle grad : backward(saved, grads)) b.memo.push_back(tensor_or_null(grad, node.name));
+  require(b.memo.size() == inputs, node.name, ": backward returned ", b.memo.size(), " gradients for ",
+          inputs, " tensors");
+  return b.memo[input];
 }
 
 Tensors attach_function(const std::string& name, const Tensors& inputs, const Tensors& outputs,
                         const MaybeTensors& saved, const py::function& backward) {
   if (!is_tracked(inputs)) return outputs;
   static auto& names = *new std::set<std::string>;
-  const Ref<GradNode> node = make_grad_node(names.insert(name).first->c_str(), inputs, python_rule(backward));
+  const Ref<GradNode> node =
+      make_grad_node(names.insert(name).first->c_str(), inputs, std::bind_front(call_python_rule, backward));
   for (const Tensor& tensor : with_nulls(saved)) {
     const auto is_it = [&](const Tensor& other) { return other.is(tensor); };
     save(*node, tensor);

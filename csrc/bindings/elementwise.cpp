@@ -70,6 +70,12 @@ void bind_unary(Api& api) {
                                                                     {"logical_not", logical_not},
                                                                     {"bitwise_not", bitwise_not}};
   for (const auto& [name, op] : kOps) api.with_in_place(name, op);
+  api.function(
+      "leaky_relu",
+      [](const Tensor& x, double slope, bool in_place) {
+        return in_place ? update("leaky_relu", x, leaky_relu(x, slope)) : leaky_relu(x, slope);
+      },
+      "input"_a, "negative_slope"_a = 0.01, "inplace"_a = false);
   api.both("isnan", &ops::isnan);
   api.both("isinf", &ops::isinf);
   api.both("isfinite", &ops::isfinite);

@@ -107,6 +107,7 @@ void roll_back(const Trace& trace, const Error& cause) {
       static_cast<Operation&>(node) = *old;
       node.inputs = old->inputs;
       node.arguments = old->arguments;
+      node.composite = old->composite;
       node.self_contained = true;
     }
   }

@@ -44,6 +44,13 @@ void enlist(Node& node, Runtime& runtime) {
 
 Node::~Node() { unlist(); }
 
+bool Node::patches_stored_value() const {
+  const bool writes_part = op == Op::SliceUpdate
+                               ? variant_as<SliceWrite>() == SliceWrite::Replace
+                               : op == Op::Index && variant_as<IndexStep::Kind>() != IndexStep::Kind::Gather;
+  return writes_part && inputs[0] == replaced && replaced->is_stored();
+}
+
 void Node::unlist() {
   if (!is_listed()) return;
   previous->next = next;
@@ -70,6 +77,7 @@ void Node::drop_recipe(Op outcome) {
   attributes.clear();
   arguments.clear();
   inputs.clear();
+  composite = {};
   replaced = {};
 }
 

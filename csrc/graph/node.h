@@ -12,10 +12,11 @@
 
 namespace fl {
 
+struct Composite;
 struct Node;
 using Value = Ref<Node>;
 using Values = SmallVector<Value, 3>;
-using Arguments = SmallVector<Argument, 1>;
+using Arguments = SmallVector<Argument, 3>;
 
 /// A place in a device's ring of nodes recorded since the last evaluation.
 struct PendingLink {
@@ -31,6 +32,9 @@ struct Node : Counted, Operation, PendingLink {
   bool is_pending() const { return op > Op::Failed; }
   bool is_listed() const { return next != this; }
 
+  /// Whether it is the stored value that it replaced, with some elements overwritten.
+  bool patches_stored_value() const;
+
   void unlist();
   void store(Ref<Buffer> contents, Strides layout);
   void poison(std::shared_ptr<const Error> cause);
@@ -45,6 +49,7 @@ struct Node : Counted, Operation, PendingLink {
   // While pending.
   Values inputs;
   Arguments arguments;
+  Ref<Composite> composite;
   /// What its cell held before an in-place update: a buffer to overwrite, and the value to go back to on
   /// failure.
   Value replaced;

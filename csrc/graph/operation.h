@@ -37,6 +37,7 @@ enum class Op : uint8_t {
   Pool,          ///< Variant: a PoolPass. Inputs: (x), (y) or (y, winners). Attributes: PoolGeometry.
   PoolWinners,   ///< (x). Attributes: PoolGeometry.
   CrossEntropy,  ///< (logits, labels), or (logits, labels, loss_grad) for the backward pass.
+  Composite,     ///< Stands for several nodes. Attribute: the id of `Node::composite`.
   Generate,      ///< Variant: a Sequence. Arguments: as in GenerateStep.
 };
 
@@ -98,6 +99,10 @@ struct Operation {
   }
 
   bool is(Opcode opcode) const { return op == Op::Elementwise && variant_as<Opcode>() == opcode; }
+  bool has_arguments() const {
+    return is(Opcode::Argument) || op == Op::Slice || op == Op::SliceUpdate ||
+           (op == Op::Generate && variant_as<Sequence>() != Sequence::Count);
+  }
   int64_t size() const { return element_count(shape); }
   int64_t bytes() const { return size() * size_of(dtype); }
 

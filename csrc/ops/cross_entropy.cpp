@@ -44,7 +44,7 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& labels, int64_t ignored
 
   const auto [valid, may_ignore] = checked_indices(
       "cross_entropy", labels, {CheckKind::Label, classes, false, ignored_label}, logits.device());
-  const Tensor wide = to(logits, arithmetic_type(logits.dtype()));
+  const Tensor wide = widened(logits);
   const Tensor losses =
       logits.rank() == 2
           ? row_losses(wide, valid)

@@ -12,6 +12,7 @@ Tensor neg(const Tensor& x);
 Tensor abs(const Tensor& x);
 Tensor sign(const Tensor& x);
 Tensor relu(const Tensor& x);
+Tensor leaky_relu(const Tensor& x, double slope);
 Tensor floor(const Tensor& x);
 Tensor ceil(const Tensor& x);
 Tensor round(const Tensor& x);

@@ -70,10 +70,7 @@ Tensor matmul(const Tensor& given_a, const Tensor& given_b) {
   require(a.dtype() != DType::Bool, "matmul: not defined for bool tensors");
   require(a.rank() > 0 && b.rank() > 0 && a.shape().back() == b.shape()[b.rank() - 1 - (b.rank() > 1)],
           "matmul: shapes ", a.shape(), " and ", b.shape(), " cannot be multiplied");
-  if (a.rank() == 1 && b.rank() == 1) {
-    const DType wide = arithmetic_type(a.dtype());
-    return to(sum(to(a, wide) * to(b, wide)), a.dtype());
-  }
+  if (a.rank() == 1 && b.rank() == 1) return to(sum(widened(a) * widened(b)), a.dtype());
   Tensor result = batched(in_kernel_type(a.rank() == 1 ? unsqueeze(a, 0) : a),
                           in_kernel_type(b.rank() == 1 ? unsqueeze(b, 1) : b));
   if (a.rank() == 1 || b.rank() == 1) result = squeeze(result, Axes{a.rank() == 1 ? -2 : -1});

@@ -43,6 +43,8 @@ Tensor as_tensor(const Operand& operand, DType dtype, Device device);
 /// These return the tensor itself if nothing changes.
 Tensor to(const Tensor& tensor, DType dtype);
 Tensor to(const Tensor& tensor, Device device);
+/// In float32 if it is bfloat16.
+inline Tensor widened(const Tensor& tensor) { return to(tensor, arithmetic_type(tensor.dtype())); }
 Tensor clone(const Tensor& tensor);
 
 /// The operand of a product or convolution, in the type that autocast asks for.

@@ -9,8 +9,6 @@
 namespace fl::ops {
 namespace {
 
-Tensor widened(const Tensor& x) { return to(x, arithmetic_type(floating_type(x.dtype()))); }
-
 // Under autocast, as in PyTorch, the result stays float32.
 Tensor narrowed(const Tensor& result, const Tensor& given) {
   return !given.device().is_cpu() && autocast_state()[given.device().kind] ? result
@@ -27,7 +25,7 @@ Tensor below_largest(const Tensor& x, const Along& row) { return x.size() == 0 ?
 }  // namespace
 
 Tensor logsumexp(const Tensor& given, const Along& along) {
-  const Tensor x = widened(given);
+  const Tensor x = widened(to(given, floating_type(given.dtype())));
   if (x.size() == 0) return to(log(sum(x, along)), floating_type(given.dtype()));
   const Tensor largest = amax(x.detach(), {along.axes, true}), shift = where(isinf(largest), 0, largest);
   const Tensor logarithm = log(sum(exp(x - shift), along));

@@ -132,9 +132,11 @@ class Picking {
     return result_shape == items_shape_ ? items : reshape(items, result_shape);
   }
 
-  void write(const Tensor& values) const {
+  void write(const Tensor& values) && {
     const Tensor items = reshape(expand(values, result_shape), items_shape_);
-    update("indexing", gathered_, reshape(put(table_, axis_, index_, items, false), gathered_.shape()));
+    Tensor written = put(std::exchange(table_, {}), axis_, index_, items, false);
+    if (written.shape() != gathered_.shape()) written = reshape(written, gathered_.shape());
+    update("indexing", gathered_, std::move(written));
   }
 
   Shape result_shape;
@@ -179,11 +181,11 @@ void set_item(const Tensor& x, const std::vector<Subscript>& subscripts, const O
            masked_fill(view, reshape(as_tensor(mask, DType::Bool, x.device()), aligned), values));
     return;
   }
-  const Picking picking(selection);
+  Picking picking(selection);
   const Tensor fitted = without_leading_ones(values, picking.result_shape.size());
   require(broadcasts_to(fitted.shape(), picking.result_shape), "indexing: shape ", values.shape(),
           " does not broadcast to ", picking.result_shape);
-  picking.write(fitted);
+  std::move(picking).write(fitted);
 }
 
 }  // namespace fl::ops

@@ -2,6 +2,7 @@
 
 #include "ops/creation.h"
 #include "ops/elementwise.h"
+#include "ops/fused.h"
 
 namespace fl::ops {
 namespace {
@@ -44,6 +45,10 @@ Tensor gate(const Tensor& grad, const Tensor& y) {
                });
 }
 
+Tensor leaked(const Tensor& value, const Tensor& x, double slope) {
+  return where(gt(x, 0), value, value * slope);
+}
+
 // A formula of several steps rounds to bfloat16 only at its end.
 template <class Formula>
 Tensor composed(const Tensor& x, Formula formula) {
@@ -73,6 +78,13 @@ Tensor sign(const Tensor& x) {
   return x.dtype() == DType::Bool ? clone(x) : stepwise("sign", Opcode::Sign, x);
 }
 Tensor relu(const Tensor& x) { return from_result("relu", Opcode::Relu, x, gate); }
+
+Tensor leaky_relu(const Tensor& x, double slope) {
+  require_floating("leaky_relu", x);
+  return track("leaky_relu", fused<leaked>(x.detach(), x.detach(), slope).value(), {x}, {x},
+               [slope](const Backward& b, size_t) { return fused<leaked>(b.grad(), b.saved(0), slope); });
+}
+
 Tensor floor(const Tensor& x) { return rounded("floor", Opcode::Floor, x); }
 Tensor ceil(const Tensor& x) { return rounded("ceil", Opcode::Ceil, x); }
 Tensor round(const Tensor& x) { return rounded("round", Opcode::Round, x); }

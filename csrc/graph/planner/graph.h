@@ -24,7 +24,7 @@ struct Vertex : Operation {
   bool has_bias = false, has_relu = false;
 
   /// A commit writes the new value of some state, and nothing reads it. It is elementwise, or it is a
-  /// SliceUpdate of the old value: a patch.
+  /// patch: a SliceUpdate of the old value, or a scatter into it.
   bool commits = false;
   VertexId overwritable = kNoVertex;  ///< The input whose buffer a commit may take.
 
@@ -66,9 +66,10 @@ struct Group {
 };
 
 /// Expressions that cost no more than this are recomputed rather than read back from memory.
-inline constexpr int kCheapCost = 12;
+inline constexpr int kCheapCost = 10;
 
-/// Copies the trace, merges common subexpressions and adds a commit for each update of state.
+/// Copies the trace, unfolds composites, merges common subexpressions and adds a commit for each update of
+/// state.
 Graph import_trace(const Trace& trace, const Traits& traits);
 /// Sets `live` and `users`.
 void link_users(Graph& graph);

@@ -15,7 +15,7 @@ std::vector<bool> find_kept_nodes(const Graph& graph, const Trace& trace) {
     const TracedNode& traced = trace.nodes[index];
     if (!kept[index] && traced.holder == Holder::Nobody) continue;
     const Vertex& vertex = graph[graph.vertex_of[index]];
-    kept[index] = traced.holder == Holder::User || (vertex.stored && !is_view(vertex.op));
+    kept[index] = traced.holder == Holder::User || (vertex.stored && !is_view(traced.node->op));
     if (!kept[index])
       for (const Value& input : traced.node->inputs) kept[input->trace_index] = true;
   }
@@ -77,6 +77,7 @@ class Lowering {
     lower_commits(builder_, std::span(first_commit, tasks.end()), pinned, traits);
     bind_results(true);
     keep_converted_filters();
+    keep_copied_reshapes();
 
     planned_.plan = std::move(builder_.plan);
     planned_.plan.argument_count = static_cast<int>(trace_.arguments.size());
@@ -117,6 +118,18 @@ class Lowering {
       if (builder_.plan.slots[location.slot].kind == Slot::Kind::Part)
         location = builder_.copy_to_new(location);
       bind_result(index, location);
+    }
+  }
+
+  // A view that took a copy is no longer free to derive again.
+  void keep_copied_reshapes() {
+    for (size_t index = 0; index < trace_.nodes.size(); ++index) {
+      const VertexId id = graph_.vertex_of[index];
+      if (trace_.nodes[index].holder != Holder::Weak || kept_nodes_[index] || graph_[id].op != Op::Reshape)
+        continue;
+      const Location& location = builder_.locations[id];
+      if (location.slot != kNoSlot && location.slot != builder_.locations[graph_[id].inputs[0]].slot)
+        bind_result(index, location);
     }
   }
 

@@ -8,11 +8,6 @@
 namespace fl::planner {
 namespace {
 
-// A write of `update` to a part of some state.
-struct Patch {
-  Location update, target;
-};
-
 class CommitLowering {
  public:
   CommitLowering(PlanBuilder& builder, std::span<const Task> tasks, const std::vector<bool>& pinned,
@@ -22,14 +17,14 @@ class CommitLowering {
   void run() {
     for (const Task& task : tasks_)
       for (VertexId id : task.code.loads) ++readers_[builder_.plan.owner(builder_.locations[id].slot)];
-    std::vector<Patch> patches;
+    std::vector<Step> patches;
     for (const Task& task : tasks_)
-      if (!is_map(task)) patches.push_back(prepare_patch(task.outputs[0]));
+      if (!is_map(task)) patches.push_back(patch_step(task.outputs[0]));
 
     builder_.plan.first_commit = builder_.plan.steps.size();
     for (const Task& task : tasks_)
       if (is_map(task)) add_map(task.code);
-    for (const Patch& patch : patches) add_patch(patch);
+    builder_.plan.steps.insert(builder_.plan.steps.end(), patches.begin(), patches.end());
   }
 
  private:
@@ -63,20 +58,27 @@ class CommitLowering {
     std::get<MapStep>(*step).loops.push_back(loop_of(builder_, code, order));
   }
 
-  Patch prepare_patch(VertexId id) {
+  // Any copies that it needs are made at once, ahead of the commits.
+  Step patch_step(VertexId id) {
     const Vertex& vertex = builder_.graph[id];
     if (!take_over(id, false))
       builder_.locations[id] = builder_.copy_to_new(builder_.locations[vertex.inputs[0]]);
-    Location update = builder_.locations[vertex.inputs[1]];
     // Some commit, even this one, may overwrite an input.
-    if (builder_.plan.slots[builder_.plan.owner(update.slot)].kind == Slot::Kind::Input)
-      update = builder_.copy_to_new(update);
-    return {update, updated_part(builder_, builder_.locations[id], vertex)};
+    const auto settled = [&](size_t input) {
+      const Location& location = builder_.locations[vertex.inputs[input]];
+      const bool at_risk = builder_.plan.slots[builder_.plan.owner(location.slot)].kind == Slot::Kind::Input;
+      return at_risk ? builder_.copy_to_new(location) : location;
+    };
+    const Location first = settled(1);
+    if (vertex.op == Op::Index) return make_index_step(vertex, builder_.locations[id], first, settled(2));
+    const Location target = updated_part(builder_, builder_.locations[id], vertex);
+    if (!traits_.defers_checks) return make_map(copying(target.dtype), {first}, target);
+    return make_map(guarded_write(target.dtype), {target, first}, target);
   }
 
-  void add_patch(const Patch& patch) {
-    if (!traits_.defers_checks) return builder_.copy({{patch.update, patch.target}});
-    const DType dtype = patch.target.dtype, wide = arithmetic_type(dtype);
+  // Chooses the first input, which is the old value, once a check has failed.
+  static Program guarded_write(DType dtype) {
+    const DType wide = arithmetic_type(dtype);
     Program program;
     const auto emit = [&](const Instruction& instruction) {
       program.code.push_back(instruction);
@@ -88,7 +90,7 @@ class CommitLowering {
     const auto load = [&](int input) { return converted(emit({Opcode::Load, dtype, {}, input}), wide); };
     const int chosen = emit({Opcode::Where, wide, {emit({Opcode::Failed, DType::Bool}), load(0), load(1)}});
     program.outputs = {{converted(chosen, dtype)}};
-    builder_.map(std::move(program), {patch.target, patch.update}, patch.target);
+    return program;
   }
 
   PlanBuilder& builder_;

@@ -137,24 +137,11 @@ const Location& start_from_base(PlanBuilder& builder, const Task& task) {
 Step index_step(PlanBuilder& builder, const Task& task) {
   const VertexId id = task.outputs[0];
   const Vertex& vertex = builder.graph[id];
-  const auto kind = vertex.variant_as<IndexStep::Kind>();
-  const int axis = static_cast<int>(vertex.attributes[0]);
-  const size_t rank = vertex.shape.size();
-  const bool gathers = kind == IndexStep::Kind::Gather;
-  const Location table = gathers ? builder.locations[vertex.inputs[0]] : start_from_base(builder, task);
-  const Location items =
-      gathers ? builder.allocate(id, row_major_order(rank)) : builder.locations[vertex.inputs[2]];
-  Access table_access = table.access(rank);
-  const int64_t axis_stride = std::exchange(table_access.strides[axis], 0);
-  return IndexStep{kind,
-                   vertex.dtype,
-                   items.shape,
-                   axis,
-                   table.shape[axis],
-                   axis_stride,
-                   table_access,
-                   builder.locations[vertex.inputs[1]].access(rank),
-                   {items.slot, items.strides}};
+  const Location& index = builder.locations[vertex.inputs[1]];
+  if (vertex.variant_as<IndexStep::Kind>() == IndexStep::Kind::Gather)
+    return make_index_step(vertex, builder.locations[vertex.inputs[0]], index,
+                           builder.allocate(id, row_major_order(vertex.shape.size())));
+  return make_index_step(vertex, start_from_base(builder, task), index, builder.locations[vertex.inputs[2]]);
 }
 
 void lower_slice_update(PlanBuilder& builder, const Task& task) {
@@ -163,9 +150,9 @@ void lower_slice_update(PlanBuilder& builder, const Task& task) {
   const Location target = updated_part(builder, start_from_base(builder, task), vertex);
   if (vertex.variant_as<SliceWrite>() == SliceWrite::Replace) return builder.copy({{update, target}});
   const DType dtype = vertex.dtype;
-  builder.map(
-      {{{Opcode::Load, dtype, {}, 0}, {Opcode::Load, dtype, {}, 1}, {Opcode::Add, dtype, {0, 1}}}, {{2}}},
-      {target, update}, target);
+  const Program adding{
+      {{Opcode::Load, dtype, {}, 0}, {Opcode::Load, dtype, {}, 1}, {Opcode::Add, dtype, {0, 1}}}, {{2}}};
+  builder.plan.steps.push_back(make_map(adding, {target, update}, target));
 }
 
 void lower_concat(PlanBuilder& builder, VertexId id) {
@@ -186,6 +173,23 @@ void lower_concat(PlanBuilder& builder, VertexId id) {
 }
 
 }  // namespace
+
+IndexStep make_index_step(const Vertex& vertex, const Location& table, const Location& index,
+                          const Location& items) {
+  const int axis = static_cast<int>(vertex.attributes[0]);
+  const size_t rank = vertex.shape.size();
+  Access table_access = table.access(rank);
+  const int64_t axis_stride = std::exchange(table_access.strides[axis], 0);
+  return {.kind = vertex.variant_as<IndexStep::Kind>(),
+          .dtype = vertex.dtype,
+          .extents = items.shape,
+          .axis = axis,
+          .axis_size = table.shape[axis],
+          .axis_stride = axis_stride,
+          .table = table_access,
+          .index = index.access(rank),
+          .items = {items.slot, items.strides}};
+}
 
 void lower_view(PlanBuilder& builder, VertexId id) {
   const Vertex& vertex = builder.graph[id];

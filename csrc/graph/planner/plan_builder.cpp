@@ -46,12 +46,8 @@ Location PlanBuilder::part(const Location& whole, int axis, int64_t length, int6
   return result;
 }
 
-void PlanBuilder::map(Program program, const std::vector<Location>& inputs, const Location& target) {
-  plan.steps.push_back(MapStep{std::move(program), {loop_filling(target, inputs)}});
-}
-
 void PlanBuilder::copy(const std::vector<std::pair<Location, Location>>& pairs) {
-  MapStep step{{{{Opcode::Load, pairs[0].first.dtype}}, {{0}}}};
+  MapStep step{copying(pairs[0].first.dtype)};
   for (const auto& [source, target] : pairs) step.loops.push_back(loop_filling(target, {source}));
   plan.steps.push_back(std::move(step));
 }
@@ -69,6 +65,12 @@ Location PlanBuilder::dense(VertexId id, const Axes& order) {
   if (fits(locations[id])) return locations[id];
   if (const auto copy = std::ranges::find_if(copies_[id], fits); copy != copies_[id].end()) return *copy;
   return copies_[id].emplace_back(copy_to_new(locations[id], order));
+}
+
+Program copying(DType dtype) { return {{{Opcode::Load, dtype}}, {{0}}}; }
+
+MapStep make_map(Program program, const std::vector<Location>& inputs, const Location& target) {
+  return {std::move(program), {loop_filling(target, inputs)}};
 }
 
 Loop make_loop(const Shape& shape, const Axes& order, AxisMask reduced, std::vector<Access> inputs,

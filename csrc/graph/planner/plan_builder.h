@@ -34,8 +34,6 @@ class PlanBuilder {
   Location part(const Location& whole, int axis, int64_t length, int64_t step, int64_t offset,
                 ArgumentId start);
 
-  /// A step that runs a program, whose inputs have the shape of `target`, to fill it.
-  void map(Program program, const std::vector<Location>& inputs, const Location& target);
   /// One step that copies each first location to its second, all of one type.
   void copy(const std::vector<std::pair<Location, Location>>& pairs);
   Location copy_to_new(const Location& source, const Axes& order);
@@ -52,6 +50,10 @@ class PlanBuilder {
  private:
   std::vector<std::vector<Location>> copies_;
 };
+
+Program copying(DType dtype);
+/// A step that fills `target` from inputs of its shape.
+MapStep make_map(Program program, const std::vector<Location>& inputs, const Location& target);
 
 /// Puts the axes in `order`, drops those of size 1, and merges neighbours wherever every access allows it.
 Loop make_loop(const Shape& shape, const Axes& order, AxisMask reduced, std::vector<Access> inputs,
@@ -76,6 +78,8 @@ void lower_commits(PlanBuilder& builder, std::span<const Task> tasks, const std:
 Axes sweep_order(const PlanBuilder& builder, const GroupProgram& code);
 /// The loop of a map whose outputs have their locations.
 Loop loop_of(const PlanBuilder& builder, const GroupProgram& code, const Axes& order);
+IndexStep make_index_step(const Vertex& vertex, const Location& table, const Location& index,
+                          const Location& items);
 /// The part of `whole` that a SliceUpdate writes.
 Location updated_part(PlanBuilder& builder, const Location& whole, const Vertex& update);
 

@@ -17,6 +17,7 @@ from fuselet._core import (
     conv_transpose1d,
     conv_transpose2d,
     conv_transpose3d,
+    leaky_relu,
     linear,
     log_softmax,
     max_pool1d,
@@ -26,7 +27,7 @@ from fuselet._core import (
     softmax,
     tanh,
 )
-from fuselet.nn.functional.activation import dropout, leaky_relu, relu
+from fuselet.nn.functional.activation import dropout, relu
 from fuselet.nn.functional.loss import binary_cross_entropy_with_logits, cross_entropy, mse_loss, nll_loss
 from fuselet.nn.functional.padding import pad
 

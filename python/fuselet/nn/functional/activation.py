@@ -10,11 +10,6 @@ def relu(input: Tensor, inplace: bool = False) -> Tensor:
     return Tensor.relu_(input) if inplace else _core.relu(input)
 
 
-def leaky_relu(input: Tensor, negative_slope: float = 0.01, inplace: bool = False) -> Tensor:
-    output = _core.where(input > 0, input, input * negative_slope)
-    return input.copy_(output) if inplace else output
-
-
 def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """If `training`, zeroes each element with probability `p` and scales the others by 1 / (1 - p)."""
     output = _core.dropout(input, p, training)
