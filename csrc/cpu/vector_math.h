@@ -3,24 +3,13 @@
 // name.
 #pragma once
 
-#include <limits>
-
-#include "cpu/vector.h"
+#include "cpu/vector_exponentials.h"
 #include "formulas/elementwise.h"
 
 namespace fl::cpu::FUSELET_ISA {
 
 using Floats = Vec<float>;
 using Ints = Vec<int32_t>;
-
-/// first + x * (rest[0] + x * (rest[1] + ...))
-template <class V, class... Rest>
-FUSELET_INLINE V polynomial(V x, ElementOf<V> first, Rest... rest) {
-  if constexpr (sizeof...(rest) == 0)
-    return first - V{};
-  else
-    return polynomial(x, rest...) * x + first;
-}
 
 FUSELET_INLINE bool any_lane(Ints mask) {
 #if defined(__AVX512F__)
@@ -30,28 +19,6 @@ FUSELET_INLINE bool any_lane(Ints mask) {
 #else
   const auto halves = (Vec<int64_t>)mask;
   return (halves[0] | halves[1]) != 0;
-#endif
-}
-
-/// a > b ? a : b, as the one instruction that compilers fail to find when an operand is constant.
-FUSELET_INLINE Floats larger(Floats a, Floats b) {
-#if defined(__AVX512F__)
-  return _mm512_maskz_max_ps(0xffff, a, b);
-#elif defined(__AVX2__)
-  return _mm256_max_ps(a, b);
-#else
-  return a > b ? a : b;
-#endif
-}
-
-/// a < b ? a : b, likewise.
-FUSELET_INLINE Floats smaller(Floats a, Floats b) {
-#if defined(__AVX512F__)
-  return _mm512_maskz_min_ps(0xffff, a, b);
-#elif defined(__AVX2__)
-  return _mm256_min_ps(a, b);
-#else
-  return a < b ? a : b;
 #endif
 }
 
@@ -71,25 +38,36 @@ struct Widened {
   }
 };
 
-struct FloatMath {
-  static constexpr float kInfinity = std::numeric_limits<float>::infinity();
-  static constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
-
-  FUSELET_INLINE static Floats fabs(Floats x) { return (Floats)((Ints)x & INT32_MAX); }
-  FUSELET_INLINE static Floats copysign(Floats x, Floats sign) {
-    return (Floats)(((Ints)x & INT32_MAX) | ((Ints)sign & INT32_MIN));
-  }
-
+struct FloatMath : Exponentials<float> {
   FUSELET_INLINE static Floats rint(Floats x) {
     const Floats size = fabs(x);
     return size < 0x1p23f ? copysign(size + 0x1p23f - 0x1p23f, x) : x;
   }
   FUSELET_INLINE static Floats floor(Floats x) {
+#if defined(__AVX512F__)
+    return _mm512_maskz_roundscale_ps(0xffff, x, _MM_FROUND_TO_NEG_INF);
+#elif defined(__AVX2__)
+    return _mm256_floor_ps(x);
+#else
     const Floats nearest = rint(x);
     return nearest > x ? nearest - 1 : nearest;
+#endif
   }
   FUSELET_INLINE static Floats ceil(Floats x) { return -floor(-x); }
   FUSELET_INLINE static Floats trunc(Floats x) { return copysign(floor(fabs(x)), x); }
+
+  FUSELET_INLINE static Floats fmod(Floats x, Floats y) {
+    const Floats a = fabs(x), b = fabs(y);
+    if (any_lane(~(a / b < 0x1p22f) | ~(b < kInfinity))) [[unlikely]]
+      return lane_by_lane(formulas::Math<float>::fmod, x, y);
+    // Rounding makes the quotient at most one too large, and the rest is exact in double precision.
+    const Widened n = Widened::from(floor(a / b)), top = Widened::from(a), bottom = Widened::from(b);
+    const auto rest = [](Vec<double> r, Vec<double> divisor) { return r < 0 ? r + divisor : r; };
+    return copysign(Widened{rest(top.low - n.low * bottom.low, bottom.low),
+                            rest(top.high - n.high * bottom.high, bottom.high)}
+                        .narrowed(),
+                    x);
+  }
 
   FUSELET_INLINE static Floats sqrt(Floats x) {
 #if defined(__AVX512F__)
@@ -102,43 +80,13 @@ struct FloatMath {
 #endif
   }
 
-  FUSELET_INLINE static Floats exp(Floats x) {
-    const auto [twos, excess] = split_exponential(clamp(x, -104, 89));
-    return scale(excess + 1, twos);
-  }
-
-  FUSELET_INLINE static Floats expm1(Floats x) {
-    return fabs(x) < 0x1p-30f ? x : expm1_within_range(clamp(x, -30, 89));
-  }
-
-  FUSELET_INLINE static Floats tanh(Floats x) {
-    const Floats size = fabs(x), grown = expm1_within_range(2 * clamp(size, 0, 10));
-    return size < 0x1p-30f ? x : copysign(grown / (grown + 2), x);
-  }
-
-  FUSELET_INLINE static Floats log(Floats x) {
-    const auto [twos, mantissa] = split_logarithm(x);
-    const Floats f = mantissa - 1;  // In [-0.293, 0.415].
-    const Floats curve = polynomial(f, -0.5f, 0.3333333f, -0.25000823f, 0.2000122f, -0.16623326f, 0.14201887f,
-                                    -0.13160647f, 0.1276083f, -0.076322086f);
-    const Floats result = twos * kLn2High + (f + (f * f * curve + twos * kLn2Low));
-    return x > 0 ? (x < kInfinity ? result : x) : x == 0 ? splat(-kInfinity) : splat(kNan);
-  }
-
-  FUSELET_INLINE static Floats log1p(Floats x) {
-    // The second term restores what rounding the sum has lost.
-    const Floats sum = 1 + x, lost = (x - (sum - 1)) / sum;
-    return sum == 1 ? x : log(sum) + (lost == lost ? lost : Floats{});
-  }
-
   FUSELET_INLINE static Floats erf(Floats x) {
     const Floats size = fabs(x);
     const Floats below_one = x * polynomial(x * x, 0.12837917f, -0.37612626f, 0.112836f, -0.026854444f,
                                             0.005189535f, -0.0008020841f, 7.889119e-05f);
     const Floats log_erfc = polynomial(clamp(size, 1, 4) - 1, -1.8496056f, -2.6389668f, -0.8431183f,
                                        -0.04150069f, 0.009890896f, -0.0018261664f, 0.0001855749f);
-    const auto [twos, excess] = split_exponential(log_erfc);
-    return size < 1 ? x + below_one : copysign(1 - (excess + 1) * power_of_two(twos), x);
+    return size >= 1 ? copysign(1 - exp_within_range(log_erfc), x) : x + below_one;
   }
 
   FUSELET_INLINE static Floats sin(Floats x) {
@@ -177,9 +125,11 @@ struct FloatMath {
     const Floats shifted = clamp(exponent.narrowed(), -160, 160) + kRounder;
     const Widened whole = Widened::from(shifted - kRounder);
     const Floats r = clamp(Widened{exponent.low - whole.low, exponent.high - whole.high}.narrowed(), -1, 1);
-    Floats result = scale(polynomial(r, 1.f, 0.6931472f, 0.24022648f, 0.055503325f, 0.009618437f,
-                                     0.0013398875f, 0.00015353361f),
-                          whole_part(shifted));
+    // In two steps, because the power of two may be out of range where the result is not.
+    const Floats half = (shifted - kRounder) / 2 + kRounder;
+    Floats result = polynomial(r, 1.f, 0.6931472f, 0.24022648f, 0.055503325f, 0.009618437f, 0.0013398875f,
+                               0.00015353361f);
+    result = scale(result, half) * scale(splat(1.f), shifted - half + kRounder);
     result = size != 0 ? result : y > 0 ? Floats{} : y < 0 ? splat(kInfinity) : splat(1.f);
     const Floats rounded = y + kRounder;
     const Ints sign_if_odd = (Ints)x & (Ints)rounded << 31;
@@ -187,51 +137,7 @@ struct FloatMath {
   }
 
  private:
-  /// Adding it rounds a number below 2^22 to a whole one, which the sum's low bits then hold.
-  static constexpr float kRounder = 0x1.8p23f;
-  /// The high part is short enough for its products with exponents to be exact.
-  static constexpr float kLn2High = 0x1.62e4p-1f, kLn2Low = 0x1.7f7d1cp-20f;
   static constexpr float kLargestAngle = 1e6f;
-
-  FUSELET_INLINE static Ints whole_part(Floats shifted) { return (Ints)shifted - (Ints)splat(kRounder); }
-  FUSELET_INLINE static Floats power_of_two(Ints twos) { return (Floats)((twos + 127) << 23); }
-
-  /// x 2^twos, in two steps because the power may be out of range where the product is not.
-  FUSELET_INLINE static Floats scale(Floats x, Ints twos) {
-    return x * power_of_two(twos >> 1) * power_of_two(twos - (twos >> 1));
-  }
-
-  /// Keeps NaN.
-  FUSELET_INLINE static Floats clamp(Floats x, float low, float high) {
-    return smaller(splat(high), larger(splat(low), x));
-  }
-
-  /// e^x = 2^twos (1 + excess)
-  struct Exponential {
-    Ints twos;
-    Floats excess;
-  };
-  FUSELET_INLINE static Exponential split_exponential(Floats x) {
-    const Floats shifted = x * 1.44269504f + kRounder, twos = shifted - kRounder;
-    const Floats r = x - twos * kLn2High - twos * kLn2Low;  // In [-0.347, 0.347].
-    return {whole_part(shifted),
-            r + r * r * polynomial(r, 0.49999997f, 0.16666543f, 0.0416672f, 0.008366538f, 0.0013882515f)};
-  }
-
-  FUSELET_INLINE static Floats expm1_within_range(Floats x) {
-    const auto [twos, excess] = split_exponential(x);
-    const Floats half_power = power_of_two(twos - 1);
-    return 2 * (half_power * excess + (half_power - 0.5f));
-  }
-
-  /// x = 2^twos mantissa, with the mantissa between the square roots of 1/2 and 2.
-  struct Logarithm {
-    Floats twos, mantissa;
-  };
-  FUSELET_INLINE static Logarithm split_logarithm(Floats x) {
-    const Ints twos = ((Ints)x - (Ints)splat(0.70710678f)) >> 23;
-    return {__builtin_convertvector(twos, Floats), (Floats)((Ints)x - (twos << 23))};
-  }
 
   FUSELET_INLINE static Vec<double> log2_near_one(Vec<double> mantissa) {
     const Vec<double> t = (mantissa - 1) / (mantissa + 1);
@@ -269,3 +175,7 @@ struct FloatMath {
 
 template <>
 struct fl::formulas::Math<fl::cpu::FUSELET_ISA::Floats> : fl::cpu::FUSELET_ISA::FloatMath {};
+
+/// Doubles have only these primitives in vectors.
+template <>
+struct fl::formulas::Math<fl::cpu::FUSELET_ISA::Vec<double>> : fl::cpu::FUSELET_ISA::Exponentials<double> {};

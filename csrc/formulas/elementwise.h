@@ -89,7 +89,7 @@ FUSELET_FORMULA T abs(T x) {
     return Math<T>::fabs(x);
 }
 
-/// Has the divisor's sign, as in Python. Scalars only.
+/// Has the divisor's sign, as in Python.
 template <class T>
 FUSELET_FORMULA T remainder(T a, T b) {
   if constexpr (Wrapping<T>::integer) {

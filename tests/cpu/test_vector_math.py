@@ -1,4 +1,4 @@
-"""The float32 functions, in units in the last place of the float64 result."""
+"""Vectorised functions against a result in higher precision. Errors are in units in the last place."""
 
 import numpy as np
 import pytest
@@ -54,3 +54,22 @@ def test_functions_of_two_values(name):
     # A vector takes a slower path if any lane is special, so each pair gets vectors to itself.
     first, second = np.meshgrid(np.float32(SPECIAL), np.float32(SPECIAL))
     assert worst_error(name, first.repeat(16), second.repeat(16)) <= 3
+
+
+def test_remainders_are_exact():
+    x, y = samples(4), np.roll(samples(5), 20_000)
+    for divisor in (y, np.full_like(x, 0.1), np.full_like(x, -3)):
+        actual, expected = (fl.from_numpy(x) % fl.from_numpy(divisor)).numpy(), x % divisor
+        np.testing.assert_allclose(actual, expected, rtol=0, atol=NEAR_UNDERFLOW)
+
+
+@pytest.mark.parametrize("name", ["exp", "expm1", "log", "log1p", "tanh"])
+def test_float64_exponentials(name):
+    random = np.random.default_rng(0)
+    spreads = [random.uniform(-scale, scale, 20_000) for scale in (1, 5, 700)]
+    edges = [709.78, 709.79, -708.39, -1e300]
+    x = np.concatenate([*spreads, 10 ** random.uniform(-300, 308, 20_000), SPECIAL, edges])
+    with np.errstate(all="ignore"):
+        expected = getattr(np, name)(x.astype(np.longdouble)).astype(np.float64)
+    actual = getattr(fl, name)(fl.from_numpy(x)).numpy()
+    np.testing.assert_allclose(actual, expected, rtol=3 * np.finfo(np.float64).eps)

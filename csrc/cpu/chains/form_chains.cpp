@@ -89,14 +89,9 @@ class ChainFinder {
     const std::unique_ptr<SlicedKernel> kernel = make_kernel_(step, batch);
     if (!kernel) return {};
     demand.efficient_images = kernel->efficient_images();
-    demand.kept_bytes = kernel->workspace_bytes() / (writes_shared(demand) ? threads_ : 1);
+    demand.kept_bytes = std::max<int64_t>(kernel->workspace_bytes() / threads_ - kThreadGapBytes, 0);
     if (!is_sound(demand) || !fits_cache(demand) || demand.efficient_images * threads_ > batch) return {};
     return demand;
-  }
-
-  static bool writes_shared(const Demand& demand) {
-    return std::ranges::any_of(demand.uses,
-                               [](const ImageUse& use) { return use.writes && !use.image_bytes; });
   }
 
   /// Each slot has one address for a slice, and a slice may depend on no other.

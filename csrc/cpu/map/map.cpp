@@ -1,6 +1,8 @@
 // Shares a map's tiles among threads.
 #include "cpu/map/map.h"
 
+#include <mutex>
+
 #include "cpu/map/walker.h"
 
 namespace fl::cpu {
@@ -22,6 +24,23 @@ int64_t task_count(int64_t cycles, int threads) {
 
 /// The same for nearly all maps, so that a thread finds its scratch memory in its own cache.
 int64_t scratch_offset(int part, int64_t bytes) { return part * round_up(2 * bytes, kThreadGapBytes); }
+
+/// `parallel_for` that reports the failed check of the lowest task, however the threads happen to run.
+template <class F>
+void run_tasks(int threads, int64_t count, const F& body) {
+  std::mutex mutex;
+  std::optional<CheckError> error;
+  int64_t failed_task = count;
+  parallel_for(threads, count, [&](int64_t task, int part) {
+    try {
+      body(task, part);
+    } catch (const CheckError& failure) {
+      const std::lock_guard lock(mutex);
+      if (task < failed_task) failed_task = task, error = failure;
+    }
+  });
+  if (error) throw *error;
+}
 
 /// Threads take whole groups. Each starts on its own share of every loop that is worth sharing, since that is
 /// the part that it is likely to have written, as when an optimizer follows the product that made a gradient.
@@ -53,7 +72,7 @@ class GroupsKernel final : public Kernel {
   }
 
   void run(const Frame& frame) const override {
-    parallel_for(runs_.size(), runs_.size() * tasks_for_each_, [&](int64_t task, int part) {
+    run_tasks(runs_.size(), runs_.size() * tasks_for_each_, [&](int64_t task, int part) {
       const std::vector<Run>& runs = runs_[task / tasks_for_each_];
       const Range range = share(runs.size(), tasks_for_each_, task % tasks_for_each_);
       for (const auto& [loop, first, groups, in_group] : std::span(runs).subspan(range.begin, range.size()))
@@ -111,7 +130,7 @@ class PiecesKernel final : public Kernel {
 
   void run(const Frame& frame) const override {
     std::byte* scratch = frame.workspace + totals_.bytes();
-    parallel_for(threads_, totals_.groups * totals_.pieces, [&](int64_t index, int part) {
+    run_tasks(threads_, totals_.groups * totals_.pieces, [&](int64_t index, int part) {
       const int64_t group = index % totals_.groups, piece = index / totals_.groups;
       const Range tiles = share(in_group_, totals_.pieces, piece);
       Walker walker(loop_, frame, scratch + scratch_offset(part, loop_.scratch_bytes), loop_.leading_extent(),
@@ -169,12 +188,14 @@ std::unique_ptr<Kernel> make_kernel(const MapStep& step, int threads, const MapR
   loops.reserve(step.loops.size());
   int64_t cycles = 0;
   for (const Loop& loop : step.loops) cycles += loops.emplace_back(step.program, loop, routines).cycles;
-  // One thread meets the failures in order, so the same one is always reported.
-  threads = has_checks(step.program) ? 1 : useful_threads(threads, cycles);
+  threads = useful_threads(threads, cycles);
 
   if (reduces(step.program)) {
     const TileCounts counts = loops[0].count_tiles(loops[0].leading_extent());
-    const int64_t pieces = std::min(counts.in_group, ceil_div(task_count(cycles, threads), counts.groups));
+    // One thread merges the pieces, at up to a cycle for each byte of their totals.
+    const int64_t cheap_to_merge = cycles / threads / 16 / loops[0].totals_bytes / threads * threads;
+    const int64_t tasks = std::clamp<int64_t>(cheap_to_merge, threads, task_count(cycles, threads));
+    const int64_t pieces = std::min(counts.in_group, ceil_div(tasks, counts.groups));
     if (pieces > 1) return std::make_unique<PiecesKernel>(std::move(loops[0]), counts, pieces, threads);
   }
   return std::make_unique<GroupsKernel>(std::move(loops), cycles, threads);

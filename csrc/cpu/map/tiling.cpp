@@ -10,6 +10,7 @@ namespace {
 constexpr int64_t kCachedTile = 2048, kStreamedTile = 8192;
 /// A tile below this size costs more to set up than to run.
 constexpr int64_t kTinyTile = 256;
+constexpr int64_t kShortRow = 16;
 constexpr int64_t kLongestPeriod = 1024;
 /// Rows in a tile that is transposed, which fill a cache line, and in one whose rows are reduced.
 constexpr int64_t kTransposedRows = 16, kReducedRows = 4;
@@ -46,6 +47,10 @@ class Chooser {
     extents_.append(loop.extents.begin(), loop.extents.end());
     if (reduces(program) && reduced_ == 0) reduced_ = 1;
     row_ = choose_row_axis();
+    // Folding the lanes of each short row costs more than transposing, which puts a row in each lane.
+    if (has_axis(reduced_, column_) && !has_axis(reduced_, row_) && columns() <= kShortRow &&
+        rows() >= kTinyTile)
+      std::swap(row_, column_);
   }
 
   Tiling choose() {
@@ -78,7 +83,7 @@ class Chooser {
   /// The axis along which some operand is contiguous, if it strides along the columns.
   int transposed_axis() const {
     for (size_t i = 0; i < operands_.size(); ++i)
-      for (int axis = 1; axis < column_; ++axis)
+      for (int axis = 1; axis < extents_.size(); ++axis)
         if (runs_along(i, axis) && operands_[i].steps[column_] > operands_[i].size) return axis;
     return -1;
   }
@@ -110,8 +115,9 @@ class Chooser {
   int64_t rows_in_whole_strips() const { return strip_ / std::gcd(columns(), strip_); }
 
   bool suits_flat_tiles() const {
-    if (rows() == 1 || columns() > Reducer::kMaxColumns) return false;
-    if (columns() < (columns() % strip_ == 0 ? 2 : 4) * strip_) return true;
+    // A chain may shorten the outermost axis, and flat tiles rely on the length of their rows.
+    if (rows() == 1 || column_ == 1 || columns() > Reducer::kMaxColumns) return false;
+    if (columns() < (columns() % strip_ == 0 ? 4 : 6) * strip_) return true;
     // Rows this long can be run one by one, which is better than copying.
     for (size_t i = 0; i < operands_.size(); ++i) {
       const Placement placement = place(i, true);
@@ -163,8 +169,8 @@ class Chooser {
 
   void order_axes(Tiling& tiling) const {
     Axes order;
-    for (int axis = 0; axis < column_; ++axis)
-      if (axis != row_ && (axis > 0 || has_axis(reduced_, 0))) order.push_back(axis);
+    for (int axis = 0; axis < extents_.size(); ++axis)
+      if (axis != row_ && axis != column_ && (axis > 0 || has_axis(reduced_, 0))) order.push_back(axis);
     order.push_back(row_);
     order.push_back(column_);
     const auto kept = [&](int64_t axis) { return !has_axis(reduced_, axis); };

@@ -11,13 +11,6 @@
 namespace fl::cpu::FUSELET_ISA {
 namespace {
 
-FUSELET_INLINE Floats exponentials(Floats x) { return formulas::exp(x); }
-
-FUSELET_INLINE Vec<double> exponentials(Vec<double> x) {
-  for (int i = 0; i < kLanes<double>; ++i) x[i] = formulas::exp(x[i]);
-  return x;
-}
-
 template <class T>
 class CrossEntropy final : public Kernel {
  public:
@@ -72,7 +65,7 @@ class CrossEntropy final : public Kernel {
     for (int64_t first = 0; first < step_.classes; first += kChunk) {
       Vec<T> sum{};
       for (int64_t c = first; c < std::min(first + kChunk, step_.classes); c += kLanes<T>) {
-        const Vec<T> term = exponentials(logits_at(x, c) - shift);
+        const Vec<T> term = formulas::exp(logits_at(x, c) - shift);
         sum += term;
         if (terms) store_lanes(terms + c, term, lanes_at(c));
       }

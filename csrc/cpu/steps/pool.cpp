@@ -5,6 +5,7 @@
 // tile the image, and otherwise by adding to a cleared image.
 #include <algorithm>
 #include <limits>
+#include <utility>
 
 #include "cpu/kernels.h"
 #include "cpu/steps/pool_windows.h"
@@ -70,46 +71,73 @@ class Pool final : public Kernel, public SlicedKernel {
             winners ? winners + first : winners};
   }
 
-  template <PoolPass pass, class Window>
+  /// Covers `Vectors` vectors of one pixel's channels, with `lanes` in each.
+  template <PoolPass pass, int Vectors = 1, class Window>
   FUSELET_INLINE static void run_lanes(const Window& window, Pointers p, int64_t output, int64_t channel,
                                        int lanes) {
+    const auto each_vector = [](const auto& body) {
+#pragma GCC unroll 4
+      for (int k = 0; k < Vectors; ++k) body(k, k * kLanes<T>);
+    };
     T* x = p.x + channel;
     output += channel;
+    V value[Vectors];
+    Taps winner[Vectors];
     if constexpr (pass == PoolPass::Max) {
-      V best = splat(-std::numeric_limits<T>::infinity());
-      Taps winner = Taps{} + window.first_tap();
-      window.for_each_tap([&](int64_t offset, int tap) {
-        const V value = load(x + offset);
-        const Taps wins = (value > best) | (value != value);
-        best = wins ? value : best;
-        winner = wins ? Taps{} + tap : winner;
+      each_vector([&](int k, int) {
+        value[k] = splat(-std::numeric_limits<T>::infinity());
+        winner[k] = Taps{} + window.first_tap();
       });
-      if (p.y) store_lanes(p.y + output, best, lanes);
-      if (p.winners) store_taps(p.winners + output, winner, lanes);
-    } else if constexpr (pass == PoolPass::Average) {
-      using Sums = Vec<std::conditional_t<Window::kOverlaps, double, T>, kLanes<T>>;
-      Sums sum{};
-      window.for_each_tap(
-          [&](int64_t offset, int) { sum += __builtin_convertvector(load(x + offset), Sums); });
-      store_lanes(p.y + output, __builtin_convertvector(sum, V) / T(window.divisor()), lanes);
-    } else {
-      V gradient = load(p.y + output);
-      Taps winner{};
-      if constexpr (pass == PoolPass::MaxGrad)
-        winner = load_taps<Taps>(p.winners + output);
-      else
-        gradient /= T(window.divisor());
       window.for_each_tap([&](int64_t offset, int tap) {
-        V value = pass == PoolPass::AverageGrad ? gradient : winner == tap ? gradient : V{};
-        if constexpr (Window::kOverlaps)
-          value += lanes == kLanes<T> ? load(x + offset) : load_first(x + offset, lanes);
-        store_lanes(x + offset, value, lanes);
+        each_vector([&](int k, int lane) {
+          const V next = load(x + offset + lane);
+          const Taps wins = (next > value[k]) | (next != next);
+          value[k] = wins ? next : value[k];
+          winner[k] = wins ? Taps{} + tap : winner[k];
+        });
+      });
+      each_vector([&](int k, int lane) {
+        if (p.y) store_lanes(p.y + output + lane, value[k], lanes);
+        if (p.winners) store_taps(p.winners + output + lane, winner[k], lanes);
+      });
+    } else if constexpr (pass == PoolPass::Average) {
+      // Runs of taps join the total with compensation, so that a vast window loses nothing.
+      V total[Vectors];
+      uint32_t taps = 0;
+      each_vector([&](int k, int) { total[k] = value[k] = V{}; });
+      window.for_each_tap([&](int64_t offset, int) {
+        each_vector([&](int k, int lane) { value[k] += load(x + offset + lane); });
+        if (++taps % 32 != 0) return;
+        each_vector([&](int k, int) {
+          const V before = std::exchange(total[k], total[k] + value[k]);
+          value[k] = total[k] - total[k] == 0 ? value[k] - (total[k] - before) : V{};
+        });
+      });
+      each_vector([&](int k, int lane) {
+        store_lanes(p.y + output + lane, (total[k] + value[k]) / T(window.divisor()), lanes);
+      });
+    } else {
+      each_vector([&](int k, int lane) {
+        value[k] = load(p.y + output + lane);
+        if constexpr (pass == PoolPass::MaxGrad)
+          winner[k] = load_taps<Taps>(p.winners + output + lane);
+        else
+          value[k] /= T(window.divisor());
+      });
+      window.for_each_tap([&](int64_t offset, int tap) {
+        each_vector([&](int k, int lane) {
+          T* to = x + offset + lane;
+          V part = value[k];
+          if constexpr (pass == PoolPass::MaxGrad) part = winner[k] == tap ? part : V{};
+          if constexpr (Window::kOverlaps) part += lanes == kLanes<T> ? load(to) : load_first(to, lanes);
+          store_lanes(to, part, lanes);
+        });
       });
     }
   }
 
   template <PoolPass pass, class Window>
-  [[gnu::noinline]] void run_row(const Frame& frame, int64_t row, Range channels) const {
+  [[gnu::noinline, gnu::flatten]] void run_row(const Frame& frame, int64_t row, Range channels) const {
     const Pointers pointers = row_pointers(frame, row);
     const int64_t width = axes()[2].output, pixel = channels_;
     Window window(step_.geometry, row % image_rows_);
@@ -124,6 +152,11 @@ class Pool final : public Kernel, public SlicedKernel {
     for (; column < width; ++column) {
       window.move_to(column);
       int64_t channel = channels.begin;
+      if constexpr (Window::kOverlaps && sizeof(T) == 4 && sizeof(Winner) == 1) {
+        // The common types share the cost of walking a window among several vectors.
+        for (; channel + 4 * kLanes<T> <= channels.end; channel += 4 * kLanes<T>)
+          run_lanes<pass, 4>(window, pointers, column * pixel, channel, kLanes<T>);
+      }
       for (; channel + kLanes<T> <= channels.end; channel += kLanes<T>)
         run_lanes<pass>(window, pointers, column * pixel, channel, kLanes<T>);
       if (channel < channels.end)

@@ -29,6 +29,10 @@ void copy_elements(Grid<T> to, Grid<T> from, int64_t rows, int64_t columns) {
   for (int64_t row = 0; row < rows; ++row) {
     T* out = to.at(row, 0);
     const T* in = from.at(row, 0);
+    if (to.column_stride == 1 && from.column_stride == 2) {
+      for (int64_t i = 0; i < columns; ++i) out[i] = in[2 * i];
+      continue;
+    }
 #pragma GCC unroll 4
     for (int64_t i = 0; i < columns; ++i) out[i * to.column_stride] = in[i * from.column_stride];
   }

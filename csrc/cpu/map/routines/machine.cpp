@@ -96,6 +96,10 @@ void run(const Operation* code, std::byte* const* pointers, int begin, int end, 
     jump_to(code, pointers, count << 48 | static_cast<Cursor>(phase) << 16 | element);
     phase = phase + kStrip == period ? 0 : phase + kStrip;
   }
+#if defined(__AVX__)
+  // Compilers leave this out after passing vectors, and the caller's SSE code would run many times slower.
+  _mm256_zeroupper();
+#endif
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 // The map machine's operations from memory to memory: every type but float32, and its dearer formulas.
 #include <bit>
+#include <cstring>
 
 #include "cpu/elements.h"
 #include "cpu/map/routines/machine.h"
@@ -23,12 +24,12 @@ struct ElementByElement {
 };
 
 struct VectorByVector {
-  template <class F, class... In>
-  FUSELET_INLINE static void loop(int count, float* out, const In*... in) {
+  template <class F, class T, class... In>
+  FUSELET_INLINE static void loop(int count, T* out, const In*... in) {
     // Several vectors at once hide the latency of a long formula.
-    constexpr int n = kLanes<float>, vectors = F::kCost <= 16 ? 4 : 1;
+    constexpr int n = kLanes<T>, vectors = F::kOperands == 1 ? 4 : 1;
     for (int i = 0; i < count; i += vectors * n) {
-      Floats results[vectors];
+      Vec<T> results[vectors];
 #pragma GCC unroll 4
       for (int k = 0; k < vectors; ++k) results[k] = F::apply(load(in + i + k * n)...);
 #pragma GCC unroll 4
@@ -52,11 +53,9 @@ void check(const Operation* operation, std::byte* const* pointers, Cursor cursor
   const auto* ok = strip_at<uint8_t>(operation->operands[0], pointers, cursor);
   const auto* value = strip_at<int64_t>(operation->operands[1], pointers, cursor);
   const auto* bound = strip_at<int64_t>(operation->operands[2], pointers, cursor);
-  auto* out = strip_at<int64_t>(operation->result, pointers, cursor);
-  for (int i = 0; i < elements_in_strip(cursor); ++i) {
-    if (!ok[i]) throw CheckError({operation->check_kind, value[i], bound[i]});
-    out[i] = value[i];
-  }
+  if (const auto* bad = static_cast<const uint8_t*>(std::memchr(ok, 0, elements_in_strip(cursor))))
+    throw CheckError({operation->check_kind, value[bad - ok], bound[bad - ok]});
+  WholeStrip::loop<Identity>(kStrip, strip_at<int64_t>(operation->result, pointers, cursor), value);
   jump_to(operation + 1, pointers, cursor);
 }
 
@@ -74,7 +73,9 @@ template <Opcode opcode, class T>
 Handler formula_on() {
   using F = Formula<opcode>;
   constexpr bool floating = std::is_floating_point_v<T>, single = std::is_same_v<T, float>;
-  constexpr bool has_vector_form = opcode != Opcode::FloorDiv && opcode != Opcode::Remainder;
+  constexpr bool exponential = (opcode >= Opcode::Exp && opcode <= Opcode::Log1p) || opcode == Opcode::Tanh ||
+                               opcode == Opcode::Sigmoid;
+  constexpr bool has_vector_form = single ? opcode != Opcode::FloorDiv : floating && exponential;
   if constexpr (F::kTypes == (floating ? OperandTypes::Bits : OperandTypes::Floating))
     return nullptr;
   else if constexpr (single && kInRegisters<opcode> && F::kTypes != OperandTypes::Any)
@@ -84,8 +85,7 @@ Handler formula_on() {
   else if constexpr (F::kCost < 10)
     return applying<WholeStrip, F, std::conditional_t<is_comparison(opcode), uint8_t, T>, T>();
   else
-    return applying<std::conditional_t<single && has_vector_form, VectorByVector, ElementByElement>, F, T,
-                    T>();
+    return applying<std::conditional_t<has_vector_form, VectorByVector, ElementByElement>, F, T, T>();
 }
 
 template <class To>

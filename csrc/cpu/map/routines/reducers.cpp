@@ -50,23 +50,26 @@ struct Larger {
   template <class T> static constexpr T kIdentity =
       std::is_floating_point_v<T> ? -std::numeric_limits<T>::infinity() : std::numeric_limits<T>::min();
   template <class V> FUSELET_INLINE static V apply(V a, V b) { return formulas::maximum(b, a); }
-  template <class T> FUSELET_INLINE static bool beats(T a, T b) { return !(a <= b) && b == b; }
+  template <class T> FUSELET_INLINE static bool beats(T a, T b) { return !(a <= b) & (b == b); }
 };
 struct Smaller {
   template <class T> static constexpr T kIdentity =
       std::is_floating_point_v<T> ? std::numeric_limits<T>::infinity() : std::numeric_limits<T>::max();
   template <class V> FUSELET_INLINE static V apply(V a, V b) { return formulas::minimum(b, a); }
-  template <class T> FUSELET_INLINE static bool beats(T a, T b) { return !(a >= b) && b == b; }
+  template <class T> FUSELET_INLINE static bool beats(T a, T b) { return !(a >= b) & (b == b); }
 };
 // clang-format on
 
-template <class Op, class V>
+template <class Op, int Left = 16, class V>
 FUSELET_INLINE ElementOf<V> fold_lanes(V v) {
   constexpr int half = kLengthOf<V> / 2;
-  if constexpr (half == 1)
-    return Op::apply(v[0], v[1]);
-  else
+  if constexpr (sizeof(V) > 16)
     return fold_lanes<Op>(Op::apply(shuffle<LanesFrom<0>, half>(v, v), shuffle<LanesFrom<half>, half>(v, v)));
+  else if constexpr (Left == 1)
+    return v[0];
+  else  // The last steps stay in a whole vector, since scalar comparisons become branches.
+    return fold_lanes<Op, std::min(Left / 2, half)>(
+        Op::apply(v, shuffle<LanesFrom<std::min(Left / 2, half)>, 2 * half>(v, v)));
 }
 
 template <class T>
@@ -90,6 +93,11 @@ FUSELET_INLINE T fold_chunk(const T* x, int64_t count, const Map& map) {
   for (; i + n <= count; i += n) result = Op::apply(result, map(load(x + i)));
   if (i < count) result = Op::apply(result, lane_indices<T>() < T(count - i) ? map(load(x + i)) : identity);
   return fold_lanes<Op>(result);
+}
+
+/// The same value for every index.
+auto each(auto value) {
+  return [=](int64_t) { return value; };
 }
 
 constexpr auto kUnchanged = [](auto x) { return x; };
@@ -163,14 +171,14 @@ struct Variance {
     for (int field = Count; field <= Squares; ++field) std::fill_n(totals.field<double>(field), count, 0);
   }
 
-  /// Adds pieces of `n` values each. A total is centred on the mean of its first piece.
-  template <class Part>
-  static void absorb(Totals totals, int64_t count, double n, const Part* centre, const Part* sum,
+  /// Adds piece i, of `size(i)` values, to total i. A total is centred on the mean of its first piece.
+  template <class Part, class Size>
+  static void absorb(Totals totals, int64_t count, Size size, const Part* centre, const Part* sum,
                      const Part* squares) {
     const auto move_and_add = [=](double* __restrict counts, double* __restrict centres,
                                   double* __restrict sums, double* __restrict all_squares) {
-      const double inverse = 1 / n;
       for (int64_t i = 0; i < count; ++i) {
+        const double n = size(i), inverse = 1 / std::max(n, 1.0);
         const double mean = centre[i] + sum[i] * inverse, old_centre = centres[i];
         centres[i] = counts[i] == 0 ? mean : old_centre;
         const double shift = centre[i] - centres[i], moved = sum[i] + n * shift;
@@ -207,7 +215,7 @@ struct Variance {
       }
     };
     for_each_panel<T>(values, panel, [&](const Values& rows) {
-      absorb<T>(totals, rows.columns, rows.rows, row_of<T>(rows, 0), sums, squares);
+      absorb<T>(totals, rows.columns, each(rows.rows), row_of<T>(rows, 0), sums, squares);
     });
   }
 
@@ -219,18 +227,15 @@ struct Variance {
         const T centre = x[0] + fold_chunk<Add>(x, n, [&](Vec<T> v) { return v - x[0]; }) / n;
         const T sum = fold_chunk<Add>(x, n, [=](Vec<T> v) { return v - centre; });
         const T squares = fold_chunk<Add>(x, n, [=](Vec<T> v) { return (v - centre) * (v - centre); });
-        absorb<T>(totals.from(row), 1, n, &centre, &sum, &squares);
+        absorb<T>(totals.from(row), 1, each(n), &centre, &sum, &squares);
       }
     }
   }
 
   static void merge(Totals totals, Totals others, int64_t count) {
-    for (int64_t i = 0; i < count; ++i) {
-      const Totals other = others.from(i);
-      if (const double n = *other.field<double>(Count); n > 0)
-        absorb(totals.from(i), 1, n, other.field<double>(Centre), other.field<double>(Sum),
-               other.field<double>(Squares));
-    }
+    const auto size = [sizes = others.field<double>(Count)](int64_t i) { return sizes[i]; };
+    absorb(totals, count, size, others.field<double>(Centre), others.field<double>(Sum),
+           others.field<double>(Squares));
   }
 
   static void write(std::byte* out, int64_t step, Totals totals, int64_t count, int64_t terms) {
@@ -250,16 +255,24 @@ struct Winner {
     std::fill_n(totals.field<int64_t>(1), count, 0);
   }
 
-  FUSELET_INLINE static void challenge(Totals totals, int64_t i, Wide<T> value, int64_t position) {
-    if (!Op::beats(value, totals.field<Wide<T>>(0)[i])) return;
-    totals.field<Wide<T>>(0)[i] = value;
-    totals.field<int64_t>(1)[i] = position;
+  /// Total i meets `values[i]`, which lies at `position(i)`.
+  template <class Value, class Position>
+  static void challenge(Totals totals, const Value* values, int64_t count, Position position) {
+    const auto update = [=](Wide<T>* __restrict best, int64_t* __restrict winners) {
+      for (int64_t i = 0; i < count; ++i) {
+        const Wide<T> value = values[i], old_best = best[i];
+        const int64_t challenger = position(i), old_winner = winners[i];
+        const bool wins = Op::beats(value, old_best);
+        best[i] = wins ? value : old_best;
+        winners[i] = wins ? challenger : old_winner;
+      }
+    };
+    update(totals.field<Wide<T>>(0), totals.field<int64_t>(1));
   }
 
   static void add_columns(Totals totals, const Values& values) {
     for (int64_t row = 0; row < values.rows; ++row)
-      for (int64_t i = 0; i < values.columns; ++i)
-        challenge(totals, i, row_of<T>(values, row)[i], values.position + row);
+      challenge(totals, row_of<T>(values, row), values.columns, each(values.position + row));
   }
 
   static void add_rows(Totals totals, const Values& values) {
@@ -269,13 +282,13 @@ struct Winner {
       if (!Op::beats(Wide<T>(best), totals.field<Wide<T>>(0)[row])) continue;
       int64_t i = 0;
       while (Op::beats(best, x[i])) ++i;
-      challenge(totals, row, best, values.position + i);
+      challenge(totals.from(row), &best, 1, each(values.position + i));
     }
   }
 
   static void merge(Totals totals, Totals others, int64_t count) {
-    for (int64_t i = 0; i < count; ++i)
-      challenge(totals, i, others.field<Wide<T>>(0)[i], others.field<int64_t>(1)[i]);
+    challenge(totals, others.field<Wide<T>>(0), count,
+              [winners = others.field<int64_t>(1)](int64_t i) { return winners[i]; });
   }
 
   static void write(std::byte* out, int64_t step, Totals totals, int64_t count, int64_t terms) {
