@@ -144,3 +144,16 @@ def test_a_training_step_records_few_nodes_for_each_layer(device):
     fl.evaluate()
     net(x).sum().backward()
     assert fl.statistics(device)["pending_nodes"] <= 24
+
+
+@pytest.mark.cuda
+def test_a_gpu_converts_all_weights_in_one_step_and_all_gradients_in_another():
+    weights = [stored(np.full((4, 4), 0.5), "cuda").requires_grad_() for _ in range(4)]
+    x = stored(np.ones((2, 4)), "cuda")
+    with fl.autocast("cuda", dtype=fl.bfloat16):
+        for weight in weights:
+            x = F.linear(x, weight)
+    x.sum().backward()
+    fl.evaluate()
+    assert sum(" more cast ->" in step for step in steps("cuda")) == 2
+    assert [weight.grad[0, 0].item() for weight in weights] == [16.0] * 4

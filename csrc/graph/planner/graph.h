@@ -83,6 +83,8 @@ std::vector<Group> schedule(const Graph& graph, std::vector<Group> groups);
 /// Chooses layouts and writes the steps.
 TracePlan lower(const Graph& graph, const std::vector<Group>& groups, const Trace& trace,
                 const Traits& traits);
+/// Joins independent maps that have one program.
+void batch_small_maps(Plan& plan);
 /// Gives each arena slot its offset.
 void place_in_arena(Plan& plan, const Traits& traits);
 
