@@ -12,7 +12,7 @@ def residual(library, x, weights, scale):
     functional = library.nn.functional
     x = functional.conv2d(x, weights[0], padding=1).relu()
     y = functional.conv2d(x, weights[1], padding=1)
-    y = functional.batch_norm(y, None, None, scale, scale / 2, training=True).tanh()
+    y = functional.batch_norm(y, None, None, scale, scale / 2, training=True).relu()
     y = functional.max_pool2d(functional.conv2d(y, weights[2], padding=1) + x, 2)
     return functional.conv2d(y, weights[1]).mean((2, 3))
 
@@ -26,9 +26,22 @@ def across_images(library, x, weights, scale):
     return functional.conv2d(y.transpose(2, 3), weights[2], stride=2).sum(1)
 
 
+def one_image_for_all(library, x, weights, scale):
+    """Every slice reads one image of a batch whose memory a chain could otherwise reuse."""
+    functional = library.nn.functional
+    with library.no_grad():
+        y = functional.conv2d(x, weights[0], padding=1)
+        y = functional.conv2d((y - y.mean()) * y[1:2], weights[1], padding=1)
+        y = y / y.std()
+    return (
+        functional.conv2d(functional.conv2d(x, weights[0]) * scale[:, None, None], weights[1] + weights[2])
+        + y.mean() * y[..., 2:-2, 2:-2]
+    )
+
+
 @pytest.mark.parametrize("instruction_set", _core.instruction_sets())
 @pytest.mark.parametrize(("threads", "batch"), [(1, 9), (2, 23), (3, 30)])
-@pytest.mark.parametrize("net", [residual, across_images])
+@pytest.mark.parametrize("net", [residual, across_images, one_image_for_all])
 def test_results_and_gradients(net, threads, batch, instruction_set):
     _core.set_instruction_set(instruction_set)
     fl.set_num_threads(threads)

@@ -90,20 +90,10 @@ class ChainFinder {
     if (!kernel) return {};
     demand.efficient_images = kernel->efficient_images();
     demand.kept_bytes = std::max<int64_t>(kernel->workspace_bytes() / threads_ - kThreadGapBytes, 0);
-    if (!is_sound(demand) || !fits_cache(demand) || demand.efficient_images * threads_ > batch) return {};
+    if (!can_interleave(plan_, demand.uses) || !fits_cache(demand) ||
+        demand.efficient_images * threads_ > batch)
+      return {};
     return demand;
-  }
-
-  /// Each slot has one address for a slice, and a slice may depend on no other.
-  bool is_sound(const Demand& demand) const {
-    for (const ImageUse& a : demand.uses) {
-      for (const ImageUse& b : demand.uses) {
-        if (&a == &b || plan_.owner(a.slot) != plan_.owner(b.slot)) continue;
-        if (a.slot == b.slot && a.image_bytes != b.image_bytes) return false;
-        if (a.writes && (a.slot != b.slot || a.image_bytes == 0)) return false;
-      }
-    }
-    return true;
   }
 
   static bool fits_cache(const Demand& demand) {
@@ -117,7 +107,7 @@ class ChainFinder {
       return image.image_bytes > 0 && std::ranges::count(chain_.uses, image.slot, &ImageUse::slot) > 0;
     };
     const Demand both = chain_ + demand;
-    return std::ranges::any_of(demand.uses, in_chain) && fits_cache(both) && is_sound(both);
+    return std::ranges::any_of(demand.uses, in_chain) && fits_cache(both) && can_interleave(plan_, both.uses);
   }
 
   void place(size_t step) {
@@ -163,27 +153,12 @@ class ChainFinder {
   Footprint chain_footprint_, postponed_footprint_;
 };
 
-/// Takes out of the arena each batch of images that is born and dies within one chain.
-void claim_scratch_slots(Plan& plan) {
-  std::vector<int> uses(plan.slots.size());
-  for (const Step& step : plan.steps) {
-    const SlotUse use = slot_use(step);
-    for (SlotId slot : use.reads) ++uses[plan.owner(slot)];
-    for (SlotId slot : use.writes) ++uses[plan.owner(slot)];
-  }
-  // A chain lists a slot once for each use.
-  for (const Chain& chain : plan.chains)
-    for (SlotId slot : chain.batched)
-      if (plan.slots[slot].kind == Slot::Kind::Arena && std::ranges::count(chain.batched, slot) == uses[slot])
-        plan.slots[slot].kind = Slot::Kind::Scratch;
-}
-
 }  // namespace
 
 void form_chains(Plan& plan, int threads, const SlicedKernelMaker& make_kernel) {
   if (std::ranges::none_of(plan.steps, stated_batch)) return;
   ChainFinder(plan, threads, make_kernel).run();
-  claim_scratch_slots(plan);
+  find_scratch_slots(plan);
 }
 
 }  // namespace fl::cpu

@@ -64,4 +64,18 @@ Uses image_uses(const Step& step, int64_t batch) {
   return uses;
 }
 
+bool can_interleave(const Plan& plan, const std::vector<ImageUse>& uses) {
+  for (const ImageUse& a : uses) {
+    for (const ImageUse& b : uses) {
+      if (&a == &b || plan.owner(a.slot) != plan.owner(b.slot)) continue;
+      // A slot has one address for each slice.
+      if (a.slot == b.slot && a.image_bytes != b.image_bytes) return false;
+      if (a.writes && (a.slot != b.slot || a.image_bytes == 0)) return false;
+      // The arena reuses an image once the chain is past it, while another view could still need it.
+      if (a.slot != b.slot && a.image_bytes > 0 && plan.slots[a.slot].kind == Slot::Kind::Arena) return false;
+    }
+  }
+  return true;
+}
+
 }  // namespace fl::cpu

@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "graph/steps.h"
+#include "graph/plan.h"
 
 namespace fl::cpu {
 
@@ -20,5 +20,8 @@ int64_t stated_batch(const Step& step);
 
 /// Nothing if the step does not divide into `batch` images.
 std::optional<std::vector<ImageUse>> image_uses(const Step& step, int64_t batch);
+
+/// Whether steps with these uses can take each slice through them all before they start on the next.
+bool can_interleave(const Plan& plan, const std::vector<ImageUse>& uses);
 
 }  // namespace fl::cpu

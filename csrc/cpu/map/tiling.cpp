@@ -206,6 +206,13 @@ class Chooser {
 
 }  // namespace
 
+int cost_of(Opcode opcode) {
+#define FUSELET_COST(Name, formula, count, cost, types) cost,
+  constexpr int kCosts[] = {0, 0, 0, 2, 4, FUSELET_FORMULAS(FUSELET_COST)};
+#undef FUSELET_COST
+  return kCosts[static_cast<int>(opcode)];
+}
+
 bool reduces(const Program& program) {
   return std::ranges::any_of(program.outputs, [](const Output& o) { return o.reduction != Reduction::None; });
 }

@@ -42,6 +42,8 @@ struct Tiling {
   int64_t period_elements() const { return period_rows * tile[column_axis]; }
 };
 
+/// In units of one addition.
+int cost_of(Opcode opcode);
 bool reduces(const Program& program);
 /// Whether it has an ArgMax or ArgMin.
 bool finds_positions(const Program& program);

@@ -10,14 +10,11 @@ namespace {
 constexpr int64_t kTilesBetweenInterruptChecks = 64;
 
 int64_t estimate_cycles(const Program& program, const Loop& loop, const Tiling& tiling) {
-#define FUSELET_COST(Name, formula, count, cost, types) cost,
-  constexpr int kCosts[] = {2, 0, 0, 2, 8, FUSELET_FORMULAS(FUSELET_COST)};
-#undef FUSELET_COST
   constexpr int64_t kSetupCycles = 400, kLanes = 8;
   int64_t for_each_vector = 0;
   for (const Instruction& instruction : program.code)
-    for_each_vector +=
-        kCosts[static_cast<int>(instruction.opcode)] * (size_of(instruction.dtype) == 8 ? 3 : 1);
+    for_each_vector += (instruction.opcode == Opcode::Load ? 2 : cost_of(instruction.opcode)) *
+                       (size_of(instruction.dtype) == 8 ? 3 : 1);
   for (const Operand& operand : tiling.operands)
     for_each_vector += operand.placement >= Placement::Staged ? 3 : 1;
   return kSetupCycles + element_count(loop.extents) / kLanes * for_each_vector;
