@@ -10,7 +10,7 @@ namespace {
 
 /// What a slice of the chain's largest tensor should come to. Several are live at once, beside a
 /// convolution's weights and scratch memory.
-constexpr int64_t kSliceBytes = 64 << 10;
+constexpr int64_t kSliceBytes = 128 << 10;
 
 int64_t padded(int64_t bytes) { return round_up(bytes + kBufferSlack, kBufferAlignment); }
 
