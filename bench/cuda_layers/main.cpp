@@ -107,8 +107,10 @@ void add_variants(Layer& layer, const Kind& step, const DeviceInfo& device, int 
   lower(step, add("chosen", 0));
   const Product product = product_of(step, layer.plan);
 
+  std::vector<ProductSchedule> ranked = schedules_of(product, device);
+  std::ranges::stable_sort(ranked, {}, &ProductSchedule::cycles);
   std::set<std::array<int, 6>> kinds;
-  for (const ProductSchedule& schedule : rank_schedules(product, device)) {
+  for (const ProductSchedule& schedule : ranked) {
     const Tiling& t = schedule.tiling;
     if (kinds.size() < schedules &&
         kinds

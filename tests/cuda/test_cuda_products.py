@@ -37,6 +37,7 @@ LAYERS = [
     layer("F.conv_transpose2d(x, w, stride=2, padding=1)", (2, 16, 4, 4), (16, 3, 4, 4)),
     layer("F.conv_transpose2d(x, w)", (5, 20, 1, 1), (20, 16, 4, 4)),
     layer("F.conv2d(x, w, stride=2, padding=2, groups=72)", (2, 72, 7, 8), (72, 1, 5, 5)),
+    layer("F.conv2d(x, w, padding=1)", (6, 64, 8, 8), (64, 64, 3, 3)),
     layer("F.conv2d(x, w, padding=1)", (64, 16, 32, 32), (16, 16, 3, 3), LARGE),
     layer("F.conv2d(x, w, padding=1)", (37, 32, 28, 28), (32, 32, 3, 3), LARGE),
     layer("F.conv2d(x, w, padding=1, groups=96)", (16, 96, 40, 40), (96, 1, 3, 3), LARGE),
@@ -72,7 +73,7 @@ def test_whole_numbers_give_exact_results(source, x, w, dtype):
         assert_within(to_numpy(ours), to_numpy(exact.to(dtype)), 0, label)
 
 
-@pytest.mark.parametrize(("source", "x", "w"), [LAYERS[2], *LAYERS[10:]])
+@pytest.mark.parametrize(("source", "x", "w"), [LAYERS[2], *LAYERS[11:]])
 def test_runs_give_the_same_bits(source, x, w):
     def run():
         fl.manual_seed(0)
@@ -102,3 +103,28 @@ def test_epilogues_keep_nan_and_infinity(source, size):
     tensors = {name: to_fuselet(tensor, "cuda") for name, tensor in tensors.items()}
     [actual] = execute(fl, f"{source}.relu()", "cuda", tensors)
     assert_within(to_numpy(actual), to_numpy(expected), 0)
+
+
+def test_positions_that_need_64_bits():
+    far = 2**31 - 1
+    x, w, cotangent = whole_numbers((2, 8, 5)), whole_numbers((4, 8, 3)), whole_numbers((2, 4, 3))
+    # Of the three windows, only the middle one meets the input.
+    expected = passes(torch, "F.conv1d(x[..., :3], w)", "cpu", x, w, lambda _: cotangent[..., 1:2])
+    x, w, cotangent = (to_fuselet(tensor, "cuda") for tensor in (x, w, cotangent))
+    y, *grads = passes(fl, f"F.conv1d(x, w, stride={far}, padding={far})", "cuda", x, w, lambda _: cotangent)
+    assert not to_numpy(y[..., ::2]).any()
+    for actual, exact in zip([y[..., 1:2], *grads], expected, strict=True):
+        assert_within(to_numpy(actual), to_numpy(exact), 0)
+
+
+@pytest.mark.gpu
+@LARGE
+@pytest.mark.parametrize("source", ["F.conv1d(x, w)", "F.max_pool1d(x, 2)", "x.mT @ w[..., 0]"])
+def test_more_than_2_to_the_32_elements(source):
+    image, w = whole_numbers((1, 16, 4096)).bfloat16(), whole_numbers((16, 16, 3)).bfloat16()
+    [expected] = execute(torch, source, "cpu", {"x": image.float(), "w": w.float()})
+    x = to_fuselet(image, "cuda").expand(2**16 + 1, 16, 4096).clone()
+    x[:-1] = 0
+    [y] = execute(fl, source, "cuda", {"x": x, "w": to_fuselet(w, "cuda")})
+    assert_within(to_numpy(y[-1:]), to_numpy(expected.bfloat16()), 0)
+    assert not to_numpy(y[0]).any()

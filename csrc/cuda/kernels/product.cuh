@@ -5,6 +5,8 @@
 // the warps multiply one while later ones load. The sums then pass through shared memory, where the warps
 // along k add up and the stores become coalesced. Every sum has a fixed order.
 //
+// The main loop is in warp_product.cuh, or for TF32 on sm_90a, in warpgroup_product.cuh.
+//
 // A Config names the element type T, an unsigned Index that spans every tensor, and a constant `tiling`.
 #pragma once
 

@@ -96,7 +96,7 @@ void lower(const ConvStep& step, Commands& commands) {
   if (launch_depthwise(step, commands)) return;
   const Product product = product_of(step, commands.plan);
   if (commands.device.use_libraries && suits_cudnn(step, product) && call_library(step, commands)) return;
-  launch_product(product, rank_schedules(product, commands.device).front(), kernel_of(step), commands);
+  launch_product(product, best_schedule(product, commands.device), kernel_of(step), commands);
 }
 
 }  // namespace fl::cuda

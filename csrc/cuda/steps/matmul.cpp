@@ -59,7 +59,7 @@ void lower(const MatmulStep& step, Commands& commands) {
   if (commands.device.use_libraries && product.multiply_adds() >= library_work(step) &&
       call_library(step, commands))
     return;
-  launch_product(product, rank_schedules(product, commands.device).front(), kernel_of(step), commands);
+  launch_product(product, best_schedule(product, commands.device), kernel_of(step), commands);
 }
 
 }  // namespace fl::cuda

@@ -45,8 +45,9 @@ struct ProductSchedule {
 
 double estimate_cycles(const Product& product, const ProductSchedule& schedule, const DeviceInfo& device);
 
-/// Every schedule worth considering, the best estimate first. There is at least one.
-std::vector<ProductSchedule> rank_schedules(const Product& product, const DeviceInfo& device);
+/// Every schedule worth considering. There is at least one.
+std::vector<ProductSchedule> schedules_of(const Product& product, const DeviceInfo& device);
+ProductSchedule best_schedule(const Product& product, const DeviceInfo& device);
 
 /// A kernel that wraps `tiled_product`. Its parameters are (out, count, bias, relu), then `operands`.
 struct ProductKernel {

@@ -40,7 +40,7 @@ class Scheduler {
         sum_bytes_(size_of(arithmetic_type(product.dtype))),
         step_(depth_step(product.tensor_cores(), bytes_)) {}
 
-  std::vector<ProductSchedule> rank() && {
+  std::vector<ProductSchedule> all() && {
     const bool has_warpgroups = device_.architecture == 90 && product_.tensor_cores() && bytes_ == 4 &&
                                 product_.b.staging.vector == 4;
     for (int m : {1, 2, 4}) {
@@ -51,7 +51,7 @@ class Scheduler {
           if (has_warpgroups && m * n <= 32) try_chunks({Unit::Warpgroups, m, n, warps, 1, 1});
       }
     }
-    std::ranges::stable_sort(schedules_, {}, &ProductSchedule::cycles);
+
     return std::move(schedules_);
   }
 
@@ -182,8 +182,12 @@ class Scheduler {
 
 }  // namespace
 
-std::vector<ProductSchedule> rank_schedules(const Product& product, const DeviceInfo& device) {
-  return Scheduler(product, device).rank();
+std::vector<ProductSchedule> schedules_of(const Product& product, const DeviceInfo& device) {
+  return Scheduler(product, device).all();
+}
+
+ProductSchedule best_schedule(const Product& product, const DeviceInfo& device) {
+  return std::ranges::min(schedules_of(product, device), {}, &ProductSchedule::cycles);
 }
 
 }  // namespace fl::cuda
