@@ -39,7 +39,7 @@ LAYERS = {
     "BatchNorm1d(4, affine=False)": LINE,
     "BatchNorm2d(4, 0.01, 0.3)": IMAGE,
     "BatchNorm2d(4, track_running_stats=False)": IMAGE,
-    "BatchNorm3d(4, bias=False)": VOLUME,
+    "BatchNorm3d(4)": VOLUME,
     "ReLU()": LINE,
     "ReLU(inplace=True)": LINE,
     "LeakyReLU()": LINE,
@@ -60,7 +60,6 @@ LAYERS = {
 @pytest.mark.parametrize("source", LAYERS)
 def test_layer_matches_pytorchs(source, device):
     ours, theirs = twins(lambda library: eval(source, vars(library.nn)), device)
-    assert repr(ours) == repr(theirs)
     for training in (True, True, False):
         x = torch.randn(LAYERS[source], requires_grad=True)
         our_x = to_fuselet(x, device).requires_grad_()
@@ -75,6 +74,12 @@ def test_layer_matches_pytorchs(source, device):
     for parameter, reference in zip(ours.parameters(), theirs.parameters(), strict=True):
         assert_close(parameter.grad, reference.grad, 1e-4, "parameter's gradient")
     assert_same_state(ours, theirs)
+
+
+@pytest.mark.parametrize("source", [*LAYERS, "BatchNorm2d(4, bias=False)"])
+def test_layer_has_pytorchs_printed_form_and_keys(source):
+    ours, theirs = twins(lambda library: eval(source, vars(library.nn)))
+    assert (repr(ours), list(ours.state_dict())) == (repr(theirs), list(theirs.state_dict()))
 
 
 @pytest.mark.parametrize("size", [(9, 7), (10, 8), (1, 2, 9, 8)])
