@@ -6,6 +6,7 @@
 
 #include <bit>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <variant>
@@ -70,6 +71,8 @@ struct KernelLaunch {
   Kernel kernel;
   Grid grid;
   std::vector<Operand> operands;
+  /// If the launch is independent of the rest of its step, the slots that it touches.
+  std::optional<SlotUse> own_use;
 };
 
 /// Queues work on `stream`, given one address for each operand. It runs for each plain launch and each graph

@@ -86,24 +86,21 @@ class Builder {
     const int64_t table = std::ssize(schedule_.block);
     schedule_.block.insert(schedule_.block.end(), step.table_entries.begin(), step.table_entries.end());
 
-    Footprint footprint{{{kArgumentBlock, 0, 1}}};
-    for (SlotId id : use.reads) footprint.reads.push_back(range_of(plan_, id));
-    for (SlotId id : use.writes) footprint.writes.push_back(range_of(plan_, id));
-    for (const Range& scratch : {workspace, counters})
-      if (scratch.end > scratch.begin) footprint.writes.push_back(scratch);
     for (Command& command : step.list) {
+      auto* launch = std::get_if<KernelLaunch>(&command);
+      // Claiming all that the step touches keeps its commands in order.
+      Footprint footprint = footprint_of(launch && launch->own_use ? *launch->own_use : use);
+      for (const Range& scratch : {workspace, counters})
+        if (scratch.end > scratch.begin) footprint.writes.push_back(scratch);
       for (Operand& operand : operands_of(command)) {
         if (operand.kind == Operand::Kind::Workspace) operand.value += workspace.begin;
         if (operand.kind == Operand::Kind::Counters) operand.value += counters.begin;
         if (operand.kind == Operand::Kind::Table) operand.value += table;
         if (operand == status()) (commits ? footprint.reads : footprint.writes).push_back({kStatus, 0, 1});
-        if (mode_ == Mode::Graph && std::holds_alternative<KernelLaunch>(command)) give_cell(operand);
+        if (mode_ == Mode::Graph && launch) give_cell(operand);
       }
-    }
-    // Each command claims all that its step touches, which keeps the step's commands in order.
-    for (Command& command : step.list) {
       commands_.push_back(std::move(command));
-      footprints_.push_back(footprint);
+      footprints_.push_back(std::move(footprint));
     }
   }
 
@@ -136,6 +133,13 @@ class Builder {
   }
 
  private:
+  Footprint footprint_of(const SlotUse& use) const {
+    Footprint footprint{{{kArgumentBlock, 0, 1}}};
+    for (SlotId id : use.reads) footprint.reads.push_back(range_of(plan_, id));
+    for (SlotId id : use.writes) footprint.writes.push_back(range_of(plan_, id));
+    return footprint;
+  }
+
   void give_cell(Operand operand) {
     int* cell = nullptr;
     if (operand.kind == Operand::Kind::Serial) cell = &schedule_.serial_cell;

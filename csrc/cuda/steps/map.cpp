@@ -10,12 +10,14 @@ namespace {
 constexpr size_t kMostLoopsInLaunch = 256;
 
 struct WrittenLoop {
+  const Loop& loop;
   MapLayout layout;
   MapSource source;
 };
 
 void launch(std::span<const WrittenLoop> loops, Commands& commands) {
-  const auto& [layout, source] = loops.front();
+  const MapLayout& layout = loops.front().layout;
+  const MapSource& source = loops.front().source;
   std::vector<Operand> operands, table;
   std::vector<size_t> varying;
   std::string parameters, lookups;
@@ -46,26 +48,38 @@ void launch(std::span<const WrittenLoop> loops, Commands& commands) {
   const char* name = layout.reduces ? "reduce" : loops.size() > 1 ? "map_many" : "map";
   std::string definition = text("FUSELET_DEVICE void ", name, '(', parameters,
                                 ") {\nunsigned block = blockIdx.x;\n", lookups, source.body, "}\n");
-  commands.launch(
+  MapStep part;
+  for (const WrittenLoop& loop : loops) part.loops.push_back(loop.loop);
+  commands.list.push_back(KernelLaunch{
       {"cuda/kernels/map.cuh", name, layout.threads, std::move(definition), 1, /*contracts=*/false},
-      {.x = blocks, .shared_bytes = source.shared_bytes}, std::move(operands));
+      {.x = blocks, .shared_bytes = source.shared_bytes},
+      std::move(operands),
+      slot_use(part)});
+}
+
+/// Such a loop gets a launch of its own. A large parameter is then updated as soon as its gradient is ready,
+/// beside the rest of the backward pass.
+bool is_large(const Loop& loop) {
+  return element_count(loop.extents) >= int64_t{knob("FL_ALONE", 512)} << 10;
 }
 
 }  // namespace
 
 void lower(const MapStep& step, Commands& commands) {
-  int64_t elements = 0;
-  for (const Loop& loop : step.loops) elements += element_count(loop.extents);
+  int64_t shared_elements = 0;
+  for (const Loop& loop : step.loops) shared_elements += is_large(loop) ? 0 : element_count(loop.extents);
   std::vector<std::vector<WrittenLoop>> launches;
   for (const Loop& loop : step.loops) {
-    const MapLayout layout = lay_out(step.program, loop, elements, commands);
+    const MapLayout layout =
+        lay_out(step.program, loop, is_large(loop) ? element_count(loop.extents) : shared_elements, commands);
     MapSource source = write_loop(step.program, loop, layout, commands);
     const auto shared = std::ranges::find_if(launches, [&](const std::vector<WrittenLoop>& loops) {
       const MapSource& other = loops.front().source;
-      return loops.size() < kMostLoopsInLaunch && other.body == source.body &&
-             other.declarations == source.declarations;
+      return !is_large(loop) && !is_large(loops.front().loop) && loops.size() < kMostLoopsInLaunch &&
+             other.body == source.body && other.declarations == source.declarations;
     });
-    (shared == launches.end() ? launches.emplace_back() : *shared).push_back({layout, std::move(source)});
+    (shared == launches.end() ? launches.emplace_back() : *shared)
+        .push_back({loop, layout, std::move(source)});
   }
   for (const std::vector<WrittenLoop>& loops : launches) launch(loops, commands);
 }

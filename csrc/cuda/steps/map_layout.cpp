@@ -8,7 +8,7 @@ namespace {
 constexpr int kMapThreads = 256;
 #define kReduceThreads knob("FL_RT", 512)
 constexpr int kPackBytes = 16;
-/// Below this many elements a step is all latency, so each thread takes one.
+/// Below this many elements a launch is all latency, so each thread takes one.
 constexpr int64_t kFewestToPack = 4096;
 /// A tile of a column reduction spans a cache line of each row, or a sector if that avoids a split.
 constexpr int kLineBytes = 128, kSectorBytes = 32;
@@ -105,14 +105,14 @@ struct Tiler {
     layout.tiles = ceil_div(fixed_packs, count);
   }
 
-  void tile_map(bool transposes, int64_t step_packs) {
+  void tile_map(bool transposes, int64_t launch_packs) {
     layout.threads = kMapThreads;
     // In a narrow tile, the rows share the sectors that a transposed input is read in.
     const int64_t widest =
         std::max(transposes ? 32 : 64, kMapThreads / power_of_two_above(walk_packs, kMapThreads));
     set_fixed_threads(std::min(fixed_packs, widest));
     const int64_t steps_each = std::clamp<int64_t>(
-        ceil_div(step_packs, knob("FL_MB", 4) * multiprocessors * kMapThreads), 1, knob("FL_MS", 8));
+        ceil_div(launch_packs, knob("FL_MB", 4) * multiprocessors * kMapThreads), 1, knob("FL_MS", 8));
     layout.splits = ceil_div(steps(), steps_each);
   }
 
@@ -159,14 +159,15 @@ bool moves_packs(const Plan& plan, const Access& access, DType dtype, int lanes)
                      [&](int64_t stride) { return stride * size % alignment == 0; });
 }
 
-MapLayout lay_out(const Program& program, const Loop& loop, int64_t step_elements, const Commands& commands) {
+MapLayout lay_out(const Program& program, const Loop& loop, int64_t launch_elements,
+                  const Commands& commands) {
   MapLayout layout;
   layout.reduces =
       std::ranges::any_of(program.outputs, [](const Output& o) { return o.reduction != Reduction::None; });
   layout.wide_index = needs_wide_index(loop);
   group_axes(layout, loop);
   const std::vector<Stream> streams = streams_of(program, loop);
-  if (step_elements >= kFewestToPack)
+  if (launch_elements >= kFewestToPack)
     choose_lanes(layout, most_lanes(layout, program, streams), loop, streams, commands.plan);
 
   int64_t bytes_loaded = 0, widest = 2;
@@ -183,14 +184,14 @@ MapLayout lay_out(const Program& program, const Loop& loop, int64_t step_element
   if (layout.reduces) {
     tiler.tile_reduction(std::min<int64_t>(kPackBytes, widest * layout.lanes));
   } else {
-    tiler.tile_map(transposes, step_elements / layout.lanes);
+    tiler.tile_map(transposes, launch_elements / layout.lanes);
   }
 
   // Enough loads in flight to cover the latency of memory, given the threads on a multiprocessor.
   const int64_t bytes_in_flight = layout.reduces ? knob("FL_RF", 128) : 64;
   const int64_t steps_each =
-      step_elements == element_count(loop.extents) ? ceil_div(tiler.steps(), layout.splits) : 1;
-  if (bytes_loaded > 0 && step_elements >= kFewestToPack)
+      launch_elements == element_count(loop.extents) ? ceil_div(tiler.steps(), layout.splits) : 1;
+  if (bytes_loaded > 0 && launch_elements >= kFewestToPack)
     layout.unroll =
         power_of_two_above(std::min(steps_each, ceil_div(bytes_in_flight, bytes_loaded)), knob("FL_RU", 8));
   return layout;

@@ -27,7 +27,8 @@ DType output_type(const Program& program, const Output& output);
 /// Whether `lanes` neighbours along the innermost axis can always move as one pack.
 bool moves_packs(const Plan& plan, const Access& access, DType dtype, int lanes);
 
-/// `step_elements` covers all the loops of the step.
-MapLayout lay_out(const Program& program, const Loop& loop, int64_t step_elements, const Commands& commands);
+/// `launch_elements` covers all the loops that may share this one's launch.
+MapLayout lay_out(const Program& program, const Loop& loop, int64_t launch_elements,
+                  const Commands& commands);
 
 }  // namespace fl::cuda
