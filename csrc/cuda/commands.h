@@ -38,8 +38,9 @@ struct Kernel {
   int threads;           ///< In a block, which has one dimension.
   /// Source that `function` may name, such as a struct of constants. It is private to this kernel.
   std::string definitions;
-  int min_blocks = 1;     ///< Limits registers so that this many blocks fit on a multiprocessor.
-  bool contracts = true;  ///< Whether a * b + c may be rounded once.
+  int min_blocks = 1;                 ///< Limits registers so that this many blocks fit on a multiprocessor.
+  bool contracts = true;              ///< Whether a * b + c may be rounded once.
+  bool lets_successors_start = true;  ///< Before it ends. They still wait for its results.
 };
 
 struct Grid {

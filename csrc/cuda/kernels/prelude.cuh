@@ -116,7 +116,10 @@ struct Word {
 struct Parameter {
   Word fixed, cell;
 
-  FUSELET_DEVICE Word get() const { return cell.bits ? *cell.operator const Word*() : fixed; }
+  FUSELET_DEVICE Word get() const {
+    const unsigned long long* address = cell;
+    return cell.bits ? Word{__ldcg(address)} : fixed;
+  }
 };
 
 template <int N>
@@ -124,11 +127,15 @@ struct Parameters {
   Parameter items[N];
 };
 
-/// A kernel may start while its predecessors still run. This waits for their results, and then lets the
-/// kernel's own successors start.
+/// A kernel may start while its predecessors still run. This waits for their results.
 FUSELET_DEVICE void await_predecessors() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+FUSELET_DEVICE void let_successors_start() {
+#if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }

@@ -73,7 +73,8 @@ KernelSource::KernelSource(const Kernel& kernel, size_t operand_count) : contrac
       << "(Parameters<" << operand_count << "> parameters) {\n";
   for (size_t i = 0; i < operand_count; ++i)
     out << "  const Word word" << i << " = parameters.items[" << i << "].get();\n";
-  out << "  await_predecessors();\n  " << kernel.function << '(';
+  out << "  await_predecessors();\n  " << (kernel.lets_successors_start ? "let_successors_start();\n  " : "")
+      << kernel.function << '(';
   for (size_t i = 0; i < operand_count; ++i) out << (i ? ", word" : "word") << i;
   out << ");\n}\n}\n";
   code = out.str();

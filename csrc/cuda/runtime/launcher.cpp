@@ -92,11 +92,9 @@ void Launcher::queue_captured() const {
       const CUlaunchAttributeValue priority{.priority = task.urgent ? -1 : 0};
       FUSELET_DRIVER(cuStreamSetAttribute, stream, CU_LAUNCH_ATTRIBUTE_PRIORITY, &priority);
     }
-    // Kernels read the argument block before they await their predecessors, so none overlaps its fetch.
-    const bool follows_fetch = !schedule_.block.empty() && after == std::vector{0};
     const int early = knob("FL_EARLY", 2);
     queue(task, stream,
-          context_.info.architecture >= kEarlyStartArchitecture && !before.empty() && !follows_fetch &&
+          context_.info.architecture >= kEarlyStartArchitecture && !before.empty() &&
               (early == 2 || (early == 1 && before.size() == 1)));
 
     CUstreamCaptureStatus capturing;

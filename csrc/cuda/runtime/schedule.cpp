@@ -156,7 +156,10 @@ class Builder {
     if (words == 1) return schedule_.block.clear();
     require(words * 8 <= kLargestArgumentBlock, "one evaluation on the GPU takes at most ",
             kLargestArgumentBlock / 8, " buffers and scalars, and this one has ", words);
-    const KernelLaunch fetch{{"cuda/kernels/transfer.cuh", "fetch_arguments", kTransferThreads},
+    const KernelLaunch fetch{{.header = "cuda/kernels/transfer.cuh",
+                              .function = "fetch_arguments",
+                              .threads = kTransferThreads,
+                              .lets_successors_start = false},
                              {},
                              {integer(device_pointer(context_.argument_block)),
                               integer(device_pointer(context_.argument_cursor)), integer(words)}};
