@@ -8,6 +8,7 @@
 
 #include "cpu/conv/windows.h"
 #include "cpu/matmul/panel.h"
+#include "cpu/threads.h"
 
 namespace fl::cpu::FUSELET_ISA {
 namespace {
@@ -148,6 +149,7 @@ class Planar final : public Convolution<float> {
     constexpr bool wide = vectors > Channels;
     const int64_t depth = planes_.offsets.size(), step = planes_.step, *offsets = planes_.offsets.data();
     for (int64_t first = 0; first < depth; first += kPanelDepth) {
+      if (first > 0) check_interrupt();
       const int64_t last = std::min(first + kPanelDepth, depth);
       for (int64_t p = 0; p < span; p += vectors * kStep) {
         Tile<float, std::max(vectors, Channels), std::min(vectors, Channels)> tile{};
@@ -226,9 +228,11 @@ class PlanarGradient final : public WeightGradient<float> {
       with_constant<3>(std::min(block, channels - k), [&]<int Channels>() {
         for_row_tiles<std::min(kSums / Channels, 8)>(
             planes_.offsets.size(), [&]<int Taps>(int64_t tap, int64_t tiles) {
-              for (; tiles > 0; --tiles, tap += Taps)
+              for (; tiles > 0; --tiles, tap += Taps) {
+                if (tiles % 32 == 0) check_interrupt();
                 add_dot_products<Taps, Channels>(scratch, &planes_.offsets[tap], target + k * planes_.step,
                                                  span, sums + tap * channels + k);
+              }
             });
       });
     }

@@ -8,6 +8,7 @@
 // that overhang.
 #include "cpu/conv/algorithm.h"
 #include "cpu/matmul/panel.h"
+#include "cpu/threads.h"
 
 namespace fl::cpu::FUSELET_ISA {
 namespace {
@@ -108,6 +109,7 @@ class Scatter final : public Convolution<float> {
     list_offsets(size, y_steps, y_rows);
     list_offsets(size, steps, sum_rows);
     for (int64_t tap_row = 0; tap_row < tap_rows_; ++tap_row) {
+      if (tap_row % 8 == 7) check_interrupt();
       for (int64_t j = 0; j < row_; j += kColumns) {
         multiply<float>({.a = y,
                          .a_rows = y_rows,

@@ -6,87 +6,13 @@
 // the block is in cache. The filter is transformed beforehand if many blocks will read it. Otherwise, as on
 // small maps with many channels, each task transforms the part that it is about to use.
 #include "cpu/conv/algorithm.h"
-#include "cpu/conv/winograd_phase.h"
+#include "cpu/conv/winograd_products.h"
 #include "cpu/matmul/panel.h"
 
 namespace fl::cpu::FUSELET_ISA {
 namespace {
 
 constexpr int64_t kColumns = kTileColumns<float>;
-constexpr int kMaxRows = 12;
-/// It is the same for every size of tile, so that one register can address all the rows of the micro-kernel.
-constexpr int64_t kTilePitch = tile_pitch(7);
-
-/// The products of some panels at every point. A panel of the filter is [slab][16][width].
-struct Products {
-  const float *inputs, *filter;
-  float* products;  ///< Of column 0.
-  int64_t points, tiles, slabs;
-  int64_t column, panels, width;
-  int64_t point_step, panel_step;  ///< Of the filter.
-  bool accumulate;
-  Lookahead source, target;
-};
-
-template <int Rows, int Vectors>
-[[gnu::noinline]] void multiply_tiles(Products p, int64_t first_row, int64_t count) {
-  constexpr int lanes = kLanes<float>;
-  const int64_t slab_step = p.tiles * kTilePitch;
-  for (int64_t point = 0; point < p.points; ++point) {
-    for (int64_t panel = 0; panel < p.panels; ++panel) {
-      const uint64_t column = p.column + panel * p.width;
-      const float* const filter = p.filter + point * p.point_step + panel * p.panel_step;
-      const float *const first_inputs = p.inputs + first_row * kTilePitch + point * kSlab,
-                         *inputs = first_inputs;
-      float* c =
-          p.products + column / kSlab * slab_step + column % kSlab + first_row * kTilePitch + point * kSlab;
-      for (int64_t left = count; left > 0; --left, inputs += Rows * kTilePitch, c += Rows * kTilePitch) {
-        const auto product = [&](int i, int j) FUSELET_INLINED {
-          return c + j * lanes / kSlab * slab_step + i * kTilePitch + j * lanes % kSlab;
-        };
-        p.source.step();
-        p.target.step();
-        Tile<float, Rows, Vectors> tile{};
-        tile.each([&](int i, int j, Vec<float>&) FUSELET_INLINED {
-          if (j * lanes % kSlab == 0) __builtin_prefetch(product(i, j), 1);
-        });
-        const float *a = inputs, *b = filter;
-        const float* const next_tile =
-            left > 1 ? inputs + Rows * kTilePitch : first_inputs + (panel + 1 < p.panels ? 0 : kSlab);
-        int64_t slabs = p.slabs;
-        do {
-          // Fetch the next slab, or if that is too near to help, this one's next point.
-          const float* const next = p.slabs <= 2 ? a + kSlab : slabs > 1 ? a + slab_step : next_tile;
-          unrolled<Rows>([&](int i) FUSELET_INLINED { __builtin_prefetch(next + i * kTilePitch); });
-#pragma GCC unroll 4
-          for (int d = 0; d < kSlab; ++d, b += p.width)
-            tile.add([&](int i) FUSELET_INLINED { return splat(a[i * kTilePitch + d]); },
-                     [&](int j) FUSELET_INLINED { return load(b + j * lanes); });
-          a += slab_step;
-        } while (--slabs > 0);
-        if (p.accumulate)
-          tile.each([&](int i, int j, Vec<float>& sum) FUSELET_INLINED { sum += load(product(i, j)); });
-        tile.each([&](int i, int j, Vec<float> sum) FUSELET_INLINED { store(product(i, j), sum); });
-      }
-    }
-  }
-}
-
-/// Multiplies `columns` columns: the whole panels together, and then a narrower one.
-void multiply_columns(Products p, int64_t columns) {
-  for (columns = round_up(columns, kLanes<float>); columns > 0;) {
-    const int64_t width = std::min(columns, p.width);
-    p.panels = columns / width;
-    with_constant<kTileVectors>(width / kLanes<float>, [&]<int Vectors>() {
-      for_row_tiles<tile_rows(Vectors, kMaxRows)>(p.tiles, [&]<int Rows>(int64_t row, int64_t count) {
-        multiply_tiles<Rows, Vectors>(p, row, count);
-      });
-    });
-    p.filter += p.panels * p.panel_step;
-    p.column += p.panels * width;
-    columns -= p.panels * width;
-  }
-}
 
 class Winograd final : public Convolution<float> {
  public:
@@ -104,8 +30,8 @@ class Winograd final : public Convolution<float> {
       prepare_tasks = filters() * panels_;
       prepared_size = filters() * points_ * point_step();
     }
-    const int64_t slab_size = blocks_.tiles * kTilePitch,
-                  products_size = ceil_div(blocks_.panels * width_, kSlab) * slab_size;
+    const int64_t slab_size = blocks_.tiles * kTilePitch;
+    const int64_t products_size = ceil_div(blocks_.panels * width_, kSlab) * slab_size;
     // If one sweep over the points does it all, each point's products replace the inputs of the point before.
     const bool in_place = blocks_.prepared && blocks_.slabs == slabs_ &&
                           round_up(problem.target.channels, kLanes<float>) % width_ == 0;
@@ -124,29 +50,39 @@ class Winograd final : public Convolution<float> {
   }
 
   void compute(const Operands<float>& operands, int64_t piece, int64_t unit, float* scratch) const override {
-    const int64_t blocks = ceil_div(panels_, blocks_.panels), filter = piece / blocks,
-                  group = filter / phases_.size();
+    const int64_t blocks = ceil_div(panels_, blocks_.panels), filter = piece / blocks;
+    const int64_t group = filter / phases_.size();
     const WinogradPhase& phase = phases_[filter % phases_.size()];
     const Range panels = block_of(panels_, blocks_.panels, piece % blocks);
     const TileRun tiles = phase.run(operands.images, blocks_.tiles, unit);
     if (tiles.count == 0) return;
-    const int64_t column = panels.begin * width_,
-                  columns = std::min(panels.size() * width_, problem_.target.channels - column);
-    float *const products = scratch, *const inputs = scratch + inputs_at_,
-                 *const local = scratch + filter_at_;
+    const int64_t column = panels.begin * width_;
+    const int64_t columns = std::min(panels.size() * width_, problem_.target.channels - column);
+    float* const products = scratch;
+    float* const inputs = scratch + inputs_at_;
+    float* const local = scratch + filter_at_;
 
     for (int64_t block = 0; block * blocks_.slabs < phase.slabs(); ++block) {
+      if (block > 0) check_interrupt();
       const Range slabs = block_of(phase.slabs(), blocks_.slabs, block);
       phase.load_inputs(transforms_, operands.source + group * problem_.source.channels, slabs, tiles,
                         inputs);
-      Products p{inputs, local, products, points_,      tiles.count,  slabs.size(),
-                 0,      0,     width_,   local_step(), panel_step(), block > 0};
+      Products p{.inputs = inputs,
+                 .filter = local,
+                 .products = products,
+                 .points = points_,
+                 .tiles = tiles.count,
+                 .slabs = slabs.size(),
+                 .width = width_,
+                 .point_step = local_step(),
+                 .panel_step = panel_step(),
+                 .accumulate = block > 0};
       if (prepare_tasks) {
         p.filter = prepared_filter(operands, filter, panels.begin, slabs.begin);
         p.point_step = point_step();
         if (pieces == 1) {
-          const int64_t steps = points_ * panels.size() * ceil_div(tiles.count, 6);
-
+          const int64_t steps = points_ * panels.size() *
+                                ceil_div(tiles.count, tile_rows(width_ / kLanes<float>, kProductRows));
           p.source = {operands.source, problem_.source, operands.images,
                       phase.run(operands.images, blocks_.tiles, unit + 1), steps};
           p.target = {operands.target, problem_.target, operands.images, tiles, steps};
@@ -172,23 +108,22 @@ class Winograd final : public Convolution<float> {
   };
 
   int64_t filters() const { return problem_.groups * phases_.size(); }
+  int64_t all_tiles() const { return image_tiles_ * problem_.counts[0]; }
 
   double estimate(const Blocks& blocks, int threads) const {
-    const int64_t depth = slabs_ * kSlab, columns = blocks.panels * width_,
-                  tiles = image_tiles_ * problem_.counts[0];
-    const int64_t filter_size = filters() * points_ * depth * panels_ * width_,
-                  filter_bytes = filter_size * sizeof(float);
+    const int64_t depth = slabs_ * kSlab, columns = blocks.panels * width_;
+    const int64_t filter_size = filters() * points_ * depth * panels_ * width_;
+    const int64_t filter_bytes = filter_size * sizeof(float);
+    const int64_t tile_bytes = std::max(blocks.slabs * kSlab, columns) * points_ * sizeof(float);
     const double product = (depth + 4 * ceil_div(slabs_, blocks.slabs)) * cycles_per_step<float>(columns);
     // A prepared filter has to be fetched if it is larger than L2, and from memory if it is huge.
     const double fetch = filter_bytes < kLevel2Bytes / 2 ? 0 : filter_bytes < (8 << 20) ? 0.05 : 0.25;
     // Transforms slow down once the block spills from L2.
-    const double spill =
-        blocks.tiles * std::max(blocks.slabs * kSlab, columns) * points_ * sizeof(float) > kLevel2Bytes ? 1.5
-                                                                                                        : 1;
+    const double spill = blocks.tiles * tile_bytes > kLevel2Bytes ? 1.5 : 1;
     const double task = points_ * ((std::max<int64_t>(blocks.tiles, 4) + 0.3) * product +
                                    blocks.tiles * spill * transform_cycles(depth + columns) +
                                    transform_cycles(depth * columns) * (blocks.prepared ? fetch : 1.1));
-    const int64_t tasks = ceil_div(tiles, blocks.tiles) * filters() * ceil_div(panels_, blocks.panels);
+    const int64_t tasks = ceil_div(all_tiles(), blocks.tiles) * filters() * ceil_div(panels_, blocks.panels);
     return 1.07 * round_up(tasks, threads) * task +
            blocks.prepared * transform_cycles(filter_size) * (1.5 + 8 * fetch);
   }
@@ -196,8 +131,8 @@ class Winograd final : public Convolution<float> {
   /// A block that leaves most of L2 to the filter. Servers with the widest vectors have a slow L3, so a
   /// filter that comes from there has to serve more tiles.
   int64_t cached_tiles() const {
-    const int64_t columns = panels_ * width_,
-                  filter_bytes = points_ * slabs_ * kSlab * columns * sizeof(float);
+    const int64_t columns = panels_ * width_;
+    const int64_t filter_bytes = points_ * slabs_ * kSlab * columns * sizeof(float);
     if (kVectorBytes == 64 && filter_bytes > kLevel2Bytes / 2) return 48;
     const int64_t tile_bytes = std::max(slabs_ * kSlab, columns) * points_ * sizeof(float);
     return std::clamp<int64_t>(kLevel2Bytes / 4 / tile_bytes / 12 * 12, 12, 24);
@@ -208,9 +143,8 @@ class Winograd final : public Convolution<float> {
     for (bool prepared : {true, false}) {
       const int64_t most_tiles = prepared ? cached_tiles() : 132;
       for (int64_t tiles = most_tiles; tiles >= 6; tiles /= 2) {
-        for (int64_t panels = prepared ? 512 : 256 / width_; panels > 0; panels /= 2) {
-          const int64_t all_tiles = image_tiles_ * problem_.counts[0];
-          const Blocks blocks{prepared, std::min(all_tiles, even_block(all_tiles, tiles, 6)),
+        for (int64_t panels = (prepared ? 512 : 256) / width_; panels > 0; panels /= 2) {
+          const Blocks blocks{prepared, std::min(all_tiles(), even_block(all_tiles(), tiles, 6)),
                               even_block(slabs_, prepared ? 16 : 4), even_block(panels_, panels)};
           // Smaller blocks have to win clearly.
           if (const double estimated = estimate(blocks, threads); estimated < 0.98 * cycles)

@@ -90,26 +90,26 @@ class WinogradGradient final : public WeightGradient<float> {
     Lookahead source, target;
     if (pieces == 1) {
       const TileRun next = phase_.run(operands.images, tile_block_, unit + 1);
-      const int64_t steps = points_ * ceil_div(columns, width_) * output_slabs_ * 3;
+      const int64_t slab_tiles = ceil_div(kSlab, tile_rows(width_ / kLanes<float>, kSlab));
+      const int64_t steps = points_ * ceil_div(columns, width_) * output_slabs_ * slab_tiles;
       source = {operands.source, problem_.source, operands.images, next, steps};
       target = {operands.target, problem_.target, operands.images, next, steps};
     }
     const auto look_ahead = [&]() FUSELET_INLINED { source.step(), target.step(); };
     for (int64_t point = 0; point < points_; ++point) {
       for (int64_t c = 0; c < columns; c += width_) {
-        PointSums p{outputs + point * kSlab,
-                    inputs + c / kSlab * slab_step + point * kSlab + c % kSlab,
-                    sums + point * point_step() + c / width_ * panel_step(),
-                    tiles.count,
-                    tiles.pitch,
-                    width_,
-                    first};
-        with_constant<kTileVectors>(std::min(width_, columns - c) / kLanes<float>,
-                                    [&]<int Vectors>() FUSELET_INLINED {
-                                      for (int64_t k = 0; k < output_count;
-                                           k += kSlab, p.outputs += slab_step, p.sums += kSlab * width_)
-                                        add_slab<Vectors>(p, look_ahead);
-                                    });
+        PointSums p{.outputs = outputs + point * kSlab,
+                    .inputs = inputs + c / kSlab * slab_step + point * kSlab + c % kSlab,
+                    .sums = sums + point * point_step() + c / width_ * panel_step(),
+                    .tiles = tiles.count,
+                    .pitch = tiles.pitch,
+                    .width = width_,
+                    .first = first};
+        const int vectors = std::min(width_, columns - c) / kLanes<float>;
+        with_constant<kTileVectors>(vectors, [&]<int Vectors>() FUSELET_INLINED {
+          for (int64_t k = 0; k < output_count; k += kSlab, p.outputs += slab_step, p.sums += kSlab * width_)
+            add_slab<Vectors>(p, look_ahead);
+        });
       }
     }
   }
@@ -124,8 +124,8 @@ class WinogradGradient final : public WeightGradient<float> {
       int64_t transformed = -1;
       phase_.for_each_span(slabs, [&](const WinogradPhase::Span& span) {
         for (int64_t c = 0; c < span.channels; c += kLanes<float>) {
-          const int64_t column = span.slab * kSlab + c, panel = column / width_,
-                        count = std::min<int64_t>(kLanes<float>, span.channels - c);
+          const int64_t column = span.slab * kSlab + c, panel = column / width_;
+          const int64_t count = std::min<int64_t>(kLanes<float>, span.channels - c);
           if (panel != std::exchange(transformed, panel))
             transforms_.filter_gradient(sums + panel * panel_step() + k * width_, point_step(), size, taps,
                                         size);

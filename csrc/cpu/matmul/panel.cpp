@@ -7,6 +7,8 @@ namespace {
 
 /// Each row needs a general register for its address.
 constexpr int kMaxRows = 9;
+/// Rows times depth: about a tenth of a millisecond.
+constexpr int64_t kStepsBetweenChecks = 1 << 18;
 
 template <class T, int Rows, int Vectors>
 FUSELET_INLINE void store_tile(const Panel<T>& p, const int64_t* c_rows, Tile<T, Rows, Vectors>& tile) {
@@ -101,6 +103,7 @@ void multiply(Panel<T> panel) {
   const int64_t block = panel.depth > kPanelDepth ? even_block(panel.depth, kPanelDepth) : panel.depth;
   const bool relu = panel.relu;
   for (int64_t left = panel.depth; left > 0; left -= block) {
+    if (panel.rows * left > kStepsBetweenChecks) check_interrupt();
     panel.depth = std::min(block, left);
     panel.relu = relu && left <= block;
     panel.columnwise ? multiply_shallow<T, true>(panel) : multiply_shallow<T, false>(panel);
