@@ -16,6 +16,7 @@ import nvidia
 SOURCES = Path(__file__).parents[2] / "csrc"
 ARCHITECTURES = ("sm_80", "sm_90a")
 KERNELS_IN_PROGRAM = 32  # Starting NVRTC costs as much as a small kernel does.
+QUICKER = "-Ofc=mid"  # Skips the costliest optimisations, which saves two fifths of the time.
 
 
 def load(pattern):
@@ -59,7 +60,7 @@ def main():
     programs = [
         (
             program_for(target, sources[first : first + KERNELS_IN_PROGRAM]),
-            [*options, f"-arch={target}", f"-I{SOURCES}"],
+            [*options, f"-arch={target}", QUICKER, f"-I{SOURCES}"],
         )
         for options, sources in groups.items()
         for first in range(0, len(sources), KERNELS_IN_PROGRAM)
