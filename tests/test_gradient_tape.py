@@ -258,3 +258,43 @@ def test_backward_with_inputs_fills_only_their_gradients(device):
         (a * b).sum().backward(inputs=inputs)
     assert a.grad.tolist() == [6.0, 6.0]
     assert b.grad is None
+
+
+def test_a_view_keeps_its_history_when_an_alias_starts_to_require_gradients(device):
+    x = fl.ones(4, device=device, requires_grad=True)
+    view = (x * 2).view(2, 2)
+    total = (view * view).sum()
+    view.detach().requires_grad_()
+    assert fl.autograd.grad(total, view)[0].tolist() == [[4.0, 4.0]] * 2
+
+
+def test_a_freed_branch_that_is_not_needed_is_no_obstacle(device):
+    a, b = (fl.full((1,), 2.0, device=device, requires_grad=True) for _ in range(2))
+    square = b * b
+    square.sum().backward()
+    assert fl.autograd.grad((a * square).sum(), a)[0].item() == 4
+    with pytest.raises(RuntimeError, match="retain_graph"):
+        fl.autograd.grad((a * square).sum(), b)
+
+
+def test_a_view_made_without_gradients_cannot_take_a_tracked_write():
+    weight = fl.ones(2, requires_grad=True)
+    base = weight * 2
+    with fl.no_grad():
+        view = base[:1]
+    with pytest.raises(RuntimeError, match="made under no_grad"):
+        view.mul_(weight[:1])
+
+
+def test_a_function_must_not_return_a_smaller_gradient():
+    class Careless(fl.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x * 2
+
+        @staticmethod
+        def backward(ctx, grad):
+            return grad.sum()
+
+    with pytest.raises(RuntimeError, match=r"gradient of shape \(\) for a tensor of shape \(3,\)"):
+        Careless.apply(fl.ones(3, requires_grad=True)).sum().backward()

@@ -31,9 +31,9 @@ def test_the_stub_declares_exactly_what_the_engine_exports():
     assert public(declared(STUB.body)) == public(vars(_core))
     for node in STUB.body:
         if isinstance(node, ast.ClassDef) and not node.name.startswith("_"):
-            real = set(dir(getattr(_core, node.name)))
-            assert declared(node.body) <= real
-            assert public(declared(node.body)) == public(real)
+            real = getattr(_core, node.name)
+            assert declared(node.body) <= set(dir(real))
+            assert public(declared(node.body)) == public(vars(real))
 
 
 def test_a_training_step_imports_nothing_heavy():
@@ -85,3 +85,12 @@ def test_numpy_spellings_and_attributes_work_as_in_pytorch():
     assert (x.dtype, x.to(int).dtype, x.to(bool).dtype, x.label) == (fl.float64, fl.int64, fl.bool, "ones")
     assert x.sum(axis=1, keepdims=True).tolist() == [[3.0], [3.0]]
     assert fl.cat([x, x], axis=1).shape == (2, 6)
+
+
+def test_the_old_constructor_tells_sizes_from_data():
+    like = fl.ones(2, 3, 4)
+    assert fl.Tensor(like.size()).shape == (2, 3, 4)
+    assert fl.Tensor((2, 3, 4)).tolist() == [2.0, 3.0, 4.0]
+    assert like.shape.numel() == 24
+    with pytest.raises(TypeError):
+        like.mean(1, 2)

@@ -157,3 +157,32 @@ def test_a_gpu_converts_all_weights_in_one_step_and_all_gradients_in_another():
     fl.evaluate()
     assert sum(" more cast ->" in step for step in steps("cuda")) == 2
     assert [weight.grad[0, 0].item() for weight in weights] == [16.0] * 4
+
+
+def test_writes_through_a_flattened_view_happen_in_place():
+    table = stored(np.zeros(LARGE), "cpu")
+    table.view(-1)[LARGE[1] + 1] = 1
+    assert full_sweeps("cpu", table.numel()) == 0
+    table[fl.tensor([0, 1]), fl.tensor([1, 0])] = 2
+    assert full_sweeps("cpu", table.numel()) == 0
+    assert table[:2, :2].tolist() == [[0, 2], [2, 1]]
+
+
+def test_views_that_are_kept_pin_no_old_copies(device):
+    table, rows = stored(np.zeros(LARGE), device), []
+    before = fl.statistics(device)["bytes_in_use"]
+    for i in range(8):
+        table[i] = i
+        rows.append(table[i])
+    assert fl.statistics(device)["bytes_in_use"] - before < table.numel()
+    assert [row[0].item() for row in rows] == list(range(8))
+
+
+@pytest.mark.parametrize(
+    "formula", [lambda p: p / p.norm(), lambda p: p + fl.randn_like(p), lambda p: p[:1] + p]
+)
+def test_an_update_formula_must_be_elementwise(formula):
+    with pytest.raises(RuntimeError, match="only use elementwise ops"):
+        parameter = fl.ones(2, 3, requires_grad=True)
+        parameter.grad = fl.ones(2, 3)
+        fl._core.update_each(lambda p, grad: (formula(p),), [[parameter]])

@@ -6,12 +6,15 @@ program as a script.
 
 import os
 
+import numpy as np
 import pytest
 
 import fuselet as fl
 from support.generator import Generator
 from support.programs import check, environment
 from support.themes import LargeGenerator, NetGenerator, TypesGenerator, UpdatingGenerator, WritingGenerator
+
+STEP_WORDS = ("backward", "grad(", "batch_norm")
 
 
 def seeds(count, small=0):
@@ -51,14 +54,31 @@ def test_chains_of_layers(seed, device):
 
 
 @seeds(60, small=4)
-def test_a_failed_evaluation_undoes_every_write(seed, device):
+def test_a_failed_evaluation_leaves_each_tensor_with_a_value_that_it_had(seed, device):
+    """A write that belongs to the failed step is taken back, and any other stands."""
     lines = [line for line in UpdatingGenerator(seed).program(40) if "read(" not in line]
-    names = environment(fl, device, "float32", 1, read=None)
-    exec("\n".join(lines[:20]), names)
-    fl.synchronize()
-    settled = {name: x for name, x in names.items() if isinstance(x, fl.Tensor)}
-    expected = {name: x.tolist() for name, x in settled.items()}
+
+    def start():
+        names = environment(fl, device, "float32", 1, read=None)
+        exec("\n".join(lines[:20]), names)
+        fl.synchronize()
+        return names, {name: x for name, x in names.items() if isinstance(x, fl.Tensor)}
+
+    def values(tensors):
+        return {name: x.detach().double().numpy().copy() for name, x in tensors.items()}
+
+    names, settled = start()
+    history = [values(settled)]
+    for line in lines[20:]:
+        exec(line, names)
+        history.append(values(settled))
+
+    names, settled = start()
     exec("\n".join([*lines[20:], "bad = new(3)[index(1, 2) + 3]"]), names)
     with pytest.raises(IndexError):
         fl.synchronize()
-    assert {name: x.tolist() for name, x in settled.items()} == expected, "\n".join(lines)
+    # On a GPU every index is checked late, so any write may belong to the step.
+    all_stand = device == "cpu" and not any(word in line for line in lines[20:] for word in STEP_WORDS)
+    for name, value in values(settled).items():
+        allowed = history[-1:] if all_stand else history
+        assert any(np.allclose(value, past[name], 1e-5, 1e-6, True) for past in allowed), "\n".join(lines)

@@ -23,18 +23,25 @@ void add_to(Tensor& total, const Tensor& grad) {
                 : grad;
 }
 
-// The tensor is a new one, since the same gradient may reach several leaves.
+// A tensor of its own, since the same gradient may reach several inputs.
+Tensor handed_out(const Tensor& grad) {
+  const Value value = grad.value();
+  mark_provisional(value);
+  return Tensor(value, grad_enabled() ? grad.edge() : Edge());
+}
+
 void keep_gradient(GradSlot& slot, const Tensor& grad) {
   if (slot.grad && (slot.grad.shape() != grad.shape() || slot.grad.dtype() != grad.dtype() ||
                     slot.grad.device() != grad.device()))
     slot.grad = {};
   if (slot.grad && !grad_enabled()) {
     Value total = add_gradients(slot.grad.value(), grad.value());
+    mark_provisional(total);
     return slot.grad.place().write(std::move(total));
   }
   Tensor total = slot.grad;
   add_to(total, grad);
-  slot.grad = Tensor(total.value(), grad_enabled() ? total.edge() : Edge());
+  slot.grad = handed_out(total);
 }
 
 class Pass {
@@ -60,8 +67,8 @@ class Pass {
     }
     const uint64_t oldest = oldest_wanted(edges);
     for (auto visit = visits_.rbegin(); visit != visits_.rend(); ++visit) {
-      // A released node has forgotten its inputs, so anything older may have been under it.
-      visit->runs = visit->node->released && oldest < visit->node->sequence;
+      // A pruned node has forgotten its inputs, so anything older may have been under it.
+      visit->runs = visit->node->released && visit->node->inputs.empty() && oldest < visit->node->sequence;
       for (const Edge& edge : visit->node->inputs) visit->runs |= edge && find(edge)->is_needed();
     }
     run(false);
@@ -69,7 +76,7 @@ class Pass {
     for (const Edge& edge : edges) {
       const Visit* visit = find(edge);
       const Tensor grad = visit ? visit->grads[edge.output] : Tensor();
-      results.push_back(grad ? Tensor(grad.value(), grad_enabled() ? grad.edge() : Edge()) : grad);
+      results.push_back(grad ? handed_out(grad) : grad);
     }
     return results;
   }
@@ -165,7 +172,7 @@ class Pass {
   void propagate(const Visit& visit) {
     GradNode& node = *visit.node;
     const Backward backward(node, std::span(visit.grads.begin(), visit.grads.size()));
-    for (size_t input = 0; input < node.inputs.size(); ++input) {
+    for (size_t input = 0; input < node.inputs.size() && node.rule; ++input) {
       const Edge edge = node.inputs[input];
       if (!edge || !find(edge)->is_needed()) continue;
       if (const Tensor grad = node.rule(backward, input)) send(edge, grad);

@@ -12,7 +12,7 @@ namespace {
 // planner can patch the old buffer and need not copy it.
 bool is_worth_patching(const Node& node) {
   constexpr int64_t kLargeBytes = 1 << 20;
-  return node.patches_stored_value() && node.bytes() >= kLargeBytes;
+  return node.patch() && node.bytes() >= kLargeBytes;
 }
 
 }  // namespace
@@ -32,17 +32,16 @@ Place::Place(Value value)
       dtype_(value->dtype),
       device_(value->device),
       cell_(this),
-      value_(std::move(value)) {}
+      // A value that a failed step would take back belongs to one cell alone.
+      value_(value->replaced ? copy_of(value) : std::move(value)) {}
 
 Place::Place(Ref<Place> parent, ViewStep step)
     : dtype_(parent->dtype_),
       device_(parent->device_),
       cell_(parent->cell_),
-      version_(cell_->version_),
       parent_(std::move(parent)),
-      step_(std::move(step)),
-      derived_(step_.apply(parent_->read())) {
-  shape_ = derived_.get()->shape;
+      step_(std::move(step)) {
+  shape_ = read_view()->shape;
   Strides strides = parent_->apparent_strides();
   switch (step_.kind) {
     case ViewStep::Kind::Reshape:
@@ -59,20 +58,21 @@ Place::Place(Ref<Place> parent, ViewStep step)
 Strides Place::apparent_strides() const { return parent_ ? apparent_strides_ : row_major_strides(shape_); }
 
 // A failed step takes the views that were pending with it, even where their cell survives.
-bool Place::is_current() const {
-  return !parent_ || (version_ == cell_->version_ && derived_.get() && !failure_of(*derived_.get()));
+bool Place::is_current() const { return !parent_ || (derived_.get() && !failure_of(*derived_.get())); }
+
+void Place::derive() {
+  derived_ = WeakValue(step_.apply(Value(parent_->parent_ ? parent_->derived_.get() : parent_->value_)));
+  leave_ring();
+  join_ring(*cell_);
 }
 
 Value Place::read_view() {
-  if (!is_current()) {
-    std::vector<Place*> stale;
+  // Another thread may write to the cell whenever recording evaluates.
+  while (!is_current()) {
+    SmallVector<Place*, 4> stale;
     for (Place* view = this; !view->is_current(); view = view->parent_.get()) stale.push_back(view);
-    for (auto view = stale.rbegin(); view != stale.rend(); ++view) {
-      const Place& parent = *(*view)->parent_;
-      (*view)->derived_ =
-          WeakValue((*view)->step_.apply(Value(parent.parent_ ? parent.derived_.get() : parent.value_)));
-      (*view)->version_ = cell_->version_;
-    }
+    for (; !stale.empty() && stale.back()->parent_->is_current(); stale.pop_back()) stale.back()->derive();
+    raise_if_failed(*cell_->value_);
   }
   return derived_.get();
 }
@@ -92,25 +92,29 @@ void Place::write(Value value) {
       case ViewStep::Kind::Slice: value = slice_update(parent.read(), view->step_.range, value);
     }
   }
-  // What the views derived is out of date, and would pin the old value.
-  for (Place* view = this; view->parent_; view = view->parent_.get()) view->derived_ = {};
   cell_->replace_value(std::move(value));
   if (is_worth_patching(*cell_->value_)) evaluate(device_);
 }
 
-// The new node remembers the last value that cannot fail, so that it can take its buffer or go back to it.
+// The new node remembers an old one, to take its buffer or to go back to it. That is the last stored value,
+// unless this is the first provisional update since then: the updates before it stand, whatever becomes of
+// the step.
 void Place::replace_value(Value value) {
   if (value == value_) return;
-  if (value->is_pending() && !value->self_contained) {
-    const bool settled = value_->is_stored() ? !failure_of(*value_) : value_->self_contained;
-    if (settled || value_->replaced || value->replaced) {
-      if (value->references() > 1 || value->replaced) value = copy_of(value);
-      // Recording the copy may have evaluated the old value.
-      value->replaced = settled || value_->is_stored() ? value_ : std::move(value_->replaced);
-    }
+  const auto remembers_current = [&] {
+    return value_->is_pending() ? value->provisional && !value_->provisional : !failure_of(*value_);
+  };
+  if (value->is_pending() && (remembers_current() || value_->replaced || value->replaced)) {
+    if (value->references() > 1 || value->replaced) value = copy_of(value);
+    value->replaced = remembers_current() ? value_ : std::move(value_->replaced);
   }
   value_ = std::move(value);
-  ++version_;
+  // What the views derived is out of date, and would pin the old value.
+  while (is_in_ring()) {
+    Place& view = static_cast<Place&>(*next_in_ring());
+    view.derived_ = {};
+    view.leave_ring();
+  }
 }
 
 }  // namespace fl

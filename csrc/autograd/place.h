@@ -15,8 +15,8 @@ struct ViewStep {
 };
 
 /// A cell that holds a value, or a view of another place. A view is derived again when its cell changes, and
-/// a write to it goes through to the cell.
-class Place : public Counted {
+/// a write to it goes through to the cell. The cell heads a ring of the views that hold a derived value.
+class Place : public Counted, private RingLink {
  public:
   explicit Place(Value value);
   Place(Ref<Place> parent, ViewStep step);
@@ -38,6 +38,7 @@ class Place : public Counted {
 
  private:
   bool is_current() const;
+  void derive();
   Value read_view();
   void replace_value(Value value);
 
@@ -45,7 +46,6 @@ class Place : public Counted {
   DType dtype_;
   Device device_;
   Place* cell_;
-  uint64_t version_ = 0;  ///< Counts a cell's writes. A view has the count that `derived_` belongs to.
 
   Value value_;
   uint64_t history_changes_ = 0;

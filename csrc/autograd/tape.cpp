@@ -29,7 +29,6 @@ GradNode::GradNode(const char* name) : name(name) {
 
 void GradNode::release_history() {
   released = true;
-  inputs.clear();
   saved.clear();
   rule = nullptr;
 }
@@ -98,7 +97,10 @@ void prune_spent_history(const Tensor& total) {
   constexpr int kDepth = 8;
   if (!total.requires_grad()) return;
   for (const Edge& edge : total.edge().node->inputs)
-    if (edge && !edge.node->released && is_spent(*edge.node, kDepth)) edge.node->release_history();
+    if (edge && is_spent(*edge.node, kDepth)) {
+      edge.node->release_history();
+      edge.node->inputs.clear();
+    }
 }
 
 }  // namespace fl

@@ -16,6 +16,7 @@ struct Edge {
   uint32_t output = 0;
 
   explicit operator bool() const { return static_cast<bool>(node); }
+  bool operator==(const Edge&) const = default;
 };
 
 /// A shared handle on a place and an autograd history. Ops take and return these.
@@ -71,6 +72,7 @@ struct TensorImpl : Counted {
   /// has seen.
   Tensor viewed;
   uint64_t seen_changes = 0;
+  bool hides_history = false;  ///< A view, made without gradients, of a tensor that has them.
 
   /// Installs the history of a new value. A retained gradient moves along.
   void replace_history(Edge edge);

@@ -64,6 +64,10 @@ void derive_history(TensorImpl& impl) {
   impl.seen_changes = impl.place->history_changes();
   if (!follows(impl)) return;
   const bool tracked = impl.viewed.requires_grad();
+  // Callers may hold the edge, for a hook or for its gradient, so it stays unless the parent's has changed.
+  if (tracked && impl.history && impl.history.node->inputs.size() == 1 &&
+      impl.history.node->inputs[0] == impl.viewed.edge())
+    return;
   impl.replace_history(
       tracked ? history_for(*impl.place, "view", {impl.viewed}, view_rule(impl.place->step())) : Edge());
 }
@@ -72,6 +76,7 @@ void derive_history(TensorImpl& impl) {
 
 Tensor view(const Tensor& parent, ViewStep step) {
   Ref<TensorImpl> impl = make_ref<TensorImpl>(make_ref<Place>(parent.impl()->place, std::move(step)));
+  impl->hides_history = parent.impl()->hides_history || (!grad_enabled() && parent.requires_grad());
   if (grad_enabled()) {
     impl->viewed = parent;
     derive_history(*impl);
@@ -91,6 +96,8 @@ void refresh_view_history(TensorImpl& view) {
 void assign(const char* op, const Tensor& target, Tensor result) {
   const bool tracked = grad_enabled() && (result.requires_grad() || target.requires_grad());
   if (tracked) {
+    require(!target.impl()->hides_history, op,
+            ": a view that was made under no_grad() cannot be changed in place with gradients on");
     Tensor base = target;
     while (follows(*base.impl())) base = Tensor(base.impl()->viewed);
     require(!base.requires_grad() || !base.is_leaf(), op,

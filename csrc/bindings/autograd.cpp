@@ -2,6 +2,7 @@
 
 #include "autograd/backward.h"
 #include "bindings/api.h"
+#include "core/layout.h"
 #include "ops/creation.h"
 #include "ops/update_each.h"
 
@@ -57,6 +58,11 @@ Tensor call_python_rule(py::function backward, const Backward& b, size_t input) 
   for (py::handle grad : backward(saved, grads)) b.memo.push_back(tensor_or_null(grad, node.name));
   require(b.memo.size() == inputs, node.name, ": backward returned ", b.memo.size(), " gradients for ",
           inputs, " tensors");
+  for (size_t i = 0; i < node.inputs.size(); ++i)
+    if (b.memo[i] && node.inputs[i])
+      require(broadcasts_to(b.input(i).shape, b.memo[i].shape()), node.name,
+              ": backward returned a gradient of shape ", b.memo[i].shape(), " for a tensor of shape ",
+              b.input(i).shape);
   return b.memo[input];
 }
 

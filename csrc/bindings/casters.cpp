@@ -89,8 +89,19 @@ py::object to_python(const ops::Operand& operand) {
   return operand.tensor ? to_python(operand.tensor) : to_python(operand.number);
 }
 
+py::handle size_type() {
+  static const py::handle type =
+      py::handle(reinterpret_cast<PyObject*>(&PyType_Type))(
+          "Size", py::make_tuple(py::handle(reinterpret_cast<PyObject*>(&PyTuple_Type))),
+          py::dict(py::arg("__slots__") = py::tuple(), py::arg("__module__") = "fuselet._core"))
+          .release();
+  return type;
+}
+
 py::object to_python(const Shape& shape) {
-  py::tuple sizes(shape.size());
+  auto* type = reinterpret_cast<PyTypeObject*>(size_type().ptr());
+  const auto sizes = py::reinterpret_steal<py::object>(type->tp_alloc(type, shape.size()));
+  if (!sizes) throw py::error_already_set();
   for (size_t i = 0; i < shape.size(); ++i)
     PyTuple_SET_ITEM(sizes.ptr(), i, py::int_(shape[i]).release().ptr());
   return sizes;

@@ -41,6 +41,9 @@ T expect(py::handle source, const char* what, const char* expected) {
   return value;
 }
 
+/// `Size`, the tuple that shapes are.
+py::handle size_type();
+
 /// Sizes given as separate arguments, or as one sequence.
 Shape sizes_of(const char* op, const py::args& sizes);
 

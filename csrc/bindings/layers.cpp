@@ -146,12 +146,12 @@ void bind_layers(Api& api) {
   api.function(
       "batch_norm",
       [](const Tensor& x, const MaybeTensor& mean, const MaybeTensor& variance, const MaybeTensor& weight,
-         const MaybeTensor& bias, bool training, double momentum, double eps) {
-        return ops::batch_norm(x, or_null(mean), or_null(variance), or_null(weight), or_null(bias), training,
-                               momentum, eps);
+         const MaybeTensor& bias, bool training, double momentum, double eps, const MaybeTensor& batches) {
+        return ops::batch_norm(x, {or_null(mean), or_null(variance), or_null(batches)}, or_null(weight),
+                               or_null(bias), training, momentum, eps);
       },
       "input"_a, "running_mean"_a, "running_var"_a, "weight"_a = py::none(), "bias"_a = py::none(),
-      "training"_a = false, "momentum"_a = 0.1, "eps"_a = 1e-5);
+      "training"_a = false, "momentum"_a = 0.1, "eps"_a = 1e-5, "num_batches_tracked"_a = py::none());
   api.function("dropout", &ops::dropout, "input"_a, "p"_a = 0.5, "training"_a = true);
   api.function(
       "cross_entropy",

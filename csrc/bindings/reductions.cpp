@@ -19,10 +19,11 @@ void bind_extreme(Api& api, const char* name, decltype(&ops::amax) whole, declty
         if (!PyIndex_Check(dim.ptr()))
           fail(ErrorKind::Type, name, ": expected a dimension or a tensor, got ",
                Py_TYPE(dim.ptr())->tp_name);
-        const auto [values, indices] = along(x, expect<Shape>(dim, name, "a dimension")[0], keep);
+        const auto [values, indices] =
+            along(x, expect<Shape>(py::make_tuple(dim), name, "a dimension")[0], keep);
         return result_type(values, indices);
       },
-      "dim"_a = py::none(), "keepdim"_a = false);
+      "dim"_a = py::none(), "keepdim"_a.noconvert() = false);
 }
 
 // As in PyTorch, a lone bool after the tensor means `unbiased`.
@@ -41,7 +42,8 @@ Tensor norm(const Tensor& x, const py::object& p, const Dims& axes, bool keep) {
 }  // namespace
 
 void bind_reductions(Api& api) {
-  const auto dim = "dim"_a = py::none(), keepdim = "keepdim"_a = false, dtype = "dtype"_a = py::none();
+  const auto dim = "dim"_a = py::none(), keepdim = "keepdim"_a.noconvert() = false,
+             dtype = "dtype"_a = py::none();
   for (const auto& [name, op] : {std::pair{"sum", &ops::sum}, {"mean", &ops::mean}, {"prod", &ops::prod}})
     api.both(
         name,

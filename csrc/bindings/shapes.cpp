@@ -69,8 +69,8 @@ void bind_joining(Api& api) {
       "split",
       [](const Tensor& x, py::handle given, int64_t axis) {
         const Shape sizes = expect<Shape>(given, "split", "a size or a list of sizes");
-        return as_tuple(PySequence_Check(given.ptr()) ? ops::split(x, sizes, axis)
-                                                      : ops::split(x, sizes[0], axis));
+        return as_tuple(sizes.size() != 1 || !PyIndex_Check(given.ptr()) ? ops::split(x, sizes, axis)
+                                                                         : ops::split(x, sizes[0], axis));
       },
       "split_size"_a, "dim"_a = 0);
   api.both(

@@ -12,7 +12,11 @@ namespace {
 // Another tensor's place, or PyTorch's old forms: float32 sizes or data.
 Ref<TensorImpl> construct(const py::args& arguments) {
   if (Tensor other; arguments.size() == 1 && load(arguments[0], other)) return other.detach().impl();
-  if (arguments.size() == 1 && !PyLong_Check(arguments[0].ptr()))
+  const auto is_size = [](py::handle given) {
+    return py::isinstance(given, size_type()) ||
+           (PyIndex_Check(given.ptr()) && !PySequence_Check(given.ptr()));
+  };
+  if (arguments.size() == 1 && !is_size(arguments[0]))
     return tensor_from(arguments[0], DType::Float32, kCpu).impl();
   return ops::full(arguments.empty() ? Shape{0} : sizes_of("Tensor", arguments), 0, DType::Float32, kCpu)
       .impl();

@@ -111,6 +111,8 @@ py::object to_python(DType dtype) {
 py::object to_python(Device device) { return py::cast(DeviceObject{device, !device.is_cpu()}); }
 
 void bind_types(Api& api) {
+  api.module.attr("Size") = size_type();
+  size_type().attr("numel") = py::cpp_function(&element_count, py::is_method(size_type()));
   bind_dtype(api.module);
   bind_device(api.module);
 }

@@ -28,6 +28,11 @@ struct Subgraph {
     inner.push_back(node);
   }
 
+  bool is_elementwise() const {
+    return std::ranges::all_of(inner, [](const Value& node) { return node->op == Op::Elementwise; }) &&
+           std::ranges::all_of(enclosed, [](const Value& node) { return node->shape.empty(); });
+  }
+
   int position_of(const Value& node) const {
     size_t before = 0;
     for (const auto* nodes : {&read, &enclosed, &inner}) {
@@ -44,11 +49,11 @@ struct Subgraph {
 };
 
 // Forgetting a structure is safe, since no id is used twice. It only costs a new plan.
-Ref<Composite> intern(const Subgraph& subgraph) {
+Ref<Composite> intern(const Subgraph& subgraph, Macro::Fits fits) {
   static auto& known = *new std::unordered_map<Words, Ref<Composite>, WordsHash>;
   static int64_t ids = 0;
   static Words& key = *new Words;
-  key.assign({static_cast<int64_t>(subgraph.read.size() + subgraph.enclosed.size())});
+  key.assign({static_cast<int64_t>(subgraph.read.size() + subgraph.enclosed.size()), int64_t(fits)});
   for (const Value& node : subgraph.inner) {
     node->describe(key);
     key.push_back(node->inputs.size());
@@ -62,6 +67,7 @@ Ref<Composite> intern(const Subgraph& subgraph) {
   for (const Value& node : subgraph.inner) {
     Composite::Entry& entry = composite->entries.emplace_back(*node, SmallVector<int, 3>(), arguments);
     for (const Value& input : node->inputs) entry.inputs.push_back(subgraph.position_of(input));
+    if (fits == Macro::Fits::AnyShape) entry.shape = {};
     arguments += node->arguments.size();
   }
   if (known.size() >= kMaxKnownStructures) known.clear();
@@ -70,20 +76,16 @@ Ref<Composite> intern(const Subgraph& subgraph) {
 
 }  // namespace
 
-Macro::Macro(std::span<const Value> parameters, const Value& result) : device_(result->device) {
+Macro::Macro(std::span<const Value> parameters, const Value& result, Fits fits) : device_(result->device) {
   const Subgraph subgraph(parameters,
                           result->symbolic && result->op != Op::Placeholder ? result : copy_of(result));
-  composite_ = intern(subgraph);
+  require(fits == Fits::TheseShapes || subgraph.is_elementwise(),
+          "a formula may only use elementwise ops on its arguments, numbers and 0-d tensors");
+  composite_ = intern(subgraph, fits);
   for (const Value& node : subgraph.read)
     reads_.push_back(std::ranges::find(parameters, node) - parameters.begin());
   enclosed_.append(subgraph.enclosed.begin(), subgraph.enclosed.end());
   for (const Value& node : subgraph.inner) arguments_.append(node->arguments.begin(), node->arguments.end());
-}
-
-bool Macro::is_elementwise() const {
-  return std::ranges::all_of(composite_->entries, [](const Operation& entry) {
-    return entry.op == Op::Elementwise && entry.shape.empty();
-  });
 }
 
 Value Macro::record_with(Values inputs, const Shape* shape) const {

@@ -26,14 +26,12 @@ struct Composite : Counted {
 /// Records copies of what leads from some parameters to a result.
 class Macro {
  public:
-  /// The parameters are symbolic, or null. Only elementwise entries may be 0-d and later meet larger inputs.
-  Macro(std::span<const Value> parameters, const Value& result);
+  enum class Fits { TheseShapes, AnyShape };
 
-  /// The positions of the parameters that it reads.
-  const SmallVector<int, 8>& reads() const { return reads_; }
-  bool is_elementwise() const;
+  /// The parameters are symbolic, or null. Only an elementwise formula can fit any shape.
+  Macro(std::span<const Value> parameters, const Value& result, Fits fits = Fits::TheseShapes);
 
-  /// `value_of(i)` gives the value for parameter i.
+  /// `value_of(i)` gives the value for parameter i. A macro that fits any shape needs that of the result.
   template <class ValueOf>
   Value apply(const ValueOf& value_of, const Shape* shape = nullptr) const {
     Values inputs;

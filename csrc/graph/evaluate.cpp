@@ -1,5 +1,6 @@
 #include "graph/evaluate.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "graph/checks.h"
@@ -16,7 +17,7 @@ struct Scratch {
   std::vector<Ref<Buffer>> buffers;  ///< By slot.
 };
 
-void raise_deferred_failure(Runtime& runtime) {
+void raise_failed_check(Runtime& runtime) {
   const std::optional<CheckFailure> failure = runtime.backend->take_failure();
   if (!failure) return;
   const Error error = check_error(static_cast<CheckKind>(failure->kind), failure->value, failure->bound);
@@ -83,33 +84,35 @@ void launch(Runtime& runtime, const CachedPlan& cached, const Trace& trace) {
   }
 }
 
+// A commit on a device that defers checks keeps the old value if need be, so it is as sound as that was.
 void store_results(const Runtime& runtime, const CachedPlan& cached, Scratch& scratch) {
   for (const Binding& result : cached.planned.results) {
-    Node& node = *scratch.trace.nodes[result.node].node;
-    if (runtime.traits.defers_checks && node.is_pending() && !node.replaced && !node.self_contained)
-      node.serial = runtime.launches;
+    const TracedNode& traced = scratch.trace.nodes[result.node];
+    Node& node = *traced.node;
+    if (runtime.traits.defers_checks && node.is_pending() && node.provisional)
+      node.serial = node.replaced && traced.holder == Holder::User ? node.replaced->serial : runtime.launches;
     node.store(scratch.buffers[result.slot], result.strides);
   }
+  // What stays a recipe has now taken effect too.
+  for (const TracedNode& traced : scratch.trace.nodes) traced.node->replaced = {};
 }
 
+// No commit has run, so whatever is not provisional can stay pending until it is needed.
 void roll_back(const Trace& trace, const Error& cause) {
   const auto error = std::make_shared<Error>(cause);
+  std::vector<bool> changed(trace.nodes.size());
   for (const TracedNode& traced : trace.nodes) {
     Node& node = *traced.node;
-    if (!node.is_pending() || node.self_contained) continue;
-    const Value old = std::move(node.replaced);
-    if (!old || failure_of(*old)) {
+    const auto is_lost = [&](const Value& input) {
+      return changed[input->trace_index] || failure_of(*input);
+    };
+    if (!node.is_pending() || !(node.provisional || std::ranges::any_of(node.inputs, is_lost))) continue;
+    changed[node.trace_index] = true;
+    const Value old = node.replaced;
+    if (old && !failure_of(*old))
+      node.become(old);
+    else
       node.poison(error);
-    } else if (old->is_stored()) {
-      node.store(old->buffer, old->strides);
-      node.serial = old->serial;
-    } else {
-      static_cast<Operation&>(node) = *old;
-      node.inputs = old->inputs;
-      node.arguments = old->arguments;
-      node.composite = old->composite;
-      node.self_contained = true;
-    }
   }
 }
 
@@ -118,7 +121,7 @@ void run_trace(Runtime& runtime, Scratch& scratch) {
     CachedPlan& cached = plan_for(runtime, scratch.trace);
     bind_slots(runtime, cached, scratch);
     if (cached.executable) launch(runtime, cached, scratch.trace);
-    raise_deferred_failure(runtime);
+    if (!runtime.traits.defers_checks) raise_failed_check(runtime);
     store_results(runtime, cached, scratch);
   } catch (const Error& error) {
     roll_back(scratch.trace, error);
@@ -130,6 +133,7 @@ void run_trace(Runtime& runtime, Scratch& scratch) {
     roll_back(scratch.trace, Error(ErrorKind::Runtime, "it was interrupted"));
     throw;
   }
+  if (runtime.traits.defers_checks) raise_failed_check(runtime);
 }
 
 void evaluate(Runtime& runtime, const Value& wanted) {
@@ -139,12 +143,14 @@ void evaluate(Runtime& runtime, const Value& wanted) {
 
   static Scratch& scratch = *new Scratch;
   const auto clear = [](Scratch* used) {
+    for (const TracedNode& traced : used->trace.nodes) traced.node->running = false;
     used->trace.nodes.clear();
     used->buffers.clear();
   };
   clear(&scratch);  // A fork may have caught another thread in the middle.
   const std::unique_ptr<Scratch, decltype(clear)> cleanup(&scratch);
   take_trace(runtime, wanted, scratch.trace);
+  for (const TracedNode& traced : scratch.trace.nodes) traced.node->running = true;
   run_trace(runtime, scratch);
 }
 
@@ -167,7 +173,7 @@ void wait_for(Device device, const std::function<void(Backend&)>& wait) {
   const auto lock = lock_backends();
   host().run_unlocked([&] { wait(*runtime.backend); });
   try {
-    raise_deferred_failure(runtime);
+    raise_failed_check(runtime);
   } catch (const Error& error) {
     // What was recorded since then belongs to steps that follow a failed one.
     Trace trace;

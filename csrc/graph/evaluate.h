@@ -1,7 +1,7 @@
 // Turns pending nodes into stored ones.
 //
-// If an evaluation fails, values that were updated in place go back to what they replaced, self-contained
-// ones stay pending, and the rest raise when they are used.
+// If an evaluation fails, provisional values go back to what they replaced in place, or else raise when they
+// are used. All others stay pending.
 #pragma once
 
 #include <functional>

@@ -12,12 +12,7 @@ namespace {
 constexpr int64_t kMaxPendingNodes = 1 << 15;
 constexpr int64_t kMaxFreshBytes = int64_t{256} << 20;
 
-// Views and broadcasts need no memory of their own.
-bool may_need_buffer(const Operation& operation) {
-  return !is_view(operation.op) && !operation.is(Opcode::Cast);
-}
-
-int64_t checked_bytes(const Operation& operation, const Runtime& runtime) {
+int64_t checked_bytes(const Operation& operation, const Runtime& runtime, bool may_need_buffer = true) {
   require(operation.shape.size() <= kMaxRank, "a tensor can have at most ", kMaxRank, " dimensions, not ",
           operation.shape.size());
   int64_t bytes = size_of(operation.dtype);
@@ -27,35 +22,39 @@ int64_t checked_bytes(const Operation& operation, const Runtime& runtime) {
     empty |= size == 0;
     overflow |= __builtin_mul_overflow(bytes, std::max<int64_t>(size, 1), &bytes);
   }
-  if (overflow || (!empty && bytes > runtime.memory_bytes && may_need_buffer(operation)))
+  if (overflow || (!empty && bytes > runtime.memory_bytes && may_need_buffer))
     fail(ErrorKind::Memory, "a ", operation.dtype, " tensor of shape ", operation.shape,
          " is larger than the ", runtime.memory_bytes, " bytes of memory on ", runtime.device);
   return empty ? 0 : bytes;
-}
-
-void enlist(Node& node, Runtime& runtime) {
-  node.previous = runtime.pending.previous;
-  node.next = &runtime.pending;
-  node.previous->next = node.next->previous = &node;
-  ++runtime.pending_count;
 }
 
 }  // namespace
 
 Node::~Node() { unlist(); }
 
-bool Node::patches_stored_value() const {
-  const bool writes_part = op == Op::SliceUpdate
-                               ? variant_as<SliceWrite>() == SliceWrite::Replace
-                               : op == Op::Index && variant_as<IndexStep::Kind>() != IndexStep::Kind::Gather;
-  return writes_part && inputs[0] == replaced && replaced->is_stored();
+const Node* Node::overwritten() const {
+  const Node* old = replaced.get();
+  while (old && !old->is_stored()) old = old->replaced.get();
+  return old;
+}
+
+const Node* Node::patch() const {
+  if (!replaced || !replaced->is_stored()) return nullptr;
+  // A write to a flattened view is a patch between two reshapes.
+  const bool flattened =
+      op == Op::Reshape && is_dense(shape, replaced->strides, row_major_order(shape.size()));
+  const Node& write = flattened ? *inputs[0] : *this;
+  const bool is_partial =
+      write.op == Op::SliceUpdate
+          ? write.variant_as<SliceWrite>() == SliceWrite::Replace
+          : write.op == Op::Index && write.variant_as<IndexStep::Kind>() != IndexStep::Kind::Gather;
+  if (!is_partial || (flattened && write.inputs[0]->op != Op::Reshape)) return nullptr;
+  return (flattened ? write.inputs[0]->inputs[0] : write.inputs[0]) == replaced ? &write : nullptr;
 }
 
 void Node::unlist() {
-  if (!is_listed()) return;
-  previous->next = next;
-  next->previous = previous;
-  previous = next = this;
+  if (!is_in_ring()) return;
+  leave_ring();
   --runtime_of(device).pending_count;
 }
 
@@ -63,6 +62,14 @@ void Node::store(Ref<Buffer> contents, Strides layout) {
   buffer = std::move(contents);
   strides = std::move(layout);
   drop_recipe(Op::Stored);
+}
+
+void Node::become(const Value& other) {
+  serial = other->serial;
+  if (other->is_stored()) return store(other->buffer, other->strides);
+  drop_recipe(Op::Elementwise);
+  variant = Opcode::Cast;
+  inputs = {other};
 }
 
 void Node::poison(std::shared_ptr<const Error> cause) {
@@ -73,7 +80,7 @@ void Node::poison(std::shared_ptr<const Error> cause) {
 void Node::drop_recipe(Op outcome) {
   op = outcome;
   variant = {};
-  self_contained = false;
+  provisional = serial != 0;
   attributes.clear();
   arguments.clear();
   inputs.clear();
@@ -83,25 +90,32 @@ void Node::drop_recipe(Op outcome) {
 
 Value record(Operation operation, Device device, Values inputs, Arguments arguments) {
   Runtime& runtime = runtime_of(device);
-  if (checked_bytes(operation, runtime) == 0) return allocate_value(operation.dtype, operation.shape, device);
+  // Views and broadcasts need no memory of their own.
+  const bool is_free =
+      is_view(operation.op) || (operation.is(Opcode::Cast) && inputs[0]->shape != operation.shape);
+  if (checked_bytes(operation, runtime, !is_free) == 0)
+    return allocate_value(operation.dtype, operation.shape, device);
   if (runtime.pending_count >= kMaxPendingNodes) evaluate(device);
 
-  bool self_contained = !operation.is(Opcode::Check), symbolic = operation.op == Op::Placeholder;
+  bool provisional = operation.is(Opcode::Check), symbolic = operation.op == Op::Placeholder;
   for (const Value& input : inputs) {
     if (!input->is_pending()) {
       raise_if_failed(*input);
       if (input->size() == 0) return constant(0, operation.dtype, device, operation.shape);
     }
-    self_contained &= input->self_contained;
+    provisional |= input->provisional;
     symbolic |= input->symbolic;
   }
 
   Value node = make_ref<Node>(std::move(operation), device);
-  node->self_contained = self_contained;
+  node->provisional = provisional;
   node->symbolic = symbolic;
   node->inputs = std::move(inputs);
   node->arguments = std::move(arguments);
-  if (!symbolic) enlist(*node, runtime);
+  if (!symbolic) {
+    node->join_ring(runtime.pending);
+    ++runtime.pending_count;
+  }
   return node;
 }
 

@@ -7,6 +7,7 @@
 #include "core/device.h"
 #include "core/error.h"
 #include "core/ref.h"
+#include "core/ring.h"
 #include "graph/buffer.h"
 #include "graph/operation.h"
 
@@ -18,30 +19,34 @@ using Value = Ref<Node>;
 using Values = SmallVector<Value, 3>;
 using Arguments = SmallVector<Argument, 3>;
 
-/// A place in a device's ring of nodes recorded since the last evaluation.
-struct PendingLink {
-  PendingLink* previous = this;
-  PendingLink* next = this;
-};
-
-struct Node : Counted, Operation, PendingLink {
+/// While it is listed, it is in its device's ring of nodes recorded since the last evaluation.
+struct Node : Counted, Operation, RingLink {
   Node(Operation operation, Device device) : Operation(std::move(operation)), device(device) {}
   ~Node() override;
 
   bool is_stored() const { return op == Op::Stored; }
   bool is_pending() const { return op > Op::Failed; }
-  bool is_listed() const { return next != this; }
+  /// Whether it is pending and has that op, so that a new node may skip it and read its inputs.
+  bool opens_as(Op wanted) const { return op == wanted && !running; }
+  bool is_broadcast() const {
+    return is(Opcode::Cast) && inputs[0]->dtype == dtype && inputs[0]->shape != shape;
+  }
+  /// The stored value that in-place updates have led from, or null.
+  const Node* overwritten() const;
 
-  /// Whether it is the stored value that it replaced, with some elements overwritten.
-  bool patches_stored_value() const;
+  /// If it is the stored value that it replaced with some elements changed, the node that changes them.
+  const Node* patch() const;
 
   void unlist();
   void store(Ref<Buffer> contents, Strides layout);
+  /// Takes the contents of another value of the same shape and type.
+  void become(const Value& other);
   void poison(std::shared_ptr<const Error> cause);
 
   Device device;
-  /// Made of constants and random numbers alone, like fresh weights. No failure can be its fault.
-  bool self_contained = false;
+  /// It stands or falls with its step: it is a check, a gradient or new training state, or depends on one.
+  bool provisional = false;
+  bool running = false;  ///< A plan that another thread runs may overwrite its inputs.
   /// Depends on a placeholder, so it is never evaluated.
   bool symbolic = false;
   int32_t weak_holders = 0;  ///< How many of its references are `WeakValue`s.
@@ -50,8 +55,7 @@ struct Node : Counted, Operation, PendingLink {
   Values inputs;
   Arguments arguments;
   Ref<Composite> composite;
-  /// What its cell held before an in-place update: a buffer to overwrite, and the value to go back to on
-  /// failure.
+  /// What its cell held before an in-place update. A provisional node goes back to that if its step fails.
   Value replaced;
 
   // Once stored. The value fills the buffer, in some order of its axes.
@@ -97,6 +101,9 @@ class WeakValue {
 /// Adds a node, whose shapes and types the caller has checked. It may first evaluate what is pending. A
 /// result with no elements is stored at once, and any other that reads an empty input is zero.
 Value record(Operation operation, Device device, Values inputs = {}, Arguments arguments = {});
+
+/// Makes a value fail with its step, unless it is stored already.
+inline void mark_provisional(const Value& value) { value->provisional |= value->is_pending(); }
 
 /// A row-major value in a new buffer, which the caller fills before anything reads it.
 Value allocate_value(DType dtype, const Shape& shape, Device device);

@@ -62,7 +62,7 @@ Value reduce(Reduction reduction, const Value& value, AxisMask axes) {
 
 Value reshape(const Value& value, const Shape& shape) {
   if (value->shape == shape) return value;
-  if (value->op == Op::Reshape) return reshape(Value(value->inputs[0]), shape);
+  if (value->opens_as(Op::Reshape)) return reshape(Value(value->inputs[0]), shape);
   if (value->is(Opcode::Argument))
     return record({Op::Elementwise, Opcode::Argument, value->dtype, shape}, value->device, {},
                   value->arguments);
@@ -71,14 +71,15 @@ Value reshape(const Value& value, const Shape& shape) {
 
 Value permute(const Value& value, const Axes& axes) {
   if (std::is_sorted(axes.begin(), axes.end())) return value;
-  if (value->op == Op::Permute) return permute(Value(value->inputs[0]), permuted(value->attributes, axes));
+  if (value->opens_as(Op::Permute))
+    return permute(Value(value->inputs[0]), permuted(value->attributes, axes));
   return record({Op::Permute, {}, value->dtype, permuted(value->shape, axes), axes}, value->device, {value});
 }
 
 Value slice(const Value& value, const Range& range) {
   if (range.length == value->shape[range.axis]) return value;
   const int64_t step = range.length > 1 ? range.step : 1;
-  if (value->op == Op::Slice) {
+  if (value->opens_as(Op::Slice)) {
     const auto outer = value->attributes_as<SliceAttributes>();
     if (outer.axis == range.axis) {
       const int64_t start = value->arguments[0].integer + range.start * outer.step;
@@ -87,6 +88,12 @@ Value slice(const Value& value, const Range& range) {
   }
   Shape shape = value->shape;
   shape[range.axis] = range.length;
+  if (value->opens_as(Op::Elementwise) && value->is_broadcast()) {
+    const Value source = value->inputs[0];
+    const int axis = range.axis - int(shape.size() - source->shape.size());
+    const bool repeats = axis < 0 || source->shape[axis] == 1;
+    return broadcast(repeats ? source : slice(source, {axis, range.start, range.length, step}), shape);
+  }
   return record({Op::Slice, {}, value->dtype, shape, pack(SliceAttributes{range.axis, step})}, value->device,
                 {value}, {{.integer = range.start}});
 }
@@ -103,7 +110,7 @@ Value add_gradients(const Value& total, const Value& part) {
   const auto is_zero = [](const Node& node) {
     return node.is(Opcode::Argument) && node.arguments[0].real == 0;
   };
-  if (part->op != Op::SliceUpdate || !is_zero(*part->inputs[0]) || part->dtype == DType::BFloat16)
+  if (!part->opens_as(Op::SliceUpdate) || !is_zero(*part->inputs[0]) || part->dtype == DType::BFloat16)
     return elementwise("add", Opcode::Add, total->dtype, {total, part});
   return record({Op::SliceUpdate, SliceWrite::Add, part->dtype, part->shape, part->attributes}, part->device,
                 {total, part->inputs[1]}, part->arguments);

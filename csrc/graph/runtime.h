@@ -36,7 +36,7 @@ struct Runtime {
   Ref<Buffer> arena;  ///< Shared by all plans.
   PlanCache plans;
 
-  PendingLink pending;
+  RingLink pending;
   int64_t pending_count = 0;
   int64_t fresh_bytes = 0;  ///< Uploaded since the last evaluation, and perhaps pinned by pending nodes.
 

@@ -60,7 +60,9 @@ void describe(const TracedNode& traced, Trace& trace) {
   Words& key = trace.key;
   node.describe(key);
   for (int64_t stride : node.strides) key.push_back(stride);
-  key.push_back(node.inputs.size() << 3 | int64_t(traced.holder) << 1 | bool(node.replaced));
+  const bool may_be_undone = node.replaced && node.provisional;
+  key.push_back(node.inputs.size() << 4 | may_be_undone << 3 | int64_t(traced.holder) << 1 |
+                bool(node.replaced));
   for (const Value& input : node.inputs) key.push_back(input->trace_index);
   if (node.replaced) {
     const int32_t old = node.replaced->trace_index;
@@ -75,7 +77,7 @@ void take_trace(Runtime& runtime, const Value& wanted, Trace& trace) {
   trace.key.assign({static_cast<int64_t>(runtime.backend->configuration())});
   Tracer tracer(trace);
   while (runtime.pending_count > 0) {
-    Node* node = static_cast<Node*>(runtime.pending.next);
+    Node* node = static_cast<Node*>(runtime.pending.next_in_ring());
     node->unlist();
     tracer.add(node);
   }

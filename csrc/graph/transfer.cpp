@@ -21,8 +21,9 @@ Value download(const Value& source) {
 
 std::optional<HostView> peek_through(const Node& node, int depth) {
   if (node.is_stored()) return HostView{node.buffer->address(), node.strides};
-  std::optional<HostView> view =
-      is_view(node.op) && depth > 0 ? peek_through(*node.inputs[0], depth - 1) : std::nullopt;
+  std::optional<HostView> view = is_view(node.op) && !node.running && depth > 0
+                                     ? peek_through(*node.inputs[0], depth - 1)
+                                     : std::nullopt;
   if (!view) return view;
   if (node.op == Op::Slice) {
     const auto [axis, step] = node.attributes_as<SliceAttributes>();

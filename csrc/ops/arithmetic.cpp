@@ -80,6 +80,7 @@ Tensor add(const Operand& a, const Operand& b) {
 
 Tensor sub(const Operand& a, const Operand& b) {
   const Pair pair = numbers("sub", a, b);
+  prune_spent_history(pair.a);
   return track("sub", pair.apply(Opcode::Sub), {pair.a, pair.b}, {},
                [](const Backward& b, size_t input) { return input == 0 ? b.grad() : -b.grad(); });
 }
@@ -161,6 +162,7 @@ Tensor mul_add(const Operand& a, const Operand& b, const Operand& c) {
   const Device device = common_device("mul_add", {&a, &b, &c});
   const Tensor x = as_tensor(a, dtype, device), y = as_tensor(b, dtype, device),
                z = as_tensor(c, dtype, device);
+  prune_spent_history(z);
   return track("mul_add", elementwise("mul_add", Opcode::MulAdd, dtype, {x.value(), y.value(), z.value()}),
                {x, y, z}, {if_needed(x, y), if_needed(y, x)}, [](const Backward& b, size_t input) {
                  return input == 2 ? b.grad() : b.grad() * b.saved(input);

@@ -80,8 +80,15 @@ std::vector<Tensor> training_gradients(const Backward& b, double eps) {
           fused<weight_gradient>(deviation_total, inverse_spread), total};
 }
 
-Tensor normalized_by_batch(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
-                           const Tensor& weight, const Tensor& bias, double momentum, double eps) {
+Tensor incremented(const Tensor& count) { return count + 1; }
+
+void update_statistic(const Tensor& statistic, Tensor value) {
+  mark_provisional(value.value());
+  update("batch_norm", statistic, std::move(value));
+}
+
+Tensor normalized_by_batch(const Tensor& x, const RunningStatistics& running, const Tensor& weight,
+                           const Tensor& bias, double momentum, double eps) {
   const int64_t count = x.size() / std::max<int64_t>(x.shape()[1], 1);
   if (count == 1)
     fail(ErrorKind::Value, "batch_norm: training needs more than one value per channel, got shape ",
@@ -95,10 +102,11 @@ Tensor normalized_by_batch(const Tensor& x, const Tensor& running_mean, const Te
     const Tensor variance = fused<channel_variance>(x);
     inverse_spread = fused<inverse_spread_of>(variance, eps);
     result = fused<normalized>(x, center, inverse_spread, weight, bias);
-    if (running_mean) update("batch_norm", running_mean, fused<blended>(running_mean, center, momentum, 1.0));
-    if (running_var)
-      update("batch_norm", running_var,
-             fused<blended>(running_var, variance, momentum, count / (count - 1.0)));
+    if (running.mean) update_statistic(running.mean, fused<blended>(running.mean, center, momentum, 1.0));
+    if (running.variance)
+      update_statistic(running.variance,
+                       fused<blended>(running.variance, variance, momentum, count / (count - 1.0)));
+    if (running.batches) update_statistic(running.batches, fused<incremented>(running.batches));
   }
   return track("batch_norm", result.value(), {x, weight, bias}, {x, weight, center, inverse_spread},
                [eps](const Backward& b, size_t input) {
@@ -109,15 +117,15 @@ Tensor normalized_by_batch(const Tensor& x, const Tensor& running_mean, const Te
 
 }  // namespace
 
-Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
-                  const Tensor& weight, const Tensor& bias, bool training, double momentum, double eps) {
+Tensor batch_norm(const Tensor& x, const RunningStatistics& running, const Tensor& weight, const Tensor& bias,
+                  bool training, double momentum, double eps) {
   require(x.rank() >= 2, "batch_norm: expected an input of shape (batch, channels, ...), got ", x.shape());
   require_floating("batch_norm", x);
-  require_same_device("batch_norm", {x, running_mean, running_var, weight, bias});
-  require(training || (running_mean && running_var),
+  require_same_device("batch_norm", {x, running.mean, running.variance, weight, bias});
+  require(training || (running.mean && running.variance),
           "batch_norm: evaluation needs running_mean and running_var");
   if (!(eps >= 0)) fail(ErrorKind::Value, "batch_norm: eps must not be negative, got ", eps);
-  for (const Tensor* vector : {&running_mean, &running_var, &weight, &bias}) {
+  for (const Tensor* vector : {&running.mean, &running.variance, &weight, &bias}) {
     if (!*vector) continue;
     require(vector->rank() == 1 && vector->size() == x.shape()[1], "batch_norm: expected ", x.shape()[1],
             " elements in each statistic and parameter for an input of shape ", x.shape(), ", got ",
@@ -125,8 +133,8 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
     require(arithmetic_type(vector->dtype()) == arithmetic_type(x.dtype()),
             "batch_norm: expected all tensors to have one dtype, got ", x.dtype(), " and ", vector->dtype());
   }
-  return training ? normalized_by_batch(x, running_mean, running_var, weight, bias, momentum, eps)
-                  : fused<normalized_by_running>(x, running_mean, running_var, weight, bias, eps);
+  return training ? normalized_by_batch(x, running, weight, bias, momentum, eps)
+                  : fused<normalized_by_running>(x, running.mean, running.variance, weight, bias, eps);
 }
 
 }  // namespace fl::ops

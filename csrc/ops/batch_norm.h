@@ -4,9 +4,13 @@
 
 namespace fl::ops {
 
-/// All but `x` may be null, except that evaluation needs the running statistics. Training updates them in
-/// place.
-Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& running_var,
-                  const Tensor& weight, const Tensor& bias, bool training, double momentum, double eps);
+/// What training updates in place. Any of them may be null.
+struct RunningStatistics {
+  Tensor mean, variance, batches;
+};
+
+/// The weight and bias may be null. Evaluation needs the running mean and variance.
+Tensor batch_norm(const Tensor& x, const RunningStatistics& running, const Tensor& weight, const Tensor& bias,
+                  bool training, double momentum, double eps);
 
 }  // namespace fl::ops

@@ -77,10 +77,10 @@ Tensor to(const Tensor& tensor, Device device) {
                [](const Backward& b, size_t) { return to(b.grad(), b.input(0).device); });
 }
 
-// Values never change, so a clone can share one, unless a failed step would take that value back.
+// Values never change, so a clone can share one. That of an expanded tensor has to fit in memory.
 Tensor clone(const Tensor& tensor) {
   const Value value = tensor.value();
-  return track("clone", value->replaced ? copy_of(value) : value, {tensor}, {}, pass_through);
+  return track("clone", value->is_broadcast() ? copy_of(value) : value, {tensor}, {}, pass_through);
 }
 
 Tensor autocast(const Tensor& tensor) {

@@ -111,7 +111,7 @@ Tensor truth(const char* op, Reduction reduction, const Tensor& x, const Along& 
 Tensor wide_variance(const char* op, const Tensor& given, const Along& along, double correction) {
   require_floating(op, given);
   const Reduced reduced(op, given.shape(), along);
-  const Tensor x = to(given, sum_type(given.dtype()));
+  const Tensor x = widened(given);
   const Tensor biased =
       track(op, reduced.apply(Reduction::Variance, x), {x}, {x}, [reduced](const Backward& b, size_t) {
         const Tensor x = b.saved(0);
@@ -168,7 +168,7 @@ Tensor stddev(const Tensor& x, const Along& along, double correction) {
 
 Tensor norm(const Tensor& given, double order, const Along& along) {
   require_floating("norm", given);
-  const Tensor x = to(given, sum_type(given.dtype()));
+  const Tensor x = widened(given);
   const auto wide = [&] {
     if (order == 2) return safe_sqrt(sum(square(x), along));
     if (order == 1) return sum(abs(x), along);

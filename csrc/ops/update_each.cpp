@@ -8,6 +8,9 @@
 namespace fl::ops {
 namespace {
 
+// With more than one element, an op that is not elementwise shows itself.
+const Shape kStandInShape{2, 3};
+
 // A macro for each state. Its parameters are the operands and then the new states, which may read one
 // another.
 class CapturedFormula {
@@ -17,16 +20,16 @@ class CapturedFormula {
     std::vector<Value> parameters;
     std::vector<Tensor> placeholders;
     for (size_t i = 0; i < operands; ++i)
-      placeholders.emplace_back(parameters.emplace_back(record({Op::Placeholder, {}, dtype, {}}, device)));
+      placeholders.emplace_back(
+          parameters.emplace_back(record({Op::Placeholder, {}, dtype, kStandInShape}, device)));
     const std::vector<Tensor> results = formula(placeholders);
     require(results.size() == states, "update_each: the formula returned ", results.size(), " values for ",
             states, " states");
     for (const Tensor& result : results) parameters.push_back(cast(result.value(), dtype));
     for (size_t state = 0; state < states; ++state) {
-      const Macro& macro = macros_.emplace_back(parameters, parameters[operands + state]);
-      require(
-          macro.is_elementwise() && results[state].device() == device,
-          "update_each: a formula may only use elementwise ops on its arguments, numbers and 0-d tensors");
+      require(results[state].device() == device, "update_each: the formula's result is on ",
+              results[state].device(), ", not ", device);
+      macros_.emplace_back(parameters, parameters[operands + state], Macro::Fits::AnyShape);
     }
   }
 
@@ -39,8 +42,9 @@ class CapturedFormula {
     const auto value_of = [&](const auto& self, size_t parameter) -> Value {
       if (values[parameter]) return values[parameter];
       const size_t state = parameter - operands.size();
-      operands[state]->place().write(
-          macros_[state].apply([&](int read) { return self(self, read); }, &shape));
+      Value updated = macros_[state].apply([&](int read) { return self(self, read); }, &shape);
+      mark_provisional(updated);
+      operands[state]->place().write(std::move(updated));
       return values[parameter] = operands[state]->value();
     };
     for (size_t parameter = operands.size(); parameter < values.size(); ++parameter)

@@ -39,7 +39,6 @@ float = _core.float32
 double = _core.float64
 int = _core.int32
 long = _core.int64
-Size = tuple  # type: ignore[type-arg]
 e, inf, nan, pi = _math.e, _math.inf, _math.nan, _math.pi
 
 initial_seed = _core.default_generator.initial_seed

@@ -28,9 +28,7 @@ def _named_dtype(name: str) -> _core.dtype:
 
 
 def _rebuild_tensor(array: NDArray[Any], dtype: _core.dtype, device: _core.device, tracked: bool) -> Tensor:
-    tensor = _core.tensor(array, dtype=dtype, device=device, requires_grad=tracked)
-    _core.evaluate()  # What is still pending is lost if the next step fails.
-    return tensor
+    return _core.tensor(array, dtype=dtype, device=device, requires_grad=tracked)
 
 
 copyreg.pickle(_core.dtype, lambda dtype: (_named_dtype, (dtype_name(dtype),)))

@@ -26,6 +26,7 @@ struct Vertex : Operation {
   /// A commit writes the new value of some state, and nothing reads it. It is elementwise, or it is a
   /// patch: a SliceUpdate of the old value, or a scatter into it.
   bool commits = false;
+  bool guarded = false;               ///< A patch that must not happen after a failed check.
   VertexId overwritable = kNoVertex;  ///< The input whose buffer a commit may take.
 
   bool live = false;
@@ -81,8 +82,7 @@ std::vector<Group> form_groups(const Graph& graph);
 /// Orders the groups as they were recorded, as far as their inputs allow, with commits last.
 std::vector<Group> schedule(const Graph& graph, std::vector<Group> groups);
 /// Chooses layouts and writes the steps.
-TracePlan lower(const Graph& graph, const std::vector<Group>& groups, const Trace& trace,
-                const Traits& traits);
+TracePlan lower(const Graph& graph, const std::vector<Group>& groups, const Trace& trace);
 /// Joins independent maps that have one program.
 void batch_small_maps(Plan& plan);
 /// Gives each arena slot its offset.

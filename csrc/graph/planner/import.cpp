@@ -13,11 +13,12 @@ VertexId append(Graph& graph, Vertex vertex) {
   return graph.size() - 1;
 }
 
-// Whether it changes part of the stored value that it replaces, and nothing reads the result yet. A scatter
-// cannot be guarded against a deferred check.
-bool is_patch(const Trace& trace, const Node& node, const Traits& traits) {
-  return node.patches_stored_value() && trace.nodes[node.trace_index].uses == 0 &&
-         (node.op == Op::SliceUpdate || !traits.defers_checks);
+// The write that makes the node a patch, if nothing else reads its result yet. A scatter cannot be guarded
+// against a deferred check.
+const Node* patch_of(const Trace& trace, const Node& node, const Traits& traits) {
+  const Node* write = node.patch();
+  if (!write || trace.nodes[node.trace_index].uses > 0) return nullptr;
+  return write->op == Op::SliceUpdate || !traits.defers_checks ? write : nullptr;
 }
 
 class Importer {
@@ -32,7 +33,7 @@ class Importer {
       VertexId& id = graph_.vertex_of[node.trace_index];
       // Where nothing can be overwritten or has to be guarded, a kernel's result needs no further copy.
       if (node.replaced && traced.holder == Holder::User &&
-          (traits_.defers_checks || graph_[id].op == Op::Elementwise || is_patch(trace_, node, traits_)))
+          (needs_guard(node) || graph_[id].op == Op::Elementwise || patch_of(trace_, node, traits_)))
         id = add_commit(node);
       graph_[id].holder = std::max(graph_[id].holder, traced.holder);
     }
@@ -78,20 +79,24 @@ class Importer {
     return is_new ? append(graph_, std::move(vertex)) : known->second;
   }
 
-  // On a device that defers checks, a commit keeps the old value once one has failed.
+  // On a device that defers checks, such a commit keeps the old value once one has failed.
+  bool needs_guard(const Node& node) const { return traits_.defers_checks && node.provisional; }
+
   VertexId add_commit(const Node& node) {
-    const VertexId fresh = graph_.vertex_of[node.trace_index],
-                   old = graph_.vertex_of[node.replaced->trace_index];
-    Vertex commit{{Op::Elementwise, Opcode::Cast, node.dtype, node.shape}, {fresh}};
-    if (is_patch(trace_, node, traits_)) {
-      commit = graph_[fresh];
+    const auto vertex_of = [&](const Node& other) { return graph_.vertex_of[other.trace_index]; };
+    Vertex commit{{Op::Elementwise, Opcode::Cast, node.dtype, node.shape}, {vertex_of(node)}};
+    if (const Node* write = patch_of(trace_, node, traits_)) {
+      commit = graph_[vertex_of(*write)];
       commit.holder = Holder::Nobody;
-    } else if (traits_.defers_checks) {
+      commit.guarded = needs_guard(node);
+    } else if (needs_guard(node)) {
       commit.variant = Opcode::Where;
-      commit.inputs = {append(graph_, {{Op::Elementwise, Opcode::Failed, DType::Bool}}), old, fresh};
+      commit.inputs = {append(graph_, {{Op::Elementwise, Opcode::Failed, DType::Bool}}),
+                       vertex_of(*node.replaced), vertex_of(node)};
     }
     commit.commits = true;
-    if (trace_.nodes[node.replaced->trace_index].exclusive) commit.overwritable = old;
+    if (const Node* old = node.overwritten(); old && trace_.nodes[old->trace_index].exclusive)
+      commit.overwritable = vertex_of(*old);
     return append(graph_, std::move(commit));
   }
 

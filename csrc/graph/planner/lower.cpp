@@ -59,7 +59,7 @@ class Lowering {
   Lowering(const Graph& graph, const Trace& trace)
       : graph_(graph), trace_(trace), builder_(graph), kept_nodes_(find_kept_nodes(graph, trace)) {}
 
-  TracePlan run(const std::vector<Group>& groups, const Traits& traits) {
+  TracePlan run(const std::vector<Group>& groups) {
     bind_inputs();
     std::vector<bool> kept(graph_.size());
     for (size_t index = 0; index < trace_.nodes.size(); ++index)
@@ -74,7 +74,7 @@ class Lowering {
     for (const Binding& result : planned_.results) pinned[result.slot] = true;
     for (const Binding& input : planned_.inputs)
       pinned[input.slot] = pinned[input.slot] || kept_nodes_[input.node];
-    lower_commits(builder_, std::span(first_commit, tasks.end()), pinned, traits);
+    lower_commits(builder_, std::span(first_commit, tasks.end()), pinned);
     bind_results(true);
     keep_converted_filters();
     keep_copied_reshapes();
@@ -106,7 +106,10 @@ class Lowering {
   void bind_result(size_t node, const Location& location) {
     Slot& slot = builder_.plan.slots[location.slot];
     if (slot.kind == Slot::Kind::Arena) slot.kind = Slot::Kind::Output;
-    planned_.results.push_back({static_cast<int>(node), location.slot, location.strides});
+    // A patch may have been made to the flattened value.
+    const Shape& shape = trace_.nodes[node].node->shape;
+    planned_.results.push_back({static_cast<int>(node), location.slot,
+                                location.shape == shape ? location.strides : row_major_strides(shape)});
   }
 
   void bind_results(bool commits) {
@@ -156,9 +159,8 @@ class Lowering {
 
 }  // namespace
 
-TracePlan lower(const Graph& graph, const std::vector<Group>& groups, const Trace& trace,
-                const Traits& traits) {
-  return Lowering(graph, trace).run(groups, traits);
+TracePlan lower(const Graph& graph, const std::vector<Group>& groups, const Trace& trace) {
+  return Lowering(graph, trace).run(groups);
 }
 
 }  // namespace fl::planner

@@ -10,9 +10,8 @@ namespace {
 
 class CommitLowering {
  public:
-  CommitLowering(PlanBuilder& builder, std::span<const Task> tasks, const std::vector<bool>& pinned,
-                 const Traits& traits)
-      : builder_(builder), tasks_(tasks), pinned_(pinned), traits_(traits) {}
+  CommitLowering(PlanBuilder& builder, std::span<const Task> tasks, const std::vector<bool>& pinned)
+      : builder_(builder), tasks_(tasks), pinned_(pinned) {}
 
   void run() {
     for (const Task& task : tasks_)
@@ -61,8 +60,8 @@ class CommitLowering {
   // Any copies that it needs are made at once, ahead of the commits.
   Step patch_step(VertexId id) {
     const Vertex& vertex = builder_.graph[id];
-    if (!take_over(id, false))
-      builder_.locations[id] = builder_.copy_to_new(builder_.locations[vertex.inputs[0]]);
+    const Location& base = builder_.locations[vertex.inputs[0]];
+    builder_.locations[id] = take_over(id, false) ? base : builder_.copy_to_new(base);
     // Some commit, even this one, may overwrite an input.
     const auto settled = [&](size_t input) {
       const Location& location = builder_.locations[vertex.inputs[input]];
@@ -72,7 +71,7 @@ class CommitLowering {
     const Location first = settled(1);
     if (vertex.op == Op::Index) return make_index_step(vertex, builder_.locations[id], first, settled(2));
     const Location target = updated_part(builder_, builder_.locations[id], vertex);
-    if (!traits_.defers_checks) return make_map(copying(target.dtype), {first}, target);
+    if (!vertex.guarded) return make_map(copying(target.dtype), {first}, target);
     return make_map(guarded_write(target.dtype), {target, first}, target);
   }
 
@@ -96,15 +95,13 @@ class CommitLowering {
   PlanBuilder& builder_;
   const std::span<const Task> tasks_;
   const std::vector<bool>& pinned_;
-  const Traits& traits_;
   std::unordered_map<SlotId, int> readers_;  ///< Loads by commits. -1 once a slot is taken.
 };
 
 }  // namespace
 
-void lower_commits(PlanBuilder& builder, std::span<const Task> tasks, const std::vector<bool>& pinned,
-                   const Traits& traits) {
-  CommitLowering(builder, tasks, pinned, traits).run();
+void lower_commits(PlanBuilder& builder, std::span<const Task> tasks, const std::vector<bool>& pinned) {
+  CommitLowering(builder, tasks, pinned).run();
 }
 
 }  // namespace fl::planner

@@ -71,8 +71,7 @@ void lower_view(PlanBuilder& builder, VertexId id);
 void lower_kernel(PlanBuilder& builder, const Task& task);
 void lower_map(PlanBuilder& builder, const GroupProgram& code);
 /// A commit overwrites its old value unless `pinned` marks that slot, or another commit needs it.
-void lower_commits(PlanBuilder& builder, std::span<const Task> tasks, const std::vector<bool>& pinned,
-                   const Traits& traits);
+void lower_commits(PlanBuilder& builder, std::span<const Task> tasks, const std::vector<bool>& pinned);
 
 /// The order in which a map sweeps its shape, which is also that of its outputs in memory.
 Axes sweep_order(const PlanBuilder& builder, const GroupProgram& code);

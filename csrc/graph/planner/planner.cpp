@@ -12,7 +12,7 @@ TracePlan make_plan(const Trace& trace, Backend& backend) {
   fuse_epilogues(graph);
   link_users(graph);
   choose_stored(graph, traits);
-  TracePlan planned = lower(graph, schedule(graph, form_groups(graph)), trace, traits);
+  TracePlan planned = lower(graph, schedule(graph, form_groups(graph)), trace);
   if (traits.costly_steps) batch_small_maps(planned.plan);
   backend.arrange(planned.plan);
   place_in_arena(planned.plan, traits);

@@ -40,7 +40,6 @@ class TensorDataset(Dataset[tuple[Tensor, ...]]):
                 f"the tensors must have one length, but have shapes {[t.shape for t in tensors]}"
             )
         self.tensors = tensors
-        _core.evaluate()  # What is still pending is lost if the next step fails.
 
     def __len__(self) -> int:
         return len(self.tensors[0])

@@ -56,7 +56,6 @@ class DataLoader:
         starts = self._batch_starts(len(order))
         if self.collate_fn is default_collate and hasattr(dataset.__getitem__, "takes_batches"):
             order = order.to(dataset._index_device)
-            _core.evaluate()  # The order must outlive a step that fails.
             return (list(dataset[order[start : start + size]]) for start in starts)
         indices = order.tolist()
         return (self.collate_fn([dataset[i] for i in indices[start : start + size]]) for start in starts)

@@ -73,10 +73,9 @@ class _BatchNorm(Module):
             return batch_norm(input, None, None, self.weight, self.bias, True, 0.0, self.eps)
         if not self.training:
             return batch_norm(input, mean, variance, self.weight, self.bias, False, 0.0, self.eps)
-        momentum = 1 / (int(self.num_batches_tracked) + 1) if self.momentum is None else self.momentum
-        output = batch_norm(input, mean, variance, self.weight, self.bias, True, momentum, self.eps)
-        self.num_batches_tracked.add_(1)
-        return output
+        batches = self.num_batches_tracked
+        momentum = 1 / (int(batches) + 1) if self.momentum is None else self.momentum
+        return batch_norm(input, mean, variance, self.weight, self.bias, True, momentum, self.eps, batches)
 
     def extra_repr(self) -> str:
         return (

@@ -64,7 +64,6 @@ def load_state(root: Module, state: Mapping[str, Any], strict: bool) -> Incompat
                 set_extra_state(state[key])
         for tensor, value in zip(targets.values(), values, strict=True):
             tensor.copy_(value)
-    _core.evaluate()  # Otherwise a failure in the next step would undo the loading too.
     return keys
 
 

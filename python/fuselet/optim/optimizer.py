@@ -41,7 +41,6 @@ class Optimizer:
             raise ValueError("the optimizer got an empty parameter list")
         for group in items if isinstance(items[0], dict) else [{"params": items}]:
             self.add_param_group(group)
-        _core.evaluate()  # If the first step fails, it falls back on these values.
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Updates each parameter that has a gradient. `closure` is called first, and its result returned."""
@@ -103,7 +102,6 @@ class Optimizer:
             for param, position in zip(group["params"], saved["params"], strict=True):
                 if saved_state := state_dict["state"].get(position):
                     state[param] = self._restored_state(saved_state, param, group)
-        _core.evaluate()  # What is still pending is lost if the next step fails.
         self.state, self.param_groups = state, groups
 
     def _restored_state(self, saved: Mapping[str, Any], param: Tensor, group: Group) -> dict[str, Any]:

@@ -40,8 +40,6 @@ def load(f: File, map_location: _core.device | str | None = None, *, weights_onl
             return load(file, map_location)
     device = _core.device(str(map_location or "cpu"))
     try:
-        obj = structure.unflatten(*container.decode(f), device)
+        return structure.unflatten(*container.decode(f), device)
     except ValueError as error:
         raise ValueError(f"cannot load {getattr(f, 'name', 'the file')}: {error}") from error
-    _core.evaluate()  # What is still pending is lost if the next step fails.
-    return obj
