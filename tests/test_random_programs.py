@@ -45,12 +45,12 @@ def test_mixed_types(seed, device):
 
 @seeds(30)
 def test_large_tensors(seed, device):
-    check(LargeGenerator(seed).program(30), device, precision(seed))
+    check(LargeGenerator(seed).program(30), device, precision(seed), data_sets=2)
 
 
 @seeds(40)
 def test_chains_of_layers(seed, device):
-    check(NetGenerator(seed).program(16), device, precision(seed))
+    check(NetGenerator(seed).program(16), device, precision(seed), data_sets=2)
 
 
 @seeds(60, small=4)

@@ -16,7 +16,7 @@ UNARY = [
 ]
 BINARY = [
     *("{} + {}", "{} - {}", "{} * {}", "{} / ({} ** 2 + 1)", "lib.add({}, {}, alpha=S)"),
-    *("lib.maximum({}, {} + 0.3)", "lib.where({0} > 0.3, {0}, {1})", "{}.lerp({}, 0.3)"),
+    *("lib.maximum({}, {} + 0.37)", "lib.where({0} > 0.3, {0}, {1})", "{}.lerp({}, 0.3)"),
 ]
 WRITES = ["{}.mul_(S)", "{}.add_(S)", "{}.fill_(S)", "{}.zero_()", "{}.tanh_()", "{}.clamp_(min=-0.3)"]
 BINARY_WRITES = ["{} += {}", "{} *= {}", "{}.copy_({})", "{}[...] = {}", "{}.sub_({}, alpha=S)"]
@@ -48,7 +48,8 @@ class Generator:
         return {name: x for name, x in self.names.items() if isinstance(x, torch.Tensor)}
 
     def program(self, length):
-        self.attempt(self.create)
+        while not self.lines:
+            self.attempt(self.create)
         while len(self.lines) < length:
             (move,) = self.random.choices(list(self.moves), list(self.moves.values()))
             self.attempt(getattr(self, move))

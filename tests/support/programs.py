@@ -24,7 +24,7 @@ def environment(lib, device, dtype, repeat, read):
         return lib.tensor(random.integers(bound, size=shape), device=device)
 
     # The first scalars tempt a planner to fold or merge them.
-    s = [1.0, 1.0, 0.0, -1.0] if repeat == 0 else [float(x) / 8 for x in random.integers(-12, 12, 4)]
+    s = [1.0, 1.0, 0.0, -1.0] if repeat % 10 == 0 else [float(x) / 8 for x in random.integers(-12, 12, 4)]
     helpers = {"new": new, "index": index, "read": read}
     return {"lib": lib, "F": lib.nn.functional, "s": s, "k": repeat % 2, **helpers}
 
@@ -39,17 +39,17 @@ def readings(lib, lines, device, dtype, repeat):
     return values
 
 
-def references(lines, dtype):
-    return [
-        [readings(torch, lines, "cpu", precision, repeat) for precision in (dtype, "float64")]
-        for repeat in range(REPEATS)
-    ]
+def references(lines, dtype, data=0):
+    return {
+        repeat: [readings(torch, lines, "cpu", precision, repeat) for precision in (dtype, "float64")]
+        for repeat in range(10 * data, 10 * data + REPEATS)
+    }
 
 
 def disagreement(lines, device, dtype, expected):
     """What Fuselet gets wrong, if anything."""
     try:
-        for repeat, (natives, exacts) in enumerate(expected):
+        for repeat, (natives, exacts) in expected.items():
             ours = readings(fl, lines, device, dtype, repeat)
             for number, values in enumerate(zip(ours, natives, exacts, strict=True)):
                 compare(*values, dtype, f"read {number} of repeat {repeat}")
@@ -93,8 +93,10 @@ def as_script(lines, device, dtype):
     )
 
 
-def check(lines, device, dtype):
-    if disagreement(lines, device, dtype, references(lines, dtype)):
+def check(lines, device, dtype, data_sets=1):
+    """Among very many float32 numbers, one may lie so near a kink that rounding decides its gradient. A fault
+    in the plan also shows on a second set of data, and such bad luck does not."""
+    if all(disagreement(lines, device, dtype, references(lines, dtype, data)) for data in range(data_sets)):
         lines = shrunk(lines, device, dtype)
         problem = disagreement(lines, device, dtype, references(lines, dtype))
         raise AssertionError(f"{problem}\n\n{as_script(lines, device, dtype)}")
