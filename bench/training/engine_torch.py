@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch._dynamo  # The optimizers load it anyway, and its size is no part of a step's memory.
 
 from engine_loop import Loop
 from workloads import Net
