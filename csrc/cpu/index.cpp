@@ -39,6 +39,10 @@ class Index final : public Kernel {
   Index(const IndexStep& step, int threads) : step_(step), axes_(merged_axes(step)) {
     const bool whole_rows = axes_.back().index == 0;
     threads_ = useful_threads(threads, element_count(step.extents) * (whole_rows ? 1 : 8) / 4);
+    // Threads that took columns of the same rows would fight over their cache lines.
+    divides_table_ =
+        kind != Kind::Gather && whole_rows && axes_.back().extent >= 16 && step.axis_size >= 4 * threads_;
+    if (divides_table_) tasks_ = threads_;
     for (size_t i = 0; i < axes_.size() && tasks_ < threads_; ++i) {
       if (kind != Kind::Gather && axes_[i].table == 0) continue;
       // A piece of the innermost axis should span a few cache lines.
@@ -50,7 +54,9 @@ class Index final : public Kernel {
 
   void run(const Frame& frame) const override {
     parallel_for(threads_, tasks_, [&](int64_t task, int) {
-      Progress progress{share(axes_[divided_axis_].extent, tasks_, task)};
+      Progress progress{{0, axes_[divided_axis_].extent}, {0, step_.axis_size}};
+      Range& divided = divides_table_ ? progress.entries : progress.share;
+      divided = share(divided.end, tasks_, task);
       walk(0, frame.at<T>(step_.table.slot), frame.at<int64_t>(step_.index.slot),
            frame.at<T>(step_.items.slot), progress);
     });
@@ -60,7 +66,8 @@ class Index final : public Kernel {
   static constexpr int64_t kElementsBetweenInterruptChecks = 1 << 16;
 
   struct Progress {
-    Range share;
+    Range share;    ///< Of the divided axis.
+    Range entries;  ///< The indices that are this task's to write.
     int64_t unchecked = 0;
     std::pair<const int64_t*, int64_t> latest_indices{};  ///< Where they start, and their count.
     bool latest_descends = false;
@@ -109,6 +116,7 @@ class Index final : public Kernel {
   void move_row(Axis a, T* __restrict table, const int64_t* index, T* __restrict items,
                 Progress& progress) const {
     const int64_t axis_stride = step_.axis_stride;
+    if (divides_table_ && (*index < progress.entries.begin || *index >= progress.entries.end)) return;
     if (a.index == 0 && a.table == 1 && a.items == 1) {
       T* row = table + *index * axis_stride;
       for (int64_t i = 0; i < a.extent; ++i) move(row[i], items[i]);
@@ -125,6 +133,7 @@ class Index final : public Kernel {
   int threads_;
   int64_t tasks_ = 1;
   size_t divided_axis_ = 0;
+  bool divides_table_;  ///< Each task then passes over every row, and skips those of the others.
 };
 
 }  // namespace
