@@ -1,0 +1,1 @@
+from fuselet.data import *  # noqa: F403
