@@ -18,9 +18,25 @@ struct Findings {
   bool negative = false, ignored = false;
 };
 
+// An index outside [0, bound) sets the sign bit of itself or of its distance from the end, and this needs no
+// branch.
+template <class Integer>
+bool are_all_below(std::span<const Integer> indices, int64_t bound) {
+  uint64_t signs = 0;
+#pragma GCC unroll 4
+  for (const uint64_t index : indices) signs |= index | (bound - 1 - index);
+  return signs >> 63 == 0;
+}
+
 template <class Integer>
 Findings scan(const HostView& view, const Shape& shape, const IndexRule& rule) {
   Findings findings;
+  const std::span packed(reinterpret_cast<const Integer*>(view.data), element_count(shape));
+  const bool ignores_valid = rule.ignored && *rule.ignored >= 0 && *rule.ignored < rule.bound;
+  if (!ignores_valid && is_dense(shape, view.strides, memory_order(view.strides)) &&
+      are_all_below(packed, rule.bound))
+    return findings;
+
   const int64_t lowest = rule.counts_from_end ? -rule.bound : 0;
   for_each_offset(shape, view.strides, [&](int64_t offset) {
     const int64_t index = reinterpret_cast<const Integer*>(view.data)[offset];
