@@ -238,7 +238,7 @@ bool call_library(const ConvStep& step, Commands& commands, int rank) {
   const Descriptor heuristic =
       Descriptor(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
           .set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, operation_graph(step, commands.plan, handle))
-          .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, CUDNN_HEUR_MODE_B)
+          .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, CUDNN_HEUR_MODE_A)
           .finalize();
   if (!heuristic.valid()) return false;
   for (const Descriptor& config : suggestions(heuristic)) {
