@@ -22,12 +22,9 @@ class GpuBackend : public Gpu {
     return {.defers_checks = true,
             .costly_steps = true,
             .native_bfloat16 = true,
-            .reuse_distance = knob("FL_REUSE", kReuseDistance)};
+            .reuse_distance = kReuseDistance};
   }
-  uint64_t configuration() const override {
-    const char* v = std::getenv("FL_VARIANT");
-    return v ? std::atoi(v) : 0;
-  }
+  uint64_t configuration() const override { return 0; }
   int64_t memory_bytes() const override { return context_.memory_bytes; }
 
   std::byte* allocate(int64_t bytes) override {

@@ -17,11 +17,6 @@
 
 namespace fl::cuda {
 
-inline int knob(const char* name, int otherwise) {
-  const char* value = std::getenv(name);
-  return value ? std::atoi(value) : otherwise;
-}
-
 struct DeviceInfo {
   int index;
   int architecture;  ///< 90 for sm_90.

@@ -83,19 +83,10 @@ void Launcher::queue_captured() const {
   std::vector<std::vector<CUgraphNode>> tails;  // The last nodes of each task.
   for (const Task& task : schedule_.tasks) {
     std::vector<CUgraphNode> before;
-    std::vector<int> after = task.after;
-    if (!knob("FL_OVERLAP", 1) && !tails.empty()) after = {int(tails.size()) - 1};
-    for (int earlier : after) before.insert(before.end(), tails[earlier].begin(), tails[earlier].end());
+    for (int earlier : task.after) before.insert(before.end(), tails[earlier].begin(), tails[earlier].end());
     FUSELET_DRIVER(cuStreamUpdateCaptureDependencies, stream, before.data(), nullptr, before.size(),
                    CU_STREAM_SET_CAPTURE_DEPENDENCIES);
-    if (knob("FL_PRIORITY", 0)) {
-      const CUlaunchAttributeValue priority{.priority = task.urgent ? -1 : 0};
-      FUSELET_DRIVER(cuStreamSetAttribute, stream, CU_LAUNCH_ATTRIBUTE_PRIORITY, &priority);
-    }
-    const int early = knob("FL_EARLY", 2);
-    queue(task, stream,
-          context_.info.architecture >= kEarlyStartArchitecture && !before.empty() &&
-              (early == 2 || (early == 1 && before.size() == 1)));
+    queue(task, stream, context_.info.architecture >= kEarlyStartArchitecture && !before.empty());
 
     CUstreamCaptureStatus capturing;
     const CUgraphNode* nodes;
@@ -126,15 +117,13 @@ Graph Launcher::capture() {
   if (error) std::rethrow_exception(error);
   check(ended, "cuStreamEndCapture");
   CUgraphExec graph;
-  FUSELET_DRIVER(cuGraphInstantiate, &graph, captured,
-                 knob("FL_PRIORITY", 0) ? CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY : 0);
+  FUSELET_DRIVER(cuGraphInstantiate, &graph, captured, 0);
   ++context_.graphs_captured;
   return {graph, FUSELET_IMPORT(Driver, cuGraphExecDestroy)};
 }
 
 void Launcher::replay(const Graph& graph) {
-  for (int i = knob("FL_REPEAT", 1); i > 0; --i)
-    send_arguments([&] { FUSELET_DRIVER(cuGraphLaunch, graph.get(), context_.stream); });
+  send_arguments([&] { FUSELET_DRIVER(cuGraphLaunch, graph.get(), context_.stream); });
   ++context_.graphs_launched;
 }
 

@@ -113,13 +113,11 @@ class Builder {
     const std::vector<std::shared_ptr<LoadedKernel>> kernels = context_.kernels.get(sources);
     std::vector<std::vector<int>> after(commands_.size());
     if (mode_ == Mode::Graph) after = find_dependencies(footprints_);
-    const std::vector<int> slack = find_slack(after);
 
     auto kernel = kernels.begin();
     for (size_t i = 0; i < commands_.size(); ++i) {
       Task& task = schedule_.tasks.emplace_back(Task{std::move(operands_of(commands_[i]))});
       task.after = std::move(after[i]);
-      task.urgent = slack[i] <= knob("FL_SLACK", 3);
       if (const auto* launch = std::get_if<KernelLaunch>(&commands_[i])) {
         task.kernel = *kernel++;
         task.grid = launch->grid;

@@ -17,7 +17,6 @@ struct Task {
   int threads = 0;
   LibraryFunction library;
   std::vector<int> after;  ///< The earlier tasks that it waits for, in a graph.
-  bool urgent = false;     ///< Whether it lies on or near the graph's longest chain.
 };
 
 enum class Mode {

@@ -31,8 +31,7 @@ void Uploader::upload(std::byte* device, const std::byte* host, int64_t bytes) {
 
 void Uploader::queue_head(std::byte* device, int64_t bytes) {
   const CUstream stream = context_.stream;
-  if (bytes < kOverlappedBytes || !knob("FL_TWIN", 1) ||
-      FUSELET_IMPORT(Driver, cuStreamQuery)(stream) != CUDA_ERROR_NOT_READY)
+  if (bytes < kOverlappedBytes || FUSELET_IMPORT(Driver, cuStreamQuery)(stream) != CUDA_ERROR_NOT_READY)
     return FUSELET_DRIVER(cuMemcpyHtoDAsync, device_pointer(device), ring_.head(), bytes, stream);
   const CUdeviceptr landing = twin_ + ring_.head_offset();
   FUSELET_DRIVER(cuMemcpyHtoDAsync, landing, ring_.head(), bytes, context_.upload_stream);

@@ -8,6 +8,7 @@ namespace {
 
 /// Each warp searches all of a launch's loops for its own.
 constexpr size_t kMostLoopsInLaunch = 256;
+constexpr int64_t kLargeLoop = 512 << 10;
 
 struct WrittenLoop {
   const Loop& loop;
@@ -59,9 +60,7 @@ void launch(std::span<const WrittenLoop> loops, Commands& commands) {
 
 /// Such a loop gets a launch of its own. A large parameter is then updated as soon as its gradient is ready,
 /// beside the rest of the backward pass.
-bool is_large(const Loop& loop) {
-  return element_count(loop.extents) >= int64_t{knob("FL_ALONE", 512)} << 10;
-}
+bool is_large(const Loop& loop) { return element_count(loop.extents) >= kLargeLoop; }
 
 }  // namespace
 

@@ -5,8 +5,9 @@
 namespace fl::cuda {
 namespace {
 
-constexpr int kMapThreads = 256;
-#define kReduceThreads knob("FL_RT", 512)
+constexpr int kMapThreads = 256, kReduceThreads = 512;
+/// Past this many blocks for each multiprocessor, a map's threads take more steps, up to a limit.
+constexpr int kMapBlocks = 4, kMostMapSteps = 8;
 constexpr int kPackBytes = 16;
 /// Below this many elements a launch is all latency, so each thread takes one.
 constexpr int64_t kFewestToPack = 4096;
@@ -112,7 +113,7 @@ struct Tiler {
         std::max(transposes ? 32 : 64, kMapThreads / power_of_two_above(walk_packs, kMapThreads));
     set_fixed_threads(std::min(fixed_packs, widest));
     const int64_t steps_each = std::clamp<int64_t>(
-        ceil_div(launch_packs, knob("FL_MB", 4) * multiprocessors * kMapThreads), 1, knob("FL_MS", 8));
+        ceil_div(launch_packs, kMapBlocks * multiprocessors * kMapThreads), 1, kMostMapSteps);
     layout.splits = ceil_div(steps(), steps_each);
   }
 
@@ -128,7 +129,7 @@ struct Tiler {
         set_fixed_threads(layout.fixed_threads / 2);
     if (steps() <= kShortWalk || layout.tiles > kMostSplitTiles) return;
     if (layout.fixed_threads * layout.lanes > kReduceThreads) return;
-    const int64_t filling = std::min(knob("FL_RB", 1) * multiprocessors / layout.tiles, ceil_div(steps(), 2));
+    const int64_t filling = std::min(multiprocessors / layout.tiles, ceil_div(steps(), 2));
     layout.splits = std::max(filling, ceil_div(steps(), kLongestWalk));
   }
 };
@@ -188,12 +189,11 @@ MapLayout lay_out(const Program& program, const Loop& loop, int64_t launch_eleme
   }
 
   // Enough loads in flight to cover the latency of memory, given the threads on a multiprocessor.
-  const int64_t bytes_in_flight = layout.reduces ? knob("FL_RF", 128) : 64;
+  const int64_t bytes_in_flight = layout.reduces ? 128 : 64;
   const int64_t steps_each =
       launch_elements == element_count(loop.extents) ? ceil_div(tiler.steps(), layout.splits) : 1;
   if (bytes_loaded > 0 && launch_elements >= kFewestToPack)
-    layout.unroll =
-        power_of_two_above(std::min(steps_each, ceil_div(bytes_in_flight, bytes_loaded)), knob("FL_RU", 8));
+    layout.unroll = power_of_two_above(std::min(steps_each, ceil_div(bytes_in_flight, bytes_loaded)), 8);
   return layout;
 }
 

@@ -156,7 +156,6 @@ CUresult cuCtxSynchronize() { return call(flush); }
 CUresult cuStreamCreate(CUstream* stream, unsigned) {
   return call([&] { *stream = new CUstream_st; });
 }
-CUresult cuStreamSetAttribute(CUstream, CUstreamAttrID, const CUstreamAttrValue*) { return CUDA_SUCCESS; }
 CUresult cuStreamQuery(CUstream) {
   const std::lock_guard lock(mutex);
   return queue.empty() ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
