@@ -96,8 +96,8 @@ class Planes {
   static int64_t choose_pixels(const Correlation& problem, int threads) {
     const int64_t fitting = kBoxElements / (problem.source.channels + problem.target.channels);
     const int64_t shared_out = volume(problem.counts) * problem.groups / (2 * threads);
-    const int64_t rows = problem.phases[0].axes[kHeight].taps - 1;
-    return std::max({std::min(fitting, shared_out), 4 * rows * problem.counts[kWidth], int64_t{256}});
+    const int64_t rows = problem.phases[0].axes[kHeight].taps > 1 ? 8 : 0;
+    return std::max({std::min(fitting, shared_out), rows * problem.counts[kWidth], int64_t{256}});
   }
 
   const Windows<float> windows_;

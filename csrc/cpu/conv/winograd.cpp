@@ -138,14 +138,21 @@ class Winograd final : public Convolution<float> {
     return std::clamp<int64_t>(kLevel2Bytes / 4 / tile_bytes / 12 * 12, 12, 24);
   }
 
+  /// Each panel reads the inputs again, so two slabs win if that keeps them in L2 and four would not.
+  int64_t unprepared_slabs(int64_t tiles) const {
+    const int64_t fitting = kLevel2Bytes * 5 / 8 / (tiles * points_ * kCacheLine);
+    return fitting == 2 || fitting == 3 ? 2 : 4;
+  }
+
   void choose_blocks(int threads) {
     cycles = __builtin_inf();
     for (bool prepared : {true, false}) {
       const int64_t most_tiles = prepared ? cached_tiles() : 132;
       for (int64_t tiles = most_tiles; tiles >= 6; tiles /= 2) {
         for (int64_t panels = (prepared ? 512 : 256) / width_; panels > 0; panels /= 2) {
-          const Blocks blocks{prepared, std::min(all_tiles(), even_block(all_tiles(), tiles, 6)),
-                              even_block(slabs_, prepared ? 16 : 4), even_block(panels_, panels)};
+          const int64_t block = std::min(all_tiles(), even_block(all_tiles(), tiles, 6));
+          const Blocks blocks{prepared, block, even_block(slabs_, prepared ? 16 : unprepared_slabs(block)),
+                              even_block(panels_, panels)};
           // Smaller blocks have to win clearly.
           if (const double estimated = estimate(blocks, threads); estimated < 0.98 * cycles)
             cycles = estimated, blocks_ = blocks;

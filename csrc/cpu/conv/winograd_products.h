@@ -39,16 +39,10 @@ FUSELET_INLINE void multiply_tile(const Products& p, const float* a, const float
     // Fetch the next slab, or if that is too near to help, this one's next point.
     const float* const next = p.slabs <= 2 ? a + kSlab : slabs > 1 ? a + slab_step : next_a;
     unrolled<Rows>([&](int i) FUSELET_INLINED { __builtin_prefetch(next + i * kTilePitch); });
-    // Only full tiles run often enough to deserve unrolling.
-    constexpr int unroll = Rows < tile_rows(Vectors, kProductRows) ? 1 : Rows * Vectors > 12 ? 2 : 4;
-#pragma GCC unroll 1
-    for (int first = 0; first < kSlab; first += unroll) {
-      unrolled<unroll>([&](int d) FUSELET_INLINED {
-        tile.add([&](int i) FUSELET_INLINED { return splat(a[i * kTilePitch + first + d]); },
-                 [&](int j) FUSELET_INLINED { return load(b + j * lanes); });
-        b += p.width;
-      });
-    }
+#pragma GCC unroll 4
+    for (int d = 0; d < kSlab; ++d, b += p.width)
+      tile.add([&](int i) FUSELET_INLINED { return splat(a[i * kTilePitch + d]); },
+               [&](int j) FUSELET_INLINED { return load(b + j * lanes); });
     a += slab_step;
   } while (--slabs > 0);
   if (p.accumulate)
