@@ -155,7 +155,7 @@ double relative_difference(std::span<const std::byte> actual, std::span<const st
     difference += (a - b) * (a - b);
     size += b * b;
   }
-  return std::sqrt(difference / size);
+  return difference == 0 ? 0 : std::sqrt(difference / size);
 }
 
 /// The median over several replays of a graph that repeats the step.
