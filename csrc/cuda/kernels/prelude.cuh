@@ -21,7 +21,10 @@ struct bfloat16 {
   bfloat16() = default;
   FUSELET_DEVICE bfloat16(float value) {
 #ifdef __CUDA_ARCH__
-    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+    // The instruction for a pair issues faster than the one for a single value.
+    unsigned pair;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %1;" : "=r"(pair) : "f"(value));
+    bits = pair;
 #else
     const unsigned wide = __float_as_uint(value);
     bits = value != value ? 0x7fff : (wide + 0x7fff + (wide >> 16 & 1)) >> 16;
@@ -117,8 +120,8 @@ struct Parameter {
   Word fixed, cell;
 
   FUSELET_DEVICE Word get() const {
-    const unsigned long long* address = cell;
-    return cell.bits ? Word{__ldcg(address)} : fixed;
+    const Word* address = cell;
+    return cell.bits ? *address : fixed;
   }
 };
 

@@ -86,7 +86,8 @@ void Launcher::queue_captured() const {
     for (int earlier : task.after) before.insert(before.end(), tails[earlier].begin(), tails[earlier].end());
     FUSELET_DRIVER(cuStreamUpdateCaptureDependencies, stream, before.data(), nullptr, before.size(),
                    CU_STREAM_SET_CAPTURE_DEPENDENCIES);
-    queue(task, stream, context_.info.architecture >= kEarlyStartArchitecture && !before.empty());
+    const bool is_first = task.after.empty() || (!schedule_.block.empty() && task.after == std::vector{0});
+    queue(task, stream, context_.info.architecture >= kEarlyStartArchitecture && !is_first);
 
     CUstreamCaptureStatus capturing;
     const CUgraphNode* nodes;

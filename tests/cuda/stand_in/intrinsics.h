@@ -57,14 +57,10 @@ inline unsigned __ballot_sync(unsigned mask, bool vote) {
 }
 
 template <class T> T atomicExch(T* address, T value) { const T old = *address; *address = value; return old; }
-template <class T> T atomicAdd(T* address, T value) { return atomicExch(address, T(*address + value)); }
 inline unsigned atomicInc(unsigned* address, unsigned last) { return atomicExch(address, *address >= last ? 0 : *address + 1); }
 
-template <class T> T __ldg(const T* address) { return *address; }
-template <class T> T __ldcg(const T* address) { return *address; }
 inline int __ffs(unsigned bits) { return __builtin_ffs(bits); }
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
-inline unsigned __umulhi(unsigned a, unsigned b) { return static_cast<unsigned long long>(a) * b >> 32; }
 inline unsigned __float_as_uint(float value) { return __builtin_bit_cast(unsigned, value); }
 inline float __uint_as_float(unsigned bits) { return __builtin_bit_cast(float, bits); }
 inline double __longlong_as_double(long long bits) { return __builtin_bit_cast(double, bits); }
