@@ -21,7 +21,10 @@ class Direct final : public Convolution<T> {
       copy_size = std::max(copy_size, windows.copy_size);
       // Each box pays for its tables and copy, and for a last tile that is too thin to run at full speed.
       const int64_t outputs = volume(phase.size()), boxes = std::min(units(problem.counts[0]), outputs);
-      const double step = depthwise ? 1.6 * cycles_per_step<T>(columns) : cycles_per_step<T>(columns);
+      // Depthwise work is bound by loads. Where windows overlap much, a copy that streams them in pays.
+      const bool overlap = steps > 4 && phase.axes[kWidth].stride == 1;
+      const double loads = !depthwise ? 1 : windows.copy_size == 0 && overlap ? 2.1 : 1.6;
+      const double step = loads * cycles_per_step<T>(columns);
       const int64_t copies = groups * ceil_div(columns, block_);
       this->cycles += groups * (outputs + 2 * boxes) * (steps + 6) * step +
                       copies * boxes * (200 + 2.0 * windows.copy_size / kLanes<T>);
