@@ -3,10 +3,10 @@ from collections import namedtuple
 import numpy as np
 import pytest
 import torch
-from fuselet.utils.data import DataLoader, ImageDataset, TensorDataset
 
 import fuselet as fl
 import fuselet.nn.functional as F
+from fuselet.utils.data import DataLoader, ImageDataset, TensorDataset
 from support.compare import assert_close, dtype_name
 from support.twins import in_both
 
