@@ -1,6 +1,7 @@
 """The package as a whole: its stubs, its import, and the code in its README and examples."""
 
 import ast
+import copy
 import re
 import runpy
 import subprocess
@@ -94,3 +95,14 @@ def test_the_old_constructor_tells_sizes_from_data():
     assert like.shape.numel() == 24
     with pytest.raises(TypeError):
         like.mean(1, 2)
+
+
+def test_a_shallow_copy_shares_its_elements():
+    weight = fl.nn.Parameter(fl.zeros(2))
+    twin = copy.copy(weight)
+    twin.data += 1
+    assert (type(twin), twin.requires_grad, weight.tolist()) == (fl.nn.Parameter, True, [1.0, 1.0])
+
+
+def test_the_engines_plumbing_is_not_exported():
+    assert not {"update_each", "run_backward", "cuda_stream"} & set(vars(fl))

@@ -143,6 +143,10 @@ void bind_conversions(Api& api) {
       +[](const Tensor& x, const Tensor& other) { return ops::as_tensor(x, other.dtype(), other.device()); },
       "other"_a);
   api.both("clone", &ops::clone);
+  // A shallow copy shares the elements, and keeps a subclass such as Parameter.
+  api.method("__copy__", [](const py::object& x) {
+    return py::type::of(x)(x).attr("requires_grad_")(x.attr("requires_grad"));
+  });
   api.method("contiguous", &ops::contiguous);
 }
 

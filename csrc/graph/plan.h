@@ -44,7 +44,7 @@ struct Plan {
   std::vector<Chain> chains;  ///< In order. See `Backend::arrange`.
   int64_t arena_bytes = 0;
   int argument_count = 0;
-  /// Steps from here on update state, such as parameters. They are maps that neither check nor reduce, and
+  /// Steps from here on update state, such as parameters. They neither check nor reduce, and
   /// they are independent of one another. They must run after every check, and either all run or none does.
   size_t first_commit = 0;
 
