@@ -1,7 +1,5 @@
 #include "autograd/place.h"
 
-#include <vector>
-
 #include "core/layout.h"
 #include "graph/evaluate.h"
 

@@ -73,6 +73,7 @@ CROSS_ENTROPY = [
     Case("F.cross_entropy(x.t()[1:], labels[::2])", x=(5, 7), labels=ints(0, 5, 12)),
     Case("F.cross_entropy(x, x.argmin(1))", x=(9, 5)),
     Case("F.dropout(x, 0.5, training=False), F.dropout(x, 0.0), F.dropout(x, 1.0)", x=(9, 5)),
+    Case("F.leaky_relu(x), F.leaky_relu(x, -0.5), F.leaky_relu(x * 2, 0.2, inplace=True)", x=(9, 5)),
 ]
 
 CASES = BATCH_NORM + BLOCKS + CROSS_ENTROPY
