@@ -118,6 +118,22 @@ def test_processes_share_the_kernel_cache_and_survive_its_damage(tmp_path):
 
 
 @pytest.mark.cuda
+def test_a_full_kernel_cache_drops_what_has_gone_unused_for_longest(tmp_path):
+    cache, folder = {"FUSELET_CACHE_DIR": str(tmp_path)}, tmp_path / "kernels"
+    output_of(SUM, **cache)
+    used = list(folder.iterdir())
+    foreign, oldest, older, old = (folder / name for name in ("notes", "a" * 16, "b" * 16, "c" * 16))
+    for file in (foreign, oldest, older, old):
+        with file.open("wb") as sparse:
+            sparse.truncate(200 << 20)
+    for time, file in enumerate([*used, foreign, oldest, older, old]):
+        os.utime(file, (time, time))
+    assert output_of(f"{SUM}print(x.max().item())", **cache) == "30 0\n4\n"
+    assert all(file.exists() for file in [*used, foreign, older, old])
+    assert not oldest.exists()
+
+
+@pytest.mark.cuda
 @pytest.mark.gpu
 @pytest.mark.large
 @pytest.mark.parametrize("libraries", [("fuselet", "torch"), ("torch", "fuselet")], ids=str)

@@ -1,9 +1,13 @@
 #include "cuda/runtime/disk_cache.h"
 
+#include <algorithm>
+#include <atomic>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <iomanip>
 #include <random>
+#include <vector>
 
 #include "core/error.h"
 
@@ -12,7 +16,17 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::string digest(const std::string& data) { return text(std::hex, std::hash<std::string>()(data)); }
+constexpr int kDigestLength = 16;
+/// A process looks at the cache's size with its first write, and again after each `kBytesBetweenTrims`.
+constexpr uint64_t kMostBytes = 512 << 20, kBytesBetweenTrims = 16 << 20;
+
+std::string digest(const std::string& data) {
+  return text(std::hex, std::setfill('0'), std::setw(kDigestLength), std::hash<std::string>()(data));
+}
+
+bool is_digest(const std::string& name) {
+  return name.size() == kDigestLength && name.find_first_not_of("0123456789abcdef") == name.npos;
+}
 
 std::optional<fs::path> file_for(const std::string& key) {
   const std::pair<const char*, const char*> places[] = {{"FUSELET_CACHE_DIR", "kernels"},
@@ -21,6 +35,21 @@ std::optional<fs::path> file_for(const std::string& key) {
   for (const auto& [variable, below] : places)
     if (const char* root = std::getenv(variable); root && *root) return fs::path(root) / below / digest(key);
   return std::nullopt;
+}
+
+/// Keeps the most recently used of our files that fit. Other processes may add and remove some meanwhile.
+void trim(const fs::path& directory) {
+  std::vector<std::tuple<fs::file_time_type, uint64_t, fs::path>> files;
+  std::error_code error, gone;
+  for (fs::directory_iterator file(directory, error); file != end(file); file.increment(error)) {
+    const fs::file_time_type used = file->last_write_time(gone);
+    const uint64_t bytes = file->file_size(gone);
+    if (!gone && is_digest(file->path().stem())) files.emplace_back(used, bytes, *file);
+  }
+  std::ranges::sort(files, std::greater());
+  uint64_t total = 0;
+  for (const auto& [used, bytes, path] : files)
+    if ((total += bytes) > kMostBytes) fs::remove(path, gone);
 }
 
 }  // namespace
@@ -36,6 +65,8 @@ std::optional<std::string> read_cached(const std::string& key) {
   if (!file || stored_key != key) return std::nullopt;
   std::string value = text(file.rdbuf());
   if (digest(value) != stored_digest) return std::nullopt;
+  std::error_code ignored;
+  fs::last_write_time(*path, fs::file_time_type::clock::now(), ignored);
   return value;
 }
 
@@ -51,6 +82,11 @@ void write_cached(const std::string& key, const std::string& value) {
   file.close();
   if (file) fs::rename(partial, *path, ignored);
   fs::remove(partial, ignored);
+
+  static std::atomic<uint64_t> untrimmed = kBytesBetweenTrims;
+  if ((untrimmed += key.size() + value.size()) < kBytesBetweenTrims) return;
+  untrimmed = 0;
+  trim(path->parent_path());
 }
 
 }  // namespace fl::cuda
