@@ -1,12 +1,13 @@
 // Runs products and convolutions under several of our schedules and several of the libraries' suggestions. It
-// compares each result with the first, and times each in a CUDA graph. `time_layers.py` is its front end.
+// compares each result with one in float64, and times each in a CUDA graph. `time_layers.py` is its front
+// end.
 //
 //   cuda_layers SCHEDULES SUGGESTIONS REPEATS [LIBRARY_DIRECTORY...] < layers
 //
 // A layer is a line of one of these forms, where TYPE is float32, tf32, bfloat16 or float64:
 //   matmul TYPE BATCH M N K A_TRANSPOSED B_TRANSPOSED
 //   forward|input_grad|weight_grad TYPE BATCH IN OUT GROUPS, and 3 times SIZE KERNEL STRIDE PADDING DILATION
-// Each line of output is: layer, variant, estimated cycles, relative difference, microseconds.
+// Each line of output is: layer, variant, estimated cycles, relative error, microseconds.
 #include <algorithm>
 #include <chrono>
 #include <cmath>
@@ -123,10 +124,12 @@ void add_variants(Layer& layer, const Kind& step, const DeviceInfo& device, int 
     if (!call_library(step, add(text("library ", rank), 0), rank)) return layer.variants.pop_back();
 }
 
-void parse(Layer& layer, const DeviceInfo& device, int schedules, int suggestions) {
+/// The layer runs in float64 if it is to be `exact`.
+void parse(Layer& layer, bool exact, const DeviceInfo& device, int schedules, int suggestions) {
   std::istringstream in(layer.line);
   std::string kind, type;
   in >> kind >> type;
+  if (exact) type = "float64";
   layer.dtype = type == "bfloat16" ? DType::BFloat16 : type == "float64" ? DType::Float64 : DType::Float32;
   if (kind == "matmul")
     return add_variants(layer, parse_matmul(in, layer, type == "tf32"), device, schedules, suggestions);
@@ -146,16 +149,13 @@ double read_element(const std::byte* from, DType dtype) {
   return std::bit_cast<float>(uint32_t{*reinterpret_cast<const uint16_t*>(from)} << 16);
 }
 
-/// Of large results, a sample.
-double relative_difference(std::span<const std::byte> actual, std::span<const std::byte> expected,
-                           DType dtype) {
-  double difference = 0, size = 0;
-  for (size_t at = 0; at < actual.size(); at += size_of(dtype) * (actual.size() > 1 << 20 ? 37 : 1)) {
-    const double a = read_element(&actual[at], dtype), b = read_element(&expected[at], dtype);
-    difference += (a - b) * (a - b);
-    size += b * b;
+double relative_error(std::span<const double> actual, std::span<const double> exact) {
+  double error = 0, size = 0;
+  for (size_t i = 0; i < actual.size(); ++i) {
+    error += (actual[i] - exact[i]) * (actual[i] - exact[i]);
+    size += exact[i] * exact[i];
   }
-  return difference == 0 ? 0 : std::sqrt(difference / size);
+  return error == 0 ? 0 : std::sqrt(error / size);
 }
 
 /// The median over several replays of a graph that repeats the step.
@@ -179,48 +179,81 @@ double microseconds(Context& context, Plan plan, const Commands& commands, const
   return times[times.size() / 2] / (kReplays * repeats);
 }
 
-void measure(const Layer& layer, Gpu& gpu, Context& context, int repeats) {
-  const Plan& plan = layer.plan;
-  std::vector<std::byte> host(plan.slots[kOut].offset), first, result(plan.slots[kOut].bytes);
-  std::minstd_rand random;
-  for (size_t at = 0; at < host.size(); at += size_of(layer.dtype))
-    write_element(&host[at], layer.dtype, random() * 0x1p-30f - 1);
-  std::byte* const arena = gpu.allocate(plan.arena_bytes + kBufferSlack);
-  require(arena, "no memory for ", layer.line);
-  gpu.upload(arena, host.data(), host.size());
-  std::vector<std::byte*> addresses;
-  for (const Slot& slot : plan.slots) addresses.push_back(arena + slot.offset);
-  const Launch launch{addresses, {}, arena, 1};
-
-  for (const Variant& variant : layer.variants) {
-    FUSELET_DRIVER(cuMemsetD8Async, device_pointer(addresses[kOut]), 0xff, result.size(), context.stream);
-    const Schedule schedule = make_schedule(context, plan, {variant.commands}, Mode::Plain);
-    context.reserve_workspace(schedule.workspace_bytes);
-    Launcher(context, schedule, launch).run_plainly();
-    gpu.download(result.data(), addresses[kOut], result.size());
-    if (first.empty()) first = result;
-    std::cout << layer.line << '\t' << variant.name << '\t' << std::lround(variant.cycles) << '\t'
-              << relative_difference(result, first, layer.dtype) << '\t'
-              << (repeats ? microseconds(context, plan, variant.commands, launch, repeats) : 0) << std::endl;
+/// A layer's operands on the GPU: the same random numbers in every layer, cut to the precision of `source`.
+class Bench {
+ public:
+  Bench(const Layer& layer, DType source, Gpu& gpu, Context& context)
+      : layer_(layer), gpu_(gpu), context_(context), arena_(gpu.allocate(bytes())) {
+    require(arena_, "no memory for ", layer.line);
+    std::minstd_rand random;
+    for (const Slot& slot : layer.plan.slots) addresses_.push_back(arena_ + slot.offset);
+    for (SlotId id : {kA, kB, kBias}) {
+      std::vector<std::byte> host(layer.plan.slots[id].bytes);
+      for (size_t at = 0; at < host.size(); at += size_of(layer.dtype)) {
+        write_element(&host[at], source, random() * 0x1p-30f - 1);
+        write_element(&host[at], layer.dtype, read_element(&host[at], source));
+      }
+      gpu.upload(addresses_[id], host.data(), host.size());
+    }
   }
-  gpu.release(arena, plan.arena_bytes + kBufferSlack);
+  ~Bench() { gpu_.release(arena_, bytes()); }
+
+  Launch launch() const { return {addresses_, {}, arena_, 1}; }
+
+  /// Of a large result, a sample.
+  std::vector<double> result_of(const Variant& variant) {
+    std::vector<std::byte> host(layer_.plan.slots[kOut].bytes);
+    FUSELET_DRIVER(cuMemsetD8Async, device_pointer(addresses_[kOut]), 0xff, host.size(), context_.stream);
+    const Schedule schedule = make_schedule(context_, layer_.plan, {variant.commands}, Mode::Plain);
+    context_.reserve_workspace(schedule.workspace_bytes);
+    Launcher(context_, schedule, launch()).run_plainly();
+    gpu_.download(host.data(), addresses_[kOut], host.size());
+    const int64_t size = size_of(layer_.dtype), count = host.size() / size;
+    std::vector<double> sample;
+    for (int64_t i = 0; i < count; i += count > 1 << 18 ? 37 : 1)
+      sample.push_back(read_element(&host[i * size], layer_.dtype));
+    return sample;
+  }
+
+ private:
+  int64_t bytes() const { return layer_.plan.arena_bytes + kBufferSlack; }
+
+  const Layer& layer_;
+  Gpu& gpu_;
+  Context& context_;
+  std::byte* const arena_;
+  std::vector<std::byte*> addresses_;
+};
+
+void measure(const Layer& layer, const Layer& in_float64, Gpu& gpu, Context& context, int repeats) {
+  const std::vector<double> exact =
+      Bench(in_float64, layer.dtype, gpu, context).result_of(in_float64.variants[0]);
+  Bench bench(layer, layer.dtype, gpu, context);
+  for (const Variant& variant : layer.variants) {
+    std::cout << layer.line << '\t' << variant.name << '\t' << std::lround(variant.cycles) << '\t'
+              << relative_error(bench.result_of(variant), exact) << '\t'
+              << (repeats ? microseconds(context, layer.plan, variant.commands, bench.launch(), repeats) : 0)
+              << std::endl;
+  }
 }
 
 void run(int schedules, int suggestions, int repeats) {
   const std::unique_ptr<Gpu> gpu = make_backend(0);
   Context& context = Context::of_device(0);
   const CurrentContext current(context.handle);
-  std::deque<Layer> layers;
-  std::vector<KernelSource> sources;
+  std::deque<Layer> layers;  // Each is followed by its twin in float64.
   for (std::string line; std::getline(std::cin, line);) {
-    parse(layers.emplace_back(line), context.info, schedules, suggestions);
-    for (const Variant& variant : layers.back().variants)
+    parse(layers.emplace_back(line), false, context.info, schedules, suggestions);
+    parse(layers.emplace_back(line), true, context.info, 0, 0);
+  }
+  std::vector<KernelSource> sources;
+  for (const Layer& layer : layers)
+    for (const Variant& variant : layer.variants)
       for (const Command& command : variant.commands.list)
         if (const auto* launch = std::get_if<KernelLaunch>(&command))
           sources.emplace_back(launch->kernel, launch->operands.size());
-  }
   const auto compiled_together = context.kernels.get(sources);
-  for (const Layer& layer : layers) measure(layer, *gpu, context, repeats);
+  for (size_t i = 0; i < layers.size(); i += 2) measure(layers[i], layers[i + 1], *gpu, context, repeats);
 }
 
 }  // namespace

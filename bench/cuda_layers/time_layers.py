@@ -1,7 +1,7 @@
 """Times each product and convolution of the training workloads on a GPU, beside PyTorch.
 
 Every layer runs as a plan would run it, under several of our schedules, and under the libraries'
-first suggestions. All must agree. Build the `cuda_layers` target first.
+first suggestions. All must agree with float64. Build the `cuda_layers` target first.
 """
 
 import argparse
@@ -20,7 +20,7 @@ sys.path.append(str(Path(__file__).parents[1] / "training"))
 from workloads import LATENT, WORKLOADS
 
 PASSES = ("forward", "input_grad", "weight_grad")
-ALLOWED_DIFFERENCE = {"float64": 1e-13, "float32": 1e-5, "tf32": 2e-3, "bfloat16": 6e-3}
+ALLOWED_ERROR = {"float64": 1e-13, "float32": 1e-5, "tf32": 2e-3, "bfloat16": 6e-3}
 REPEATS = 10
 
 
@@ -116,9 +116,9 @@ def main() -> None:
     times: dict[str, dict[str, float]] = defaultdict(dict)
     wrong = []
     for row in run.stdout.splitlines():
-        line, variant, _, difference, time = row.split("\t")
+        line, variant, _, error, time = row.split("\t")
         times[line][variant] = float(time)
-        if not float(difference) <= ALLOWED_DIFFERENCE[line.split()[1]]:
+        if not float(error) <= ALLOWED_ERROR[line.split()[1]]:
             wrong.append(f"wrong: {row}")
 
     torch.backends.cudnn.benchmark = True
