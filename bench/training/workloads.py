@@ -94,23 +94,23 @@ def resnet9(nn: Library) -> Net:
     )
 
 
-def generator(nn: Library) -> Net:
+def generator(nn: Library, channels: int = 3) -> Net:
     def up(inputs: int, outputs: int, stride: int = 2) -> list[Net]:
         conv = nn.ConvTranspose2d(inputs, outputs, 4, stride, padding=stride - 1, bias=False)
         return [conv, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)]
 
-    last = nn.ConvTranspose2d(64, 3, 4, 2, padding=1, bias=False)
+    last = nn.ConvTranspose2d(64, channels, 4, 2, padding=1, bias=False)
     return nn.Sequential(*up(LATENT, 256, 1), *up(256, 128), *up(128, 64), last, nn.Tanh())
 
 
-def discriminator(nn: Library) -> Net:
+def discriminator(nn: Library, channels: int = 3) -> Net:
     def down(inputs: int, outputs: int, normalised: bool = True) -> list[Net]:
         conv = nn.Conv2d(inputs, outputs, 4, 2, padding=1, bias=False)
         norm = [nn.BatchNorm2d(outputs)] if normalised else []
         return [conv, *norm, nn.LeakyReLU(0.2, inplace=True)]
 
     last = nn.Conv2d(256, 1, 4, bias=False)
-    return nn.Sequential(*down(3, 64, False), *down(64, 128), *down(128, 256), last, nn.Flatten())
+    return nn.Sequential(*down(channels, 64, False), *down(64, 128), *down(128, 256), last, nn.Flatten())
 
 
 @dataclass(frozen=True)
