@@ -13,8 +13,11 @@ from fuselet import (
     backends as backends,
     cuda as cuda,
     data as data,
+    metrics as metrics,
     nn as nn,
     optim as optim,
+    regularize as regularize,
+    uncertainty as uncertainty,
     utils as utils,
 )
 from fuselet._core import *  # noqa: F403  Tensors, dtypes and every tensor function.

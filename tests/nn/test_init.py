@@ -62,3 +62,22 @@ def test_bad_arguments_are_named():
         nn.init.xavier_normal_(fl.empty(3))
     with pytest.raises(ValueError, match="fan_avg"):
         nn.init.kaiming_normal_(fl.empty(3, 3), mode="fan_avg")
+
+
+@pytest.mark.parametrize("shape", [(3, 7), (7, 3), (4, 2, 3, 3)])
+def test_orthogonal_weights_are_orthogonal_and_have_no_preferred_sign(shape):
+    matrices = fl.stack([fl.nn.init.orthogonal_(fl.empty(shape), 2).flatten(1) for _ in range(40)])
+    gram = matrices @ matrices.mT if shape != (7, 3) else matrices.mT @ matrices
+    assert fl.allclose(gram, 4 * fl.eye(gram.shape[1]), atol=1e-5)
+    assert 8 < (matrices[:, 0, 0] > 0).sum().item() < 32
+
+
+def test_sparse_weights_have_their_share_of_zeros_in_each_column():
+    weight = fl.nn.init.sparse_(fl.nn.Parameter(fl.empty(10, 400)), 0.25, std=2.0)
+    assert set((weight == 0).sum(0).tolist()) == {3}
+    assert all(80 < count < 160 for count in (weight == 0).sum(1).tolist())
+    assert weight[weight != 0].std().item() == pytest.approx(2, rel=0.05)
+
+
+def test_eye_fills_a_rectangle():
+    assert fl.nn.init.eye_(fl.ones(2, 3)).tolist() == [[1, 0, 0], [0, 1, 0]]

@@ -49,10 +49,28 @@ CASES = {
         lambda: (torch.rand(7, 5), {"weight": weights(), "pos_weight": weights()}),
     ),
 }
+# These are written in ops that the cases above run on the stand-in for a GPU.
+COMPOSED = {
+    "l1": ("L1Loss", (7, 5), lambda: (torch.randn(7, 5).round(), {})),
+    "huber": ("HuberLoss", (7, 5), lambda: (torch.randn(7, 5).round(), {"delta": 1.0})),
+    "smooth-l1": ("SmoothL1Loss", (7, 5), lambda: (torch.randn(7, 5), {"beta": 0.4})),
+    "smooth-l1-sharp": ("SmoothL1Loss", (7,), lambda: (torch.randn(7), {"beta": 0.0})),
+    "hinge": ("MultiMarginLoss", (7, 5), lambda: (labels(7), {})),
+    "hinge-squared": (
+        "MultiMarginLoss",
+        (5,),
+        lambda: (labels(), {"p": 2, "margin": 2.0, "weight": weights()}),
+    ),
+    "kl": ("KLDivLoss", (7, 5), lambda: (torch.randn(7, 5).softmax(1), {})),
+    "kl-log": ("KLDivLoss", (7, 5), lambda: (torch.randn(7, 5).log_softmax(1), {"log_target": True})),
+}
+NAMES = [*CASES, *(pytest.param(case, marks=pytest.mark.large) for case in COMPOSED)]
+CASES |= COMPOSED
 
 
+@pytest.mark.filterwarnings("ignore:reduction. 'mean' divides")
 @pytest.mark.parametrize("reduction", ["mean", "sum", "none"])
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", NAMES)
 def test_loss_matches_pytorchs(case, reduction, device):
     torch.manual_seed(0)
     name, shape, make = CASES[case]
@@ -112,7 +130,13 @@ def test_an_impossible_class_without_weight_costs_nothing(target, device):
 
 @pytest.mark.parametrize("label", [-1, 3])
 @pytest.mark.parametrize(
-    "loss", [nn.NLLLoss(), nn.CrossEntropyLoss(), nn.CrossEntropyLoss(label_smoothing=0.1)]
+    "loss",
+    [
+        nn.NLLLoss(),
+        nn.CrossEntropyLoss(),
+        nn.CrossEntropyLoss(label_smoothing=0.1),
+        pytest.param(nn.MultiMarginLoss(), marks=pytest.mark.large),
+    ],
 )
 def test_a_label_out_of_range_raises(loss, label, device):
     with pytest.raises(IndexError, match=str(label)):
@@ -129,6 +153,15 @@ def test_a_label_out_of_range_raises(loss, label, device):
         ("F.nll_loss(fl.ones(4, 3), fl.zeros(4).long(), fl.ones(4))", "3 classes"),
         ("F.cross_entropy(fl.ones(4, 3), fl.zeros(4))", "must be integers"),
         ("F.cross_entropy(fl.ones(4, 3), fl.zeros(4).long(), label_smoothing=2)", "label_smoothing"),
+        *(
+            (f"F.{name}(fl.ones(4, 1), fl.ones(4))", r"\(4, 1\).*\(4,\)")
+            for name in ("l1_loss", "huber_loss", "smooth_l1_loss", "kl_div", "binary_cross_entropy")
+        ),
+        ("F.gaussian_nll_loss(fl.ones(4, 1), fl.ones(4), 1.0)", r"\(4, 1\).*\(4,\)"),
+        ("F.gaussian_nll_loss(fl.ones(4, 3), fl.ones(4, 3), fl.ones(3))", r"var of \(3,\)"),
+        ("F.multi_margin_loss(fl.ones(4, 3), fl.zeros(1).long())", r"\(4,\).*\(1,\)"),
+        ("F.l1_loss(fl.ones(4), fl.ones(4), weight=fl.ones(1))", "weight"),
+        ("F.huber_loss(fl.ones(4), fl.ones(4), delta=0)", "delta"),
         ("F.mse_loss(fl.ones(4), fl.ones(4), reduction='max')", "max"),
     ],
 )

@@ -21,6 +21,20 @@ OPTIMIZERS = [
     "Adam(params, 0.1, maximize=True, foreach=False)",
     "AdamW(params, 0.1)",
     "AdamW(params, 0.1, weight_decay=0.5, amsgrad=True)",
+    *(
+        pytest.param(source, marks=pytest.mark.large)
+        for source in (
+            "Adagrad(params)",
+            "Adagrad(params, 0.1, 0.2, 0.1, 0.5, 0.01, maximize=True)",
+            "Adadelta(params)",
+            "Adadelta(params, 0.5, 0.8, 0.01, 0.1, maximize=True)",
+            "Adadelta(params, weight_decay=0.1)",
+            "RMSprop(params, 0.01, 0.9, 0.01, 0.1, 0.8, True)",
+            "RMSprop(params)",
+            "RMSprop(params, momentum=0.5, maximize=True)",
+            "RMSprop(params, centered=True)",
+        )
+    ),
 ]
 
 

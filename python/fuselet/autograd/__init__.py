@@ -1,5 +1,6 @@
 """Reverse-mode differentiation: gradient modes, explicit gradients and user-defined functions."""
 
+from fuselet.autograd import functional
 from fuselet.autograd.function import Function, FunctionCtx
 from fuselet.autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 from fuselet.autograd.gradients import backward, grad
@@ -9,6 +10,7 @@ __all__ = [
     "FunctionCtx",
     "backward",
     "enable_grad",
+    "functional",
     "grad",
     "inference_mode",
     "no_grad",

@@ -1,23 +1,58 @@
-"""Nonlinearities and dropout. `inplace=True` overwrites the input as in PyTorch, but gains nothing here."""
+"""Nonlinearities. `inplace=True` overwrites the input as in PyTorch, but gains nothing here."""
 
 from __future__ import annotations
 
+from typing import ClassVar
+
+from fuselet import _core
 from fuselet._core import Tensor, log_softmax, relu, sigmoid, softmax, tanh
-from fuselet.nn import functional as F
+from fuselet.nn import functional as F, init
 from fuselet.nn._arguments import settings
-from fuselet.nn.module import Module
+from fuselet.nn.module import Device, Module
+from fuselet.nn.parameter import Parameter
 
 
-class ReLU(Module):
+class _MaybeInPlace(Module):
+    _function: ClassVar[staticmethod[[Tensor, bool], Tensor]]
+
     def __init__(self, inplace: bool = False) -> None:
         super().__init__()
         self.inplace = inplace
 
     def forward(self, input: Tensor) -> Tensor:
-        return Tensor.relu_(input) if self.inplace else relu(input)
+        return self._function(input, self.inplace)
 
     def extra_repr(self) -> str:
         return settings(self, inplace=False)
+
+
+class ReLU(_MaybeInPlace):
+    def forward(self, input: Tensor) -> Tensor:
+        return Tensor.relu_(input) if self.inplace else relu(input)
+
+
+class ReLU6(_MaybeInPlace):
+    _function = staticmethod(F.relu6)
+
+
+class SELU(_MaybeInPlace):
+    _function = staticmethod(F.selu)
+
+
+class SiLU(_MaybeInPlace):
+    _function = staticmethod(F.silu)
+
+
+class Mish(_MaybeInPlace):
+    _function = staticmethod(F.mish)
+
+
+class Hardsigmoid(_MaybeInPlace):
+    _function = staticmethod(F.hardsigmoid)
+
+
+class Hardswish(_MaybeInPlace):
+    _function = staticmethod(F.hardswish)
 
 
 class LeakyReLU(Module):
@@ -31,6 +66,122 @@ class LeakyReLU(Module):
 
     def extra_repr(self) -> str:
         return settings(self, "negative_slope", inplace=False)
+
+
+class PReLU(Module):
+    """A leaky ReLU that learns its slope: one for all, or one for each channel."""
+
+    def __init__(
+        self,
+        num_parameters: int = 1,
+        init: float = 0.25,
+        device: Device = None,
+        dtype: _core.dtype | None = None,
+    ) -> None:
+        super().__init__()
+        self.num_parameters = num_parameters
+        self.init = init
+        self.weight = Parameter(_core.empty(num_parameters, device=device, dtype=dtype))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        init.constant_(self.weight, self.init)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.prelu(input, self.weight)
+
+    def extra_repr(self) -> str:
+        return settings(self, "num_parameters")
+
+
+class ELU(Module):
+    def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
+        super().__init__()
+        self.alpha = alpha
+        self.inplace = inplace
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.elu(input, self.alpha, self.inplace)
+
+    def extra_repr(self) -> str:
+        return settings(self, "alpha", inplace=False)
+
+
+class GELU(Module):
+    def __init__(self, approximate: str = "none") -> None:
+        super().__init__()
+        self.approximate = approximate
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.gelu(input, self.approximate)
+
+    def extra_repr(self) -> str:
+        return f"approximate={self.approximate!r}"
+
+
+class Hardtanh(Module):
+    def __init__(self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> None:
+        super().__init__()
+        self.min_val = min_val
+        self.max_val = max_val
+        self.inplace = inplace
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.hardtanh(input, self.min_val, self.max_val, self.inplace)
+
+    def extra_repr(self) -> str:
+        return settings(self, "min_val", "max_val", inplace=False)
+
+
+class Softplus(Module):
+    def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
+        super().__init__()
+        self.beta = beta
+        self.threshold = threshold
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.softplus(input, self.beta, self.threshold)
+
+    def extra_repr(self) -> str:
+        return settings(self, "beta", "threshold")
+
+
+class Step(Module):
+    """1 above `threshold` and 0 elsewhere, as in the perceptron. Its gradient is zero."""
+
+    def __init__(self, threshold: float = 0.0) -> None:
+        super().__init__()
+        self.threshold = threshold
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.step(input, self.threshold)
+
+    def extra_repr(self) -> str:
+        return settings(self, threshold=0)
+
+
+class Constant(Module):
+    """`value` everywhere, whatever the input. Its gradient is zero."""
+
+    def __init__(self, value: float = 1.0) -> None:
+        super().__init__()
+        self.value = value
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.constant(input, self.value)
+
+    def extra_repr(self) -> str:
+        return settings(self, "value")
+
+
+class Softsign(Module):
+    def forward(self, input: Tensor) -> Tensor:
+        return F.softsign(input)
+
+
+class LogSigmoid(Module):
+    def forward(self, input: Tensor) -> Tensor:
+        return F.logsigmoid(input)
 
 
 class Sigmoid(Module):
@@ -62,18 +213,23 @@ class LogSoftmax(_AlongAxis):
         return log_softmax(input, self.dim)
 
 
-class Dropout(Module):
-    """In training, zeroes each element with probability `p` and scales the others by 1 / (1 - p)."""
-
-    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
-        if not 0 <= p <= 1:
-            raise ValueError(f"the dropout probability must be between 0 and 1, but got {p}")
-        super().__init__()
-        self.p = p
-        self.inplace = inplace
+class GLU(_AlongAxis):
+    def __init__(self, dim: int = -1) -> None:
+        super().__init__(dim)
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.dropout(input, self.p, self.training, self.inplace)
+        return F.glu(input, self.dim)
+
+
+class Maxout(_AlongAxis):
+    """The largest of each `pieces` neighbouring features or channels, which divides their number."""
+
+    def __init__(self, pieces: int, dim: int = 1) -> None:
+        super().__init__(dim)
+        self.pieces = pieces
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.maxout(input, self.pieces, self.dim)
 
     def extra_repr(self) -> str:
-        return settings(self, "p", "inplace")
+        return settings(self, "pieces", "dim")

@@ -64,10 +64,13 @@ class _BatchNorm(Module):
         if self.bias is not None:
             init.zeros_(self.bias)
 
-    def forward(self, input: Tensor) -> Tensor:
+    def _check_rank(self, input: Tensor) -> None:
         if input.ndim not in self._ranks:
             ranks = " or ".join(map(str, self._ranks))
             raise ValueError(f"{type(self).__name__} expects {ranks} dimensions, but got shape {input.shape}")
+
+    def forward(self, input: Tensor) -> Tensor:
+        self._check_rank(input)
         mean, variance = self.running_mean, self.running_var
         if mean is None or (self.training and not self.track_running_stats):
             return batch_norm(input, None, None, self.weight, self.bias, True, 0.0, self.eps)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from fuselet import _core
 from fuselet._core import Generator, Tensor
 from fuselet.autograd import no_grad
 
@@ -47,6 +48,37 @@ def ones_(tensor: Tensor) -> Tensor:
     return constant_(tensor, 1)
 
 
+def eye_(tensor: Tensor) -> Tensor:
+    rows, columns = _matrix_shape("eye_", tensor)
+    with no_grad():
+        return tensor.copy_(_core.eye(rows, columns, device=tensor.device))
+
+
+def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
+    """Orthonormal rows, or columns if those are fewer, times `gain` (Saxe et al.). A filter is a row."""
+    import numpy as np
+
+    if tensor.ndim < 2:
+        raise ValueError(f"orthogonal_ needs a tensor of at least 2 dimensions, but got {tensor.shape}")
+    rows, columns = tensor.flatten(1).shape
+    tall = _core.randn(max(rows, columns), min(rows, columns), generator=generator)
+    q, r = np.linalg.qr(tall.double().numpy())
+    q *= np.copysign(gain, gain * r.diagonal())  # Without these signs, the draw would not be uniform.
+    with no_grad():
+        return tensor.copy_(_core.from_numpy(q.T if rows < columns else q).reshape(tensor.shape))
+
+
+def sparse_(tensor: Tensor, sparsity: float, std: float = 0.01, generator: Generator | None = None) -> Tensor:
+    """Normal values, of which the share `sparsity` in each column is zero (Martens)."""
+    rows, columns = _matrix_shape("sparse_", tensor)
+    if not 0 <= sparsity <= 1:
+        raise ValueError(f"sparsity must be between 0 and 1, but got {sparsity}")
+    places = _core.rand(rows, columns, dtype=_core.float64, generator=generator).numpy().argsort(0)
+    zero = _core.from_numpy(places).to(tensor.device) < math.ceil(sparsity * rows)
+    with no_grad():
+        return normal_(tensor, 0.0, std, generator).masked_fill_(zero, 0)
+
+
 def xavier_uniform_(tensor: Tensor, gain: float = 1.0, generator: Generator | None = None) -> Tensor:
     """Glorot and Bengio's variance, 2 gain^2 / (fan in + fan out)."""
     return _centred_uniform_(tensor, _xavier_std(tensor, gain), generator)
@@ -84,6 +116,12 @@ def fan_in_uniform_(weight: Tensor, bias: Tensor | None = None) -> None:
     uniform_(weight, -bound, bound)
     if bias is not None:
         uniform_(bias, -bound, bound)
+
+
+def _matrix_shape(name: str, tensor: Tensor) -> tuple[int, ...]:
+    if tensor.ndim != 2:
+        raise ValueError(f"{name} needs a matrix, but got shape {tensor.shape}")
+    return tensor.shape
 
 
 def _calculate_fan_in_and_fan_out(tensor: Tensor) -> tuple[int, int]:

@@ -2,7 +2,21 @@
 
 from fuselet.optim import lr_scheduler
 from fuselet.optim.adam import Adam, AdamW
+from fuselet.optim.adaptive import Adadelta, Adagrad, RMSprop
+from fuselet.optim.lbfgs import LBFGS
+from fuselet.optim.newton import Newton
 from fuselet.optim.optimizer import Optimizer
 from fuselet.optim.sgd import SGD
 
-__all__ = ["SGD", "Adam", "AdamW", "Optimizer", "lr_scheduler"]
+__all__ = [
+    "LBFGS",
+    "SGD",
+    "Adadelta",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "Newton",
+    "Optimizer",
+    "RMSprop",
+    "lr_scheduler",
+]

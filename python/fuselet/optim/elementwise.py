@@ -48,7 +48,7 @@ class ElementwiseOptimizer(Optimizer, evaluates=True):
         if not names:
             update_each(self._formula(group, 1), [params])
             return []
-        states = [self.state[param] or self._start_state(param, names) for param in params]
+        states = [self.state[param] or self._start_state(param, group) for param in params]
         # The formula depends on the count of steps, which differs if some parameters have missed some.
         counts = {state["step"] for state in states}
         for done in sorted(counts):
@@ -59,8 +59,8 @@ class ElementwiseOptimizer(Optimizer, evaluates=True):
             update_each(self._formula(group, done + 1), columns)
         return states
 
-    def _start_state(self, param: Tensor, names: tuple[str, ...]) -> dict[str, Any]:
-        self.state[param] = {"step": 0} | {name: _core.zeros_like(param) for name in names}
+    def _start_state(self, param: Tensor, group: Group) -> dict[str, Any]:
+        self.state[param] = {"step": 0} | {name: _core.zeros_like(param) for name in self._state_names(group)}
         return self.state[param]
 
     def _restored_state(self, saved: Mapping[str, Any], param: Tensor, group: Group) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import copy
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from fuselet import _core
 from fuselet._core import Tensor
@@ -21,6 +21,9 @@ class Optimizer:
 
     A subclass defines `step`. Whatever is pending when that returns is evaluated, as one plan.
     """
+
+    needs_closure: ClassVar[bool] = False  # Whether `step` has to be given a function that computes the loss.
+    calls_backward: ClassVar[bool] = False  # Whether that function must leave `backward` to the optimizer.
 
     def __init_subclass__(cls, *, evaluates: bool = False) -> None:
         """A subclass whose `step` calls `evaluate` itself says so with `evaluates=True`."""

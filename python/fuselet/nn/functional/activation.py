@@ -1,16 +1,121 @@
-"""Nonlinearities and dropout."""
+"""Nonlinearities. Where a formula has two branches, the one not taken is kept finite, for its gradient."""
 
 from __future__ import annotations
 
+import math
+
 from fuselet import _core
-from fuselet._core import Tensor
+from fuselet._core import Tensor, where
+from fuselet.nn.functional._common import per_channel, result, widened
+
+_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805  # Klambauer et al.
 
 
 def relu(input: Tensor, inplace: bool = False) -> Tensor:
     return Tensor.relu_(input) if inplace else _core.relu(input)
 
 
-def dropout(input: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
-    """If `training`, zeroes each element with probability `p` and scales the others by 1 / (1 - p)."""
-    output = _core.dropout(input, p, training)
-    return input.copy_(output) if inplace and output is not input else output
+def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
+    """`clamp`, but with no gradient on the bounds themselves."""
+    if min_val > max_val:
+        raise ValueError(f"hardtanh: {min_val=} is above {max_val=}")
+    x = widened("hardtanh", input)
+    return result(input, where(x <= min_val, min_val, where(x >= max_val, max_val, x)), inplace)
+
+
+def relu6(input: Tensor, inplace: bool = False) -> Tensor:
+    return hardtanh(input, 0.0, 6.0, inplace)
+
+
+def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
+    return result(input, relu6(widened("hardsigmoid", input) + 3) / 6, inplace)
+
+
+def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
+    x = widened("hardswish", input)
+    return result(input, x * hardsigmoid(x), inplace)
+
+
+def prelu(input: Tensor, weight: Tensor) -> Tensor:
+    """A leaky ReLU whose slope is `weight`: one number, or one for each channel of (N, C, ...)."""
+    x = widened("prelu", input)
+    slope = weight.reshape(()) if weight.numel() == 1 else per_channel("prelu", weight, x)
+    return result(input, x * where(x > 0, 1, slope))
+
+
+def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    x = widened("elu", input)
+    positive = x > 0
+    return result(input, where(positive, x, where(positive, 0, x).expm1() * alpha), inplace)
+
+
+def selu(input: Tensor, inplace: bool = False) -> Tensor:
+    return result(input, elu(widened("selu", input), _SELU_ALPHA) * _SELU_SCALE, inplace)
+
+
+def gelu(input: Tensor, approximate: str = "none") -> Tensor:
+    """x times the standard normal's distribution function, or with "tanh", times an approximation of it."""
+    x = widened("gelu", input)
+    if approximate == "none":
+        return result(input, x * ((x * math.sqrt(0.5)).erf() * 0.5 + 0.5))
+    if approximate != "tanh":
+        raise ValueError(f"gelu: approximate must be 'none' or 'tanh', but got {approximate!r}")
+    slope = math.sqrt(8 / math.pi)  # (1 + tanh(u)) / 2 is sigmoid(2u).
+    return result(input, x * (x * (x.square() * (0.044715 * slope) + slope)).sigmoid())
+
+
+def silu(input: Tensor, inplace: bool = False) -> Tensor:
+    x = widened("silu", input)
+    return result(input, x * x.sigmoid(), inplace)
+
+
+def softplus(input: Tensor, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
+    """`log(1 + exp(beta * x)) / beta`, and x itself where `beta * x` is above `threshold`."""
+    x = widened("softplus", input)
+    scaled = x * beta
+    straight = scaled > threshold
+    return result(input, where(straight, x, where(straight, 0, scaled).exp().log1p() / beta))
+
+
+def logsigmoid(input: Tensor) -> Tensor:
+    x = widened("logsigmoid", input)
+    positive = x > 0
+    return result(input, where(positive, 0, x) - where(positive, -x, x).exp().log1p())
+
+
+def mish(input: Tensor, inplace: bool = False) -> Tensor:
+    x = widened("mish", input)
+    return result(input, x * softplus(x).tanh(), inplace)
+
+
+def softsign(input: Tensor) -> Tensor:
+    x = widened("softsign", input)
+    return result(input, x / (x.abs() + 1))
+
+
+def glu(input: Tensor, dim: int = -1) -> Tensor:
+    """The first half of axis `dim`, gated by the sigmoid of the second."""
+    values, gates = _in_groups("glu", input, dim, 2, -1).unbind(dim % input.ndim)
+    return result(input, values * gates.sigmoid())
+
+
+def maxout(input: Tensor, pieces: int, dim: int = 1) -> Tensor:
+    """The largest of each `pieces` neighbours along `dim` (Goodfellow et al.). A tie shares the gradient."""
+    return result(input, _in_groups("maxout", input, dim, -1, pieces).amax(dim % input.ndim + 1))
+
+
+def step(input: Tensor, threshold: float = 0.0) -> Tensor:
+    """1 above `threshold` and 0 elsewhere. Its gradient is zero."""
+    return result(input, (widened("step", input) - threshold).sign().relu())
+
+
+def constant(input: Tensor, value: float = 1.0) -> Tensor:
+    """`value` everywhere. Its gradient is zero."""
+    return input.masked_fill(input.new_ones((), dtype=_core.bool), value)
+
+
+def _in_groups(name: str, input: Tensor, dim: int, *sizes: int) -> Tensor:
+    x, count = widened(name, input), max(sizes)
+    if count < 1 or x.size(dim) % count:
+        raise ValueError(f"{name}: axis {dim} of {input.shape} does not divide by {count}")
+    return x.unflatten(dim, [x.size(dim) // count if size < 0 else size for size in sizes])

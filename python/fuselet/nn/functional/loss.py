@@ -1,9 +1,13 @@
-"""Losses. A prediction and its target never broadcast, and `reduction` is "mean", "sum" or "none"."""
+"""Losses over classes. Prediction and target never broadcast; `reduction` is "mean", "sum" or "none"."""
 
 from __future__ import annotations
 
+import math
+
 from fuselet import _core
 from fuselet._core import Tensor, where
+from fuselet.autograd import Function, FunctionCtx
+from fuselet.nn.functional._common import matched, power, reduced, require_tensors, result, widened
 
 
 def cross_entropy(
@@ -38,7 +42,7 @@ def cross_entropy(
         )
     if label_smoothing:
         target = target * (1 - label_smoothing) + label_smoothing / input.shape[axis]
-    return _reduce(-_weighted_sum(log_probabilities, target, weight, axis), reduction)
+    return reduced(-_weighted_sum(log_probabilities, target, weight, axis), reduction)
 
 
 def nll_loss(
@@ -53,9 +57,68 @@ def nll_loss(
     return _label_loss("nll_loss", input, target, weight, ignore_index, reduction, smoothing=0.0)
 
 
-def mse_loss(input: Tensor, target: Tensor, *, reduction: str = "mean") -> Tensor:
-    _require_same_shape("mse_loss", input, target)
-    return _reduce((input - target).square(), reduction)
+def multi_margin_loss(
+    input: Tensor,
+    target: Tensor,
+    p: int = 1,
+    margin: float = 1.0,
+    weight: Tensor | None = None,
+    *,
+    reduction: str = "mean",
+) -> Tensor:
+    """The multi-class hinge: `max(0, margin - x[label] + x[j]) ** p` summed over j != label, over C."""
+    name = "multi_margin_loss"
+    axis = _class_axis(name, input, target, weight)
+    if p not in (1, 2) or input.ndim > 2:
+        raise ValueError(
+            f"{name}: expected p of 1 or 2 and scores (N, C) or (C), but got {p} and {input.shape}"
+        )
+    labels, scores = _checked_labels(name, input, target, axis).unsqueeze(axis), widened(name, input)
+    own = _core.arange(input.shape[axis], device=input.device) == labels
+    shortfalls = where(own, 0, scores - scores.gather(axis, labels) + margin).relu()
+    losses = power(shortfalls, p).mean(axis)
+    if weight is not None:
+        losses = _product(weight.index_select(0, labels.flatten()).reshape(losses.shape), losses)
+    return result(input, reduced(losses, reduction))
+
+
+def kl_div(input: Tensor, target: Tensor, *, reduction: str = "mean", log_target: bool = False) -> Tensor:
+    """`t * (log(t) - x)` for log-probabilities x. The divergence itself is `reduction="batchmean"`."""
+    x = matched("kl_div", input, target)
+    target = target.to(x.dtype) if target.dtype != _core.float64 else target
+    if log_target:
+        losses = _product(target.exp(), where(target == -math.inf, 0, target - x))
+    else:
+        losses = _product(target, where(target == 0, 1, target).log() - x)
+    if reduction == "batchmean":
+        return losses.sum() / (len(x) if x.ndim else 1)
+    return reduced(losses, reduction)
+
+
+def binary_cross_entropy(
+    input: Tensor, target: Tensor, weight: Tensor | None = None, *, reduction: str = "mean"
+) -> Tensor:
+    """`-t * log(p) - (1 - t) * log(1 - p)`, times `weight`. As in PyTorch, no logarithm goes below -100."""
+    p = matched("binary_cross_entropy", input, target)
+    losses = _ClampedCrossEntropy.apply(p, target.to(p.dtype))
+    return reduced(_weighted("binary_cross_entropy", losses, weight, input), reduction)
+
+
+class _ClampedCrossEntropy(Function):
+    """The gradient ignores the clamp, so that a saturated sigmoid still learns, and stays finite."""
+
+    @staticmethod
+    def forward(ctx: FunctionCtx, p: Tensor, target: Tensor) -> Tensor:
+        ctx.save_for_backward(p, target)
+        return (target - 1) * (-p).log1p().clamp_min(-100) - target * p.log().clamp_min(-100)
+
+    @staticmethod
+    def backward(ctx: FunctionCtx, grad: Tensor) -> tuple[Tensor, Tensor | None]:
+        p, target = ctx.saved_tensors
+        slope = grad * (p - target) / (p * (1 - p)).clamp_min(1e-12)
+        if not ctx.needs_input_grad[1]:
+            return slope, None
+        return slope, grad * ((-p).log1p().clamp_min(-100) - p.log().clamp_min(-100))
 
 
 def binary_cross_entropy_with_logits(
@@ -67,9 +130,7 @@ def binary_cross_entropy_with_logits(
     pos_weight: Tensor | None = None,
 ) -> Tensor:
     """`-pos_weight * t * log(sigmoid(x)) - (1 - t) * log(sigmoid(-x))`, times `weight`."""
-    _require_same_shape("binary_cross_entropy_with_logits", input, target)
-    if input.dtype == _core.bfloat16:
-        input = input.float()
+    input = matched("binary_cross_entropy_with_logits", input, target)
     if not target.dtype.is_floating_point:
         target = target.to(input.dtype)
     miss, hit = 1 - target, target if pos_weight is None else target * pos_weight
@@ -80,11 +141,15 @@ def binary_cross_entropy_with_logits(
     losses = _product(where(positive, miss, -hit), input) + (
         bump if pos_weight is None else bump * (miss + hit)
     )
+    return reduced(_weighted("binary_cross_entropy_with_logits", losses, weight, input), reduction)
+
+
+def _weighted(name: str, losses: Tensor, weight: Tensor | None, input: Tensor) -> Tensor:
     if weight is not None:
         losses = _product(weight, losses)
     if losses.shape != input.shape:
-        raise ValueError(f"binary_cross_entropy_with_logits: the weights must broadcast to {input.shape}")
-    return _reduce(losses, reduction)
+        raise ValueError(f"{name}: the weights must broadcast to {input.shape}")
+    return losses
 
 
 def _label_loss(
@@ -97,11 +162,7 @@ def _label_loss(
     smoothing: float,
 ) -> Tensor:
     axis, shape = _class_axis(name, log_probabilities, labels, weight), log_probabilities.shape
-    if labels.dtype.is_floating_point or labels.dtype == _core.bool:
-        raise TypeError(f"{name}: class labels must be integers, but got {labels.dtype!r}")
-    if labels.shape != (expected := shape[:axis] + shape[axis + 1 :]):
-        raise ValueError(f"{name}: an input of {shape} needs a target of {expected}, but got {labels.shape}")
-    labels = labels.long()
+    labels = _checked_labels(name, log_probabilities, labels, axis)
     counted = labels != ignore_index
     labels = where(counted, labels, 0)
     shares = counted.to(log_probabilities.dtype)
@@ -112,11 +173,21 @@ def _label_loss(
     if smoothing:
         spread = counted.unsqueeze(axis).to(shares.dtype) * (smoothing / shape[axis])
         losses = losses - _weighted_sum(log_probabilities, spread, weight, axis)
-    return losses.sum() / shares.sum() if reduction == "mean" else _reduce(losses, reduction)
+    return losses.sum() / shares.sum() if reduction == "mean" else reduced(losses, reduction)
+
+
+def _checked_labels(name: str, input: Tensor, labels: Tensor, axis: int) -> Tensor:
+    if labels.dtype.is_floating_point or labels.dtype == _core.bool:
+        raise TypeError(f"{name}: class labels must be integers, but got {labels.dtype!r}")
+    if labels.shape != (expected := input.shape[:axis] + input.shape[axis + 1 :]):
+        raise ValueError(
+            f"{name}: an input of {input.shape} needs a target of {expected}, but got {labels.shape}"
+        )
+    return labels.long()
 
 
 def _class_axis(name: str, input: Tensor, target: Tensor, weight: Tensor | None) -> int:
-    _require_tensors(name, input, target)
+    require_tensors(name, input, target)
     if input.ndim == 0:
         raise ValueError(f"{name}: the input needs an axis of classes, but is a scalar")
     axis = min(input.ndim - 1, 1)
@@ -134,26 +205,3 @@ def _weighted_sum(log_probabilities: Tensor, shares: Tensor, weight: Tensor | No
 def _product(factor: Tensor, value: Tensor) -> Tensor:
     """`factor * value`, where zero times infinity is zero: what has no weight costs nothing."""
     return factor * where((factor == 0) & value.isinf(), 0, value)
-
-
-def _require_tensors(name: str, input: object, target: object) -> None:
-    if not (isinstance(input, Tensor) and isinstance(target, Tensor)):
-        raise TypeError(f"{name}: expected two fuselet tensors, but got {type(input)} and {type(target)}")
-    if not input.dtype.is_floating_point:
-        raise TypeError(f"{name}: the input must be floating-point, but is {input.dtype!r}")
-
-
-def _require_same_shape(name: str, input: Tensor, target: Tensor) -> None:
-    _require_tensors(name, input, target)
-    if input.shape != target.shape:
-        raise ValueError(f"{name}: the input has shape {input.shape}, but the target has {target.shape}")
-
-
-def _reduce(losses: Tensor, reduction: str) -> Tensor:
-    if reduction == "mean":
-        return losses.mean()
-    if reduction == "sum":
-        return losses.sum()
-    if reduction == "none":
-        return losses
-    raise ValueError(f"reduction must be 'mean', 'sum' or 'none', but got {reduction!r}")

@@ -1,18 +1,21 @@
-"""Schedules for the learning rate. A new rate is only an argument of the step's plan, so it costs nothing."""
+"""The base class of schedules, and those that are built from functions or from other schedules."""
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, ClassVar, TypeVar
 
 from fuselet.optim.optimizer import Optimizer
 
-__all__ = ["LRScheduler", "LambdaLR", "LinearLR"]
+Setting = TypeVar("Setting")
 
 
 class LRScheduler:
     """A subclass defines `get_lr` from `last_epoch`, the number of calls of `step` so far."""
+
+    needs_metric: ClassVar[bool] = False  # Whether `step` takes a score, such as the validation loss.
 
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
         if not isinstance(optimizer, Optimizer):
@@ -26,7 +29,13 @@ class LRScheduler:
         self.optimizer = optimizer
         self.base_lrs: list[float] = [group["initial_lr"] for group in optimizer.param_groups]
         self.last_epoch = last_epoch
+        self._start()
+
+    def _start(self) -> None:
+        """Sets the rates of the first epoch, or of the one at which the schedule resumes."""
+        self._advances = False
         self.step()
+        self._advances = True
 
     def get_lr(self) -> list[float]:
         """The next rate of each parameter group."""
@@ -38,6 +47,10 @@ class LRScheduler:
     def step(self) -> None:
         self.last_epoch += 1
         self._set_rates(self.get_lr())
+
+    def _scaled(self, factor: float) -> list[float]:
+        """Scaling the present rates, not the initial ones, lets several schedules act on one optimizer."""
+        return [group["lr"] * factor for group in self.optimizer.param_groups]
 
     def _set_rates(self, rates: list[float]) -> None:
         if len(rates) != len(self.optimizer.param_groups):
@@ -67,10 +80,7 @@ class LambdaLR(LRScheduler):
         lr_lambda: Callable[[int], float] | Sequence[Callable[[int], float]],
         last_epoch: int = -1,
     ) -> None:
-        count = len(optimizer.param_groups)
-        self.lr_lambdas = list(lr_lambda) if isinstance(lr_lambda, Sequence) else [lr_lambda] * count
-        if len(self.lr_lambdas) != count:
-            raise ValueError(f"got {len(self.lr_lambdas)} functions for {count} parameter groups")
+        self.lr_lambdas = per_group(optimizer, "lr_lambda", lr_lambda)
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
@@ -93,33 +103,51 @@ class LambdaLR(LRScheduler):
                 vars(function).update(attributes)
 
 
-class LinearLR(LRScheduler):
-    """Scales the rate by a factor that goes from `start_factor` to `end_factor` in `total_iters` steps."""
+class SequentialLR(LRScheduler):
+    """Runs schedules in turn. At each of `milestones` the next one starts, from the initial rates."""
 
     def __init__(
-        self,
-        optimizer: Optimizer,
-        start_factor: float = 1 / 3,
-        end_factor: float = 1.0,
-        total_iters: int = 5,
-        last_epoch: int = -1,
+        self, optimizer: Optimizer, schedulers: Sequence[LRScheduler], milestones: Sequence[int]
     ) -> None:
-        if not (0 < start_factor <= 1 and 0 <= end_factor <= 1):
-            raise ValueError(f"{start_factor=} must be in (0, 1], and {end_factor=} in [0, 1]")
-        self.start_factor = start_factor
-        self.end_factor = end_factor
-        self.total_iters = total_iters
-        super().__init__(optimizer, last_epoch)
+        if len(milestones) != len(schedulers) - 1:
+            raise ValueError(f"{len(schedulers)} schedules need one milestone fewer, but got {milestones}")
+        for schedule in schedulers:
+            if schedule.optimizer is not optimizer or schedule.needs_metric:
+                raise ValueError("SequentialLR takes schedules of its own optimizer, which need no metric")
+        self._schedulers, self._milestones = list(schedulers), list(milestones)
+        super().__init__(optimizer)
 
     def get_lr(self) -> list[float]:
-        # Scaling the present rate, and not the initial one, lets several schedules act on one optimizer.
-        if self.last_epoch == 0:
-            change = self.start_factor
-        elif self.last_epoch <= self.total_iters:
-            change = self._factor(self.last_epoch) / self._factor(self.last_epoch - 1)
+        current = self._schedulers[bisect_right(self._milestones, self.last_epoch)]
+        if self.last_epoch in (0, *self._milestones):
+            current.last_epoch = -1
+            self._set_rates(self.base_lrs)
+            current._start()
         else:
-            change = 1.0
-        return [group["lr"] * change for group in self.optimizer.param_groups]
+            current.step()
+        return current.get_last_lr()
 
-    def _factor(self, epoch: int) -> float:
-        return self.start_factor + (self.end_factor - self.start_factor) * (epoch / self.total_iters)
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {
+            "_schedulers": [schedule.state_dict() for schedule in self._schedulers]
+        }
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        super().load_state_dict({**state_dict, "_schedulers": self._schedulers})
+        for schedule, state in zip(self._schedulers, state_dict["_schedulers"], strict=True):
+            schedule.load_state_dict(state)
+
+
+def per_group(optimizer: Optimizer, name: str, value: Setting | Sequence[Setting]) -> list[Setting]:
+    """Expands one setting to one for each parameter group."""
+    count = len(optimizer.param_groups)
+    values = list(value) if isinstance(value, Sequence) else [value] * count
+    if len(values) != count:
+        raise ValueError(f"{name} has {len(values)} entries for {count} parameter groups")
+    return values
+
+
+def require_positive(**settings: float) -> None:
+    for name, value in settings.items():
+        if not value > 0:
+            raise ValueError(f"{name} must be above 0, but got {value}")

@@ -1,0 +1,22 @@
+"""Tools that act on a module's parameters or their gradients."""
+
+from fuselet.nn.utils.clip_grad import clip_grad_norm_, clip_grad_value_, get_total_norm
+from fuselet.nn.utils.reparametrize import (
+    remove_spectral_norm,
+    remove_weight_norm,
+    spectral_norm,
+    weight_norm,
+)
+from fuselet.nn.utils.vectors import parameters_to_vector, vector_to_parameters
+
+__all__ = [
+    "clip_grad_norm_",
+    "clip_grad_value_",
+    "get_total_norm",
+    "parameters_to_vector",
+    "remove_spectral_norm",
+    "remove_weight_norm",
+    "spectral_norm",
+    "vector_to_parameters",
+    "weight_norm",
+]
