@@ -84,17 +84,29 @@ Tensors attach_function(const std::string& name, const Tensors& inputs, const Te
   return results;
 }
 
-// `inputs` is None, a tensor, or any iterable of tensors.
+// Data-parallel training averages the gradients here. Never destroyed, since Python is gone by then.
+py::object& after_backward() {
+  static py::object& action = *new py::object(py::none());
+  return action;
+}
+
+// `inputs` is a tensor, or any iterable of tensors.
+Tensors listed_inputs(const py::object& inputs) {
+  Tensors listed(1);
+  if (load(inputs, listed[0])) return listed;
+  listed.clear();
+  for (py::handle input : inputs) listed.push_back(expect<Tensor>(input, "backward", "tensors as inputs"));
+  return listed;
+}
+
 void run_backward(const Tensors& outputs, const MaybeTensors& grads, std::optional<bool> retain_graph,
                   bool create_graph, const py::object& inputs) {
   const BackwardOptions options{retain_graph.value_or(create_graph), create_graph};
-  if (inputs.is_none()) return backward(outputs, with_nulls(grads), options);
-  Tensors wanted(1);
-  if (!load(inputs, wanted[0])) {
-    wanted.clear();
-    for (py::handle input : inputs) wanted.push_back(expect<Tensor>(input, "backward", "tensors as inputs"));
-  }
-  backward_into(outputs, with_nulls(grads), wanted, options);
+  if (inputs.is_none())
+    backward(outputs, with_nulls(grads), options);
+  else
+    backward_into(outputs, with_nulls(grads), listed_inputs(inputs), options);
+  if (const py::object action = after_backward(); !action.is_none()) action();
 }
 
 Tensors run_grad(const Tensors& outputs, const MaybeTensors& grads, const Tensors& inputs, bool retain_graph,
@@ -149,6 +161,7 @@ void bind_passes(Api& api) {
       "gradient"_a = py::none(), retain_graph, create_graph, inputs);
   api.function("run_backward", &run_backward, "tensors"_a, "grad_tensors"_a, retain_graph, create_graph,
                inputs);
+  api.function("after_backward", [](const py::object& action) { after_backward() = action; });
   api.function("run_grad", &run_grad, "outputs"_a, "grad_outputs"_a, "inputs"_a, "retain_graph"_a,
                "create_graph"_a, "allow_unused"_a);
   api.function("attach_function", &attach_function, "name"_a, "inputs"_a, "outputs"_a, "saved"_a,

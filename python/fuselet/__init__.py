@@ -38,7 +38,7 @@ from fuselet.serialization import load as load, save as save
 
 # The package's own modules take these from `_core`.
 del attach_function, clear_grads, run_backward, run_grad, undo_on_failure, update_each, with_grads  # noqa: F821
-del cuda_device_count, cuda_report, cuda_stream, cuda_synchronize, import_dlpack  # noqa: F821
+del after_backward, cuda_device_count, cuda_report, cuda_stream, cuda_synchronize, import_dlpack  # noqa: F821
 
 __version__ = "0.1.0"
 

@@ -821,6 +821,7 @@ def run_backward(
     create_graph: _bool = False,
     inputs: Tensor | Iterable[Tensor] | None = None,
 ) -> None: ...
+def after_backward(action: Callable[[], None] | None, /) -> None: ...
 def run_grad(
     outputs: list[Tensor],
     grad_outputs: list[Tensor | None],
