@@ -7,16 +7,8 @@ bool can_absorb(const Vertex& kernel, const Vertex& user) {
   const bool takes_epilogue =
       kernel.op == Op::Matmul ||
       (kernel.op == Op::Conv && kernel.variant_as<ConvPass>() != ConvPass::WeightGrad);
-  return takes_epilogue && !kernel.has_relu && kernel.holder == Holder::Nobody && kernel.users.size() == 1 &&
-         kernel.shape == user.shape && kernel.dtype == user.dtype;
-}
-
-// Whether `bias` has one element for each position along the kernel's innermost axis, and no others.
-bool is_bias(const Vertex& bias, const Vertex& kernel) {
-  const size_t from_end = kernel.op == Op::Matmul ? 1 : kernel.shape.size() - 1;
-  const int64_t width = kernel.shape[kernel.shape.size() - from_end];
-  return bias.dtype == kernel.dtype && bias.size() == width && bias.shape.size() >= from_end &&
-         bias.shape[bias.shape.size() - from_end] == width;
+  return takes_epilogue && !kernel.has_relu && kernel.has_one_reader() && kernel.shape == user.shape &&
+         kernel.dtype == user.dtype;
 }
 
 // The user becomes the kernel, which keeps its own inputs ahead of it.
@@ -27,6 +19,13 @@ void absorb(Vertex& user, const Vertex& kernel) {
 }
 
 }  // namespace
+
+bool is_bias(const Vertex& bias, const Vertex& kernel) {
+  const size_t from_end = kernel.op == Op::Matmul ? 1 : kernel.shape.size() - 1;
+  const int64_t width = kernel.shape[kernel.shape.size() - from_end];
+  return bias.dtype == kernel.dtype && bias.size() == width && bias.shape.size() >= from_end &&
+         bias.shape[bias.shape.size() - from_end] == width;
+}
 
 void fuse_epilogues(Graph& graph) {
   for (Vertex& vertex : graph.vertices) {

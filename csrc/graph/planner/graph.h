@@ -22,6 +22,8 @@ struct Vertex : Operation {
 
   /// For a product or convolution with an epilogue. The bias is the last input.
   bool has_bias = false, has_relu = false;
+  /// For the product of a filter, its first input, with the factors of a folded batch norm.
+  bool scales_filter = false;
 
   /// A commit writes the new value of some state, and nothing reads it. It is elementwise, or it is a
   /// patch: a SliceUpdate of the old value, or a scatter into it.
@@ -41,6 +43,7 @@ struct Vertex : Operation {
 
   /// Whether it runs as part of a MapStep.
   bool is_map() const { return op == Op::Elementwise || op == Op::Reduce; }
+  bool has_one_reader() const { return holder == Holder::Nobody && users.size() == 1; }
   AxisMask reduced_axes() const { return op == Op::Reduce ? attributes[0] : 0; }
   bool demands_row_major() const { return is(Opcode::Cast) && !attributes.empty(); }
 };
@@ -52,6 +55,10 @@ struct Graph {
   Vertex& operator[](VertexId id) { return vertices[id]; }
   const Vertex& operator[](VertexId id) const { return vertices[id]; }
   VertexId size() const { return static_cast<VertexId>(vertices.size()); }
+  VertexId append(Vertex vertex) {
+    vertices.push_back(std::move(vertex));
+    return size() - 1;
+  }
 
   /// The shape that a map iterates over.
   const Shape& loop_shape(VertexId id) const {
@@ -74,6 +81,10 @@ inline constexpr int kCheapCost = 10;
 Graph import_trace(const Trace& trace, const Traits& traits);
 /// Sets `live` and `users`.
 void link_users(Graph& graph);
+/// Whether `bias` has one element for each position along the kernel's innermost axis, and no others.
+bool is_bias(const Vertex& bias, const Vertex& kernel);
+/// Turns a convolution and the fixed normalisation after it into one convolution with a bias.
+void fold_batch_norm(Graph& graph);
 /// Folds a bias and a ReLU into the product or convolution before them.
 void fuse_epilogues(Graph& graph);
 /// Sets `stored`, `leaves`, `cost` and `length`.

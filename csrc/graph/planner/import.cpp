@@ -8,11 +8,6 @@
 namespace fl::planner {
 namespace {
 
-VertexId append(Graph& graph, Vertex vertex) {
-  graph.vertices.push_back(std::move(vertex));
-  return graph.size() - 1;
-}
-
 // The write that makes the node a patch, if nothing else reads its result yet. A scatter cannot be guarded
 // against a deferred check.
 const Node* patch_of(const Trace& trace, const Node& node, const Traits& traits) {
@@ -46,7 +41,7 @@ class Importer {
     if (!node.is_pending()) {
       Vertex input{{Op::Stored, {}, node.dtype, node.shape}};
       input.strides = node.is_stored() ? node.strides : Strides(node.shape.size(), 1);
-      return append(graph_, std::move(input));
+      return graph_.append(std::move(input));
     }
     VertexIds inputs;
     for (const Value& input : node.inputs) inputs.push_back(graph_.vertex_of[input->trace_index]);
@@ -71,12 +66,12 @@ class Importer {
   // Vertices with run-time arguments are never merged: they may be equal in this launch and differ in the
   // next.
   VertexId add_once(Vertex vertex) {
-    if (vertex.has_arguments()) return append(graph_, std::move(vertex));
+    if (vertex.has_arguments()) return graph_.append(std::move(vertex));
     words_.assign(vertex.inputs.begin(), vertex.inputs.end());
     words_.push_back(kNoVertex);
     vertex.describe(words_);
     const auto [known, is_new] = known_.try_emplace(words_, graph_.size());
-    return is_new ? append(graph_, std::move(vertex)) : known->second;
+    return is_new ? graph_.append(std::move(vertex)) : known->second;
   }
 
   // On a device that defers checks, such a commit keeps the old value once one has failed.
@@ -91,13 +86,13 @@ class Importer {
       commit.guarded = needs_guard(node);
     } else if (needs_guard(node)) {
       commit.variant = Opcode::Where;
-      commit.inputs = {append(graph_, {{Op::Elementwise, Opcode::Failed, DType::Bool}}),
+      commit.inputs = {graph_.append({{Op::Elementwise, Opcode::Failed, DType::Bool}}),
                        vertex_of(*node.replaced), vertex_of(node)};
     }
     commit.commits = true;
     if (const Node* old = node.overwritten(); old && trace_.nodes[old->trace_index].exclusive)
       commit.overwritable = vertex_of(*old);
-    return append(graph_, std::move(commit));
+    return graph_.append(std::move(commit));
   }
 
   const Trace& trace_;

@@ -1,5 +1,6 @@
 // Turns scheduled groups into steps, and ties the plan's slots to the nodes of the trace.
 #include <algorithm>
+#include <utility>
 
 #include "core/layout.h"
 #include "graph/planner/plan_builder.h"
@@ -98,9 +99,19 @@ class Lowering {
 
   void lower_task(const Task& task) {
     const Vertex& first = graph_[task.outputs[0]];
+    if (first.scales_filter && graph_[first.inputs[0]].op == Op::Stored) return lower_scaled_filter(task);
     if (first.is_map()) return lower_map(builder_, task.code);
     if (is_view(first.op)) return lower_view(builder_, task.outputs[0]);
     lower_kernel(builder_, task);
+  }
+
+  // It reads the converted copy of the filter, which later runs then find in its place.
+  void lower_scaled_filter(const Task& task) {
+    const VertexId filter = graph_[task.outputs[0]].inputs[0];
+    const Location converted = builder_.dense(filter, channels_last_order(graph_[filter].shape.size()));
+    const Location given = std::exchange(builder_.locations[filter], converted);
+    lower_map(builder_, task.code);
+    builder_.locations[filter] = given;
   }
 
   void bind_result(size_t node, const Location& location) {
@@ -141,6 +152,7 @@ class Lowering {
     for (const Binding& input : planned_.inputs) {
       const VertexId id = graph_.vertex_of[input.node];
       const auto reads_as_filter = [&](VertexId user) {
+        if (graph_[user].scales_filter) return true;
         return graph_[user].op == Op::Conv && graph_[user].variant_as<ConvPass>() != ConvPass::WeightGrad &&
                graph_[user].inputs[1] == id;
       };

@@ -9,6 +9,7 @@ TracePlan make_plan(const Trace& trace, Backend& backend) {
   const Traits traits = backend.traits();
   Graph graph = import_trace(trace, traits);
   link_users(graph);
+  fold_batch_norm(graph);
   fuse_epilogues(graph);
   link_users(graph);
   choose_stored(graph, traits);
