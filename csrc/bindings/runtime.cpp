@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <utility>
 
 #include "autograd/precision.h"
 #include "bindings/api.h"
@@ -12,6 +13,7 @@
 #include "graph/describe.h"
 #include "graph/evaluate.h"
 #include "graph/host.h"
+#include "ops/work.h"
 
 namespace fl::bindings {
 namespace {
@@ -118,6 +120,7 @@ void bind_runtime(Api& api) {
   api.function("empty_cache", &release_cached_memory);
   api.function("statistics", &statistics, "device"_a = kCpu);
   api.function("describe_last_plan", &describe_last_plan, "device"_a = kCpu);
+  api.function("take_multiply_adds", [] { return std::exchange(ops::recorded_multiply_adds, 0); });
   bind_cpu_settings(api);
   bind_precision(api);
 }

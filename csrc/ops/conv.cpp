@@ -3,6 +3,7 @@
 #include "autograd/precision.h"
 #include "ops/elementwise.h"
 #include "ops/windows.h"
+#include "ops/work.h"
 
 namespace fl::ops {
 namespace {
@@ -20,10 +21,17 @@ Shape result_shape(ConvPass pass, const ConvGeometry& conv, int spatial) {
   __builtin_unreachable();
 }
 
+double multiply_adds_of(const ConvGeometry& conv) {
+  double count = double(conv.batch) * conv.out_channels * (conv.in_channels / conv.groups);
+  for (const WindowAxis& axis : conv.axes) count *= double(axis.output) * axis.kernel;
+  return count;
+}
+
 // The three passes are the partial derivatives of one trilinear form in (x, w, y), so each one's gradients
 // are the other two.
 Tensor conv_pass(ConvPass pass, const Tensor& first, const Tensor& second, const ConvAttributes& attributes) {
   const Shape shape = result_shape(pass, attributes.geometry, first.rank() - 2);
+  recorded_multiply_adds += multiply_adds_of(attributes.geometry);
   Value result = record({Op::Conv, pass, first.dtype(), shape, pack(attributes)}, first.device(),
                         {first.value(), second.value()});
   return track("convolution", std::move(result), {first, second},

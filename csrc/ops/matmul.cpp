@@ -5,6 +5,7 @@
 #include "ops/elementwise.h"
 #include "ops/reduce.h"
 #include "ops/shape.h"
+#include "ops/work.h"
 
 namespace fl::ops {
 namespace {
@@ -15,6 +16,7 @@ Tensor product(const Tensor& a, const Tensor& b, bool transpose_a, bool transpos
   const size_t rank = a.rank();
   Shape shape{a.shape()[rank - 2 + transpose_a], b.shape()[rank - 1 - transpose_b]};
   if (rank == 3) shape.insert_at(0, a.shape()[0] == 1 ? b.shape()[0] : a.shape()[0]);
+  recorded_multiply_adds += double(element_count(shape)) * a.shape()[rank - 1 - transpose_a];
   const MatmulAttributes attributes{transpose_a, transpose_b, tf32().matmul};
   Value result =
       record({Op::Matmul, {}, a.dtype(), shape, pack(attributes)}, a.device(), {a.value(), b.value()});

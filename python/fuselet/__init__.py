@@ -4,7 +4,9 @@ Importing stays quick because NumPy, safetensors and tqdm are loaded only by the
 """
 
 import builtins as _builtins
+import importlib as _importlib
 import math as _math
+import typing as _typing
 
 from fuselet import (
     _core,
@@ -39,6 +41,7 @@ from fuselet.serialization import load as load, save as save
 # The package's own modules take these from `_core`.
 del attach_function, clear_grads, run_backward, run_grad, undo_on_failure, update_each, with_grads  # noqa: F821
 del after_backward, cuda_device_count, cuda_report, cuda_stream, cuda_synchronize, import_dlpack  # noqa: F821
+del take_multiply_adds  # noqa: F821
 
 __version__ = "0.1.0"
 
@@ -55,3 +58,25 @@ set_rng_state = _core.default_generator.set_state
 
 def is_tensor(obj: object) -> _builtins.bool:
     return isinstance(obj, _core.Tensor)
+
+
+# Names that are imported on first use, each with the module that it is, or that holds it.
+_LAZY = {
+    "models": "models",
+    "summary": "_summary",
+}
+
+if _typing.TYPE_CHECKING:
+    from fuselet import models as models
+    from fuselet._summary import summary as summary
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module 'fuselet' has no attribute {name!r}")
+        module = _importlib.import_module(f"fuselet.{_LAZY[name]}")
+        globals()[name] = found = module if name == _LAZY[name] else getattr(module, name)
+        return found
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *_LAZY})

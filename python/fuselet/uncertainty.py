@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from fuselet import _core
 from fuselet._core import Tensor, where
 from fuselet.autograd import no_grad
 from fuselet.nn import Module
+from fuselet.nn._modes import evaluating
 from fuselet.nn.dropout import _DropoutNd
 
 __all__ = ["Prediction", "ensemble", "mc_dropout"]
@@ -35,7 +35,7 @@ def mc_dropout(net: Module, input: Tensor, samples: int = 30, *, logits: bool = 
     layers = [module for module in net.modules() if isinstance(module, _DropoutNd)]
     if not layers:
         raise ValueError(f"mc_dropout: this {type(net).__name__} has no dropout layer, such as nn.Dropout")
-    with _evaluating([net]):
+    with evaluating(net), no_grad():
         for layer in layers:
             layer.train()
         return _summarise([net] * samples, input, logits)
@@ -46,21 +46,8 @@ def ensemble(nets: Iterable[Module], input: Tensor, *, logits: bool = True) -> P
     members = list(nets)
     if not members:
         raise ValueError("ensemble: expected at least one net")
-    with _evaluating(members):
+    with evaluating(*members), no_grad():
         return _summarise(members, input, logits)
-
-
-@contextmanager
-def _evaluating(nets: list[Module]) -> Iterator[None]:
-    modes = [(module, module.training) for net in nets for module in net.modules()]
-    try:
-        for net in nets:
-            net.eval()
-        with no_grad():
-            yield
-    finally:
-        for module, training in modes:
-            module.training = training
 
 
 def _summarise(passes: list[Module], input: Tensor, logits: bool) -> Prediction:

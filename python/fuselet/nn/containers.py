@@ -106,7 +106,7 @@ class _List(_Container[_Item]):
         return self.extend(items)
 
     def __add__(self, items: Iterable[_Item]) -> Self:
-        return type(self)().extend(self).extend(items)
+        return self._slice({}).extend(self).extend(items)
 
 
 class _Dict(_Container[_Item], MutableMapping[str, _Item]):
