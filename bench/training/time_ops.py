@@ -55,14 +55,16 @@ CASES = [*FORWARD, *RANDOM, *(f"backward({expression})" for expression in BACKWA
 
 
 class Runner:
-    def __init__(self, engine: str, device: str, threads: int | None) -> None:
+    def __init__(
+        self, engine: str, device: str, threads: int | None, shapes: dict[str, Any] = SHAPES
+    ) -> None:
         self.lib = lib = importlib.import_module(engine.partition("-")[0])
         self.engine, self.device = engine, device
         if engine != "fuselet":
             keep_freed_memory()
         if threads:
             lib.set_num_threads(threads)
-        self.inputs = {name: self.normal(shape, name).requires_grad_() for name, shape in SHAPES.items()}
+        self.inputs = {name: self.normal(shape, name).requires_grad_() for name, shape in shapes.items()}
         self.names = {"lib": lib, "F": lib.nn.functional, "backward": self.backward, **self.inputs}
         self.names["labels"] = lib.from_numpy(np.random.default_rng(0).integers(1024, size=1024)).to(device)
         self.cotangent = functools.cache(self.normal)

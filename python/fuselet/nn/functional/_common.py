@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from fuselet import _core
 from fuselet._core import Tensor, where
 
@@ -36,6 +38,16 @@ def power(base: Tensor, exponent: float) -> Tensor:
         return base.square() * base if exponent == 3 else power(base.square(), exponent / 2)
     zero = base == 0
     return where(zero, 0, where(zero, 1, base) ** exponent)
+
+
+def with_gradient(
+    name: str, formula: Callable[[Tensor], Tensor], x: Tensor, backward: Callable[[Tensor, Tensor], Tensor]
+) -> Tensor:
+    """`formula(x)`, whose gradient is `backward(grad, x)`: for where that is shorter than the chain rule."""
+    outputs = [formula(x.detach())]
+    return _core.attach_function(name, [x], outputs, [x], lambda saved, grads: [backward(grads[0], *saved)])[
+        0
+    ]
 
 
 def assign_state(tensors: list[Tensor], values: list[Tensor]) -> None:

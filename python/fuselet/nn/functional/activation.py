@@ -6,7 +6,7 @@ import math
 
 from fuselet import _core
 from fuselet._core import Tensor, where
-from fuselet.nn.functional._common import per_channel, result, widened
+from fuselet.nn.functional._common import per_channel, result, widened, with_gradient
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805  # Klambauer et al.
 
@@ -24,16 +24,25 @@ def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace
 
 
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
-    return hardtanh(input, 0.0, 6.0, inplace)
+    positive = widened("relu6", input).relu()
+    return result(input, where(positive >= 6, 6, positive), inplace)
 
 
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
-    return result(input, relu6(widened("hardsigmoid", input) + 3) / 6, inplace)
+    return result(input, relu6(widened("hardsigmoid", input) + 3) * (1 / 6), inplace)
 
 
 def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
-    x = widened("hardswish", input)
-    return result(input, x * hardsigmoid(x), inplace)
+    def gate(x: Tensor) -> Tensor:
+        return x.new_full((), 0.5).add(x, alpha=1 / 6)
+
+    def backward(grad: Tensor, x: Tensor) -> Tensor:
+        return grad * where(x.abs() < 3, gate(x).add(x, alpha=1 / 6), gate(x).clamp(0, 1))
+
+    output = with_gradient(
+        "hardswish", lambda x: x * gate(x).clamp(0, 1), widened("hardswish", input), backward
+    )
+    return result(input, output, inplace)
 
 
 def prelu(input: Tensor, weight: Tensor) -> Tensor:
@@ -57,7 +66,7 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     """x times the standard normal's distribution function, or with "tanh", times an approximation of it."""
     x = widened("gelu", input)
     if approximate == "none":
-        return result(input, x * ((x * math.sqrt(0.5)).erf() * 0.5 + 0.5))
+        return result(input, with_gradient("gelu", lambda x: x * _normal_cdf(x), x, _gelu_backward))
     if approximate != "tanh":
         raise ValueError(f"gelu: approximate must be 'none' or 'tanh', but got {approximate!r}")
     slope = math.sqrt(8 / math.pi)  # (1 + tanh(u)) / 2 is sigmoid(2u).
@@ -112,6 +121,15 @@ def step(input: Tensor, threshold: float = 0.0) -> Tensor:
 def constant(input: Tensor, value: float = 1.0) -> Tensor:
     """`value` everywhere. Its gradient is zero."""
     return input.masked_fill(input.new_ones((), dtype=_core.bool), value)
+
+
+def _normal_cdf(x: Tensor) -> Tensor:
+    return x.new_full((), 0.5).add((x * math.sqrt(0.5)).erf(), alpha=0.5)
+
+
+def _gelu_backward(grad: Tensor, x: Tensor) -> Tensor:
+    density = x.new_full((), -0.5 * math.log(2 * math.pi)).add(x.square(), alpha=-0.5).exp()
+    return grad * _normal_cdf(x).addcmul(x, density)
 
 
 def _in_groups(name: str, input: Tensor, dim: int, *sizes: int) -> Tensor:

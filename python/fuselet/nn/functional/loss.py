@@ -171,8 +171,8 @@ def _label_loss(
     picked = log_probabilities.gather(axis, labels.unsqueeze(axis)).squeeze(axis)
     losses = _product(shares * (smoothing - 1), picked)
     if smoothing:
-        spread = counted.unsqueeze(axis).to(shares.dtype) * (smoothing / shape[axis])
-        losses = losses - _weighted_sum(log_probabilities, spread, weight, axis)
+        spread = _weighted_sum(log_probabilities, None, weight, axis)
+        losses = losses - where(counted, spread, 0) * (smoothing / shape[axis])
     return losses.sum() / shares.sum() if reduction == "mean" else reduced(losses, reduction)
 
 
@@ -196,12 +196,18 @@ def _class_axis(name: str, input: Tensor, target: Tensor, weight: Tensor | None)
     return axis
 
 
-def _weighted_sum(log_probabilities: Tensor, shares: Tensor, weight: Tensor | None, axis: int) -> Tensor:
+def _weighted_sum(
+    log_probabilities: Tensor, shares: Tensor | None, weight: Tensor | None, axis: int
+) -> Tensor:
     if weight is not None:
-        shares = shares * weight.reshape(-1, *[1] * (shares.ndim - axis - 1))
-    return _product(shares, log_probabilities).sum(axis)
+        weight = weight.reshape(-1, *[1] * (log_probabilities.ndim - axis - 1))
+        shares = weight if shares is None else shares * weight
+    return (log_probabilities if shares is None else _product(shares, log_probabilities)).sum(axis)
 
 
 def _product(factor: Tensor, value: Tensor) -> Tensor:
     """`factor * value`, where zero times infinity is zero: what has no weight costs nothing."""
-    return factor * where((factor == 0) & value.isinf(), 0, value)
+    hidden = factor == 0
+    if factor.requires_grad:  # Its gradient is the value, wherever that is finite.
+        hidden = hidden & value.isinf()
+    return factor * where(hidden, 0, value)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from fuselet import _core
 from fuselet._core import Tensor
-from fuselet.nn.functional._common import assign_state, per_channel, result, widened
+from fuselet.nn.functional._common import assign_state, per_channel, result, widened, with_gradient
 
 
 def layer_norm(
@@ -20,7 +20,9 @@ def layer_norm(
     """Gives the last axes, whose sizes are `normalized_shape`, a mean of 0 and a variance of 1."""
     x = widened("layer_norm", input)
     axes = _last_axes("layer_norm", x, normalized_shape, weight, bias)
-    output = (x - x.mean(axes, True)) * (x.var(axes, False, True) + eps).rsqrt()
+    output = _centred_and_scaled(x, x.mean(axes, True), (x.var(axes, False, True) + eps).rsqrt(), None)
+    if weight is not None and bias is not None:
+        return result(input, bias.addcmul(output, weight))
     if weight is not None:
         output = output * weight
     return result(input, output if bias is None else output + bias)
@@ -91,10 +93,11 @@ def local_response_norm(
         raise ValueError(
             f"local_response_norm: expected (N, C, L, ...) and a size, but got {x.shape}, {size}"
         )
-    squares = _core.constant_pad(x.square(), [0, 0] * (x.ndim - 2) + [size // 2, (size - 1) // 2])
-    first, *others = (squares.narrow(1, start, x.shape[1]) for start in range(size))
-    energy = sum(others, first) * (alpha / size) + k
-    return result(input, x * energy**-beta)
+    energy = _channel_sums(x.square(), size // 2, (size - 1) // 2) * (alpha / size) + k
+    if beta != 0.75:
+        return result(input, x * (energy.log() * -beta).exp())
+    inverse_root = energy.rsqrt()  # The usual exponent is two roots, which are cheaper.
+    return result(input, x * (inverse_root * inverse_root.sqrt()))
 
 
 def normalize(input: Tensor, p: float = 2.0, dim: int | Sequence[int] = 1, eps: float = 1e-12) -> Tensor:
@@ -135,5 +138,23 @@ def _standardised(
     eps: float,
 ) -> Tensor:
     scale = (variance + eps).rsqrt()
-    output = (x - mean) * (scale if weight is None else scale * per_channel(name, weight, x))
-    return output if bias is None else output + per_channel(name, bias, x)
+    if weight is not None:
+        scale = scale * per_channel(name, weight, x)
+    return _centred_and_scaled(x, mean, scale, None if bias is None else per_channel(name, bias, x))
+
+
+def _centred_and_scaled(x: Tensor, mean: Tensor, scale: Tensor, bias: Tensor | None) -> Tensor:
+    """`(x - mean) * scale + bias`. The mean's gradient takes a small term of zeros, to save a sweep."""
+    offset = (mean.detach() - mean) * scale
+    return (offset if bias is None else offset + bias).addcmul(x - mean.detach(), scale)
+
+
+def _channel_sums(x: Tensor, before: int, after: int) -> Tensor:
+    """Adds so many neighbours on each side to each channel. Its gradient swaps the sides."""
+
+    def formula(x: Tensor) -> Tensor:
+        padded = _core.constant_pad(x, [0, 0] * (x.ndim - 2) + [before, after])
+        first, *others = (padded.narrow(1, start, x.shape[1]) for start in range(before + after + 1))
+        return sum(others, first)
+
+    return with_gradient("channel_sums", formula, x, lambda grad, _: _channel_sums(grad, after, before))

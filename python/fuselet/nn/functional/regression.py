@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from fuselet._core import Tensor, where
-from fuselet.nn.functional._common import matched, reduced
+from fuselet.nn.functional._common import matched, reduced, with_gradient
 
 
 def mse_loss(
@@ -70,8 +70,11 @@ def gaussian_nll_loss(
 
 
 def _huber(error: Tensor, delta: float) -> Tensor:
-    inner = error.clamp(-delta, delta)
-    return inner * (error - inner * 0.5)
+    def formula(error: Tensor) -> Tensor:
+        slope = error.clamp(-delta, delta)
+        return slope * error.add(slope, alpha=-0.5)
+
+    return with_gradient("huber", formula, error, lambda grad, error: grad * error.clamp(-delta, delta))
 
 
 def _weighted(name: str, losses: Tensor, weight: Tensor | None) -> Tensor:
