@@ -62,13 +62,17 @@ def is_tensor(obj: object) -> _builtins.bool:
 
 # Names that are imported on first use, each with the module that it is, or that holds it.
 _LAZY = {
+    "Trainer": "train",
+    "distributed": "distributed",
     "models": "models",
+    "train": "train",
     "summary": "_summary",
 }
 
 if _typing.TYPE_CHECKING:
-    from fuselet import models as models
+    from fuselet import distributed as distributed, models as models, train as train
     from fuselet._summary import summary as summary
+    from fuselet.train import Trainer as Trainer
 else:
 
     def __getattr__(name: str) -> object:

@@ -1,45 +1,81 @@
-"""The `fuselet` command."""
+"""The `fuselet` command. Each module in the lists below adds its own command with `register`."""
 
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 from collections.abc import Sequence
+from typing import NoReturn
 
 from fuselet import __version__
+from fuselet.cli import predict, train_classifier, training
+from fuselet.cli.arguments import add_device, positive
 from fuselet.cli.demo import demo
 from fuselet.cli.info import info
 
+_TRAINERS = [
+    train_classifier,
+]
+_COMMANDS = [
+    predict,
+]
+
+# What bad input raises. Any other exception is a bug of ours, and keeps its traceback.
+_ERRORS = (
+    ArithmeticError,
+    ImportError,
+    IndexError,
+    MemoryError,
+    OSError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see --help)\n")
+
 
 def main(argv: Sequence[str] | None = None) -> None:
-    arguments = vars(_parser().parse_args(argv))
-    command = arguments.pop("command")
+    parser = _parser()
+    args = parser.parse_args(argv)
     try:
-        command(**arguments)
-    except (ImportError, MemoryError, OSError, RuntimeError, ValueError) as error:
-        sys.exit(f"fuselet: {error}")
+        if "resume" in args:
+            training.recall_options(args)
+            args = parser.parse_args(argv)
+        args.command(args)
+        sys.stdout.flush()
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+    except _ERRORS as error:
+        sys.exit(f"fuselet: {' '.join(str(error).split()) or type(error).__name__}")
     except KeyboardInterrupt:
         sys.exit(130)
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="fuselet", description="Fast deep learning with PyTorch's API.")
+    parser: argparse.ArgumentParser = _Parser(
+        prog="fuselet", description="Fast deep learning with PyTorch's API."
+    )
     parser.add_argument("--version", action="version", version=f"fuselet {__version__}")
-    commands = parser.add_subparsers(title="commands", required=True)
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    train_parser = commands.add_parser("train", help="train a model, and keep it in a folder")
+    kinds = train_parser.add_subparsers(title="models", metavar="MODEL", required=True)
+    for module in _TRAINERS:
+        module.register(kinds)
+    for module in _COMMANDS:
+        module.register(commands)
 
     demo_parser = commands.add_parser("demo", help="train a small convolutional net on handwritten digits")
-    demo_parser.add_argument(
-        "--epochs", type=_positive, default=20, help="passes over the data (default: 20)"
-    )
-    demo_parser.add_argument("--device", default="cpu", help="cpu (default) or cuda")
-    demo_parser.set_defaults(command=demo)
+    demo_parser.add_argument("--epochs", type=positive, default=20, help="passes over the data (default: 20)")
+    add_device(demo_parser)
+    demo_parser.set_defaults(command=lambda args: demo(args.epochs, args.device))
 
     info_parser = commands.add_parser("info", help="show the version, instruction set, threads and GPUs")
-    info_parser.set_defaults(command=info)
+    info_parser.set_defaults(command=lambda args: info())
     return parser
-
-
-def _positive(text: str) -> int:
-    if not text.isdecimal() or int(text) == 0:
-        raise argparse.ArgumentTypeError(f"expected a positive integer, but got '{text}'")
-    return int(text)

@@ -1,0 +1,140 @@
+"""`fuselet train classifier`: from labelled files to a run that `fuselet predict` can use."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from typing import Any
+
+import fuselet as fl
+from fuselet.cli import training
+from fuselet.cli.arguments import Subparsers, fraction, image_size, positive, positive_number
+from fuselet.train import recipe
+
+_HOLDOUT, _MOST_HELD_OUT = 0.1, 5000
+_IMAGENET_STATISTICS = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+
+
+def register(kinds: Subparsers) -> None:
+    epochs = f"{recipe.EPOCHS}, or up to {recipe.MOST_EPOCHS} for a small set"
+    parser = training.add_parser(
+        kinds, "classifier", "train a classifier of images or vectors", epochs=epochs, batch_size=64
+    )
+    add = parser.add_argument_group("model").add_argument
+    add("--model", metavar="NAME", help="such as resnet18, or a pattern (default: a net that fits the data)")
+    add("--pretrained", metavar="SOURCE", help="ImageNet weights for --model: a file or a Hugging Face name")
+    add(
+        "--lr",
+        type=positive_number,
+        help=f"the peak rate (default: {recipe.LEARNING_RATE}; less if pretrained)",
+    )
+    add(
+        "--weight-decay",
+        type=fraction,
+        default=recipe.WEIGHT_DECAY,
+        metavar="W",
+        help="(default: %(default)s)",
+    )
+    add(
+        "--label-smoothing",
+        type=fraction,
+        default=recipe.LABEL_SMOOTHING,
+        metavar="S",
+        help="(default: %(default)s)",
+    )
+    add(
+        "--patience",
+        type=positive,
+        metavar="N",
+        help="stop after N epochs without a better validation accuracy",
+    )
+    add = parser.add_argument_group("data").add_argument
+    add("--size", type=image_size, metavar="N|HxW", help="of the images (default: their usual one)")
+    add(
+        "--holdout",
+        type=fraction,
+        metavar="F",
+        help="share to validate on (default: 0.1 if DATA has one split)",
+    )
+    switch = argparse.BooleanOptionalAction
+    add("--augment", action=switch, default=True, help="shift images at random (default: yes)")
+    add(
+        "--flip",
+        action=switch,
+        help="mirror them too (default: if they are in colour, and no class has a side)",
+    )
+    parser.set_defaults(command=train_classifier)
+
+
+def train_classifier(args: argparse.Namespace) -> None:
+    options = training.start(args)
+    train, validation, test, shape = _read_data(args)
+    classes = len(fl.data.classes_of(train) or ())
+    net = _network(args, shape, classes).to(args.device)
+    augments = args.augment and len(shape) == 3
+    flip = augments and args.flip
+    if flip is None:
+        flip = shape[0] == 3 and recipe.survives_mirroring(train, classes)
+    if not training.has_length(args):
+        options["epochs"] = recipe.default_epochs(len(train), args.batch_size * fl.distributed.world_size())
+    if args.patience and validation is None:
+        raise ValueError("--patience needs validation data: give --holdout, such as 0.1")
+    if not args.quiet and fl.distributed.rank() == 0:
+        print(
+            f"{len(train):,} samples of {'x'.join(map(str, shape))} in {classes} classes"
+            f"{', shifted' * augments}{' and mirrored' * flip}; {len(validation or ()):,} for validation; "
+            f"{sum(p.numel() for p in net.parameters()):,} parameters",
+            file=sys.stderr,
+        )
+
+    lr = args.lr or (recipe.FINE_TUNING_RATE if args.pretrained else recipe.LEARNING_RATE)
+    trainer = recipe.classifier_trainer(net, lr, args.weight_decay, args.label_smoothing)
+    history = trainer.fit(
+        train,
+        augment=recipe.augmentation(shape, flip) if augments else None,
+        validation=validation,
+        monitor=None if validation is None else "val_accuracy",
+        patience=args.patience,
+        **options,
+    )
+    if validation is not None:
+        row = history.rows[history.best_epoch - 1 if args.patience and history.best_epoch else -1]
+        print(f"validation accuracy: {row['val_accuracy']:.2%} on {len(validation):,} samples")
+    if test is not None:  # It is scored once, and so has no say in any choice.
+        accuracy = trainer.validate(test, args.batch_size)["accuracy"]
+        print(f"test accuracy: {accuracy:.2%} on {len(test):,} samples")
+    print(f"the run is in {args.out}")
+
+
+def _read_data(args: argparse.Namespace) -> tuple[Any, Any, Any, tuple[int, ...]]:
+    """The training, validation and test sets, of which the last two may be None, and a sample's shape."""
+    train = fl.data.load(args.data, size=args.size, channels=3 if args.pretrained else None)
+    if len(train.classes or ()) < 2:
+        raise ValueError(
+            f"a classifier needs two classes or more, such as a subfolder for each, but {args.data} has "
+            f"{'one' if train.classes else 'no labels'}"
+        )
+    shape = tuple(train.sample_shape)
+    alike: dict[str, Any] = {"classes": train.classes}
+    if len(shape) == 3:
+        statistics = _IMAGENET_STATISTICS if args.pretrained else fl.data.channel_statistics(train)
+        train.transform = alike["transform"] = fl.data.transforms.Normalize(*statistics)
+        if train.divisor == 255 and shape[0] in (1, 3):
+            alike |= {"size": shape[1:], "channels": shape[0]}
+    others = {s: fl.data.load(args.data, s, **alike) for s in fl.data.splits(args.data) if s != "train"}
+    labelled = {split: dataset for split, dataset in others.items() if len(dataset[0]) > 1}
+    validation, test = labelled.get("val"), labelled.get("test")
+    if validation is None:
+        usual = 0 if test is not None else min(_HOLDOUT, _MOST_HELD_OUT / len(train))
+        if count := int(len(train) * (usual if args.holdout is None else args.holdout)):
+            train, validation = fl.data.random_split(train, [len(train) - count, count])
+    return train, validation, test, shape
+
+
+def _network(args: argparse.Namespace, shape: tuple[int, ...], classes: int) -> fl.nn.Module:
+    if not args.pretrained:
+        return fl.models.classifier(args.model or fl.models.default_pattern(shape), shape, classes)
+    if args.model not in fl.models.CLASSIFIERS or args.model in ("mlp", "lenet5", "lenet5_1998"):
+        raise ValueError("--pretrained needs the --model that the weights are for, such as resnet18")
+    net: fl.nn.Module = getattr(fl.models, args.model)(num_classes=classes, pretrained=args.pretrained)
+    return net

@@ -1,0 +1,263 @@
+"""What all trainers have in common: `fit`, and the methods through which its loop drives a subclass."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, ClassVar, Literal, NamedTuple
+
+from fuselet import _core, distributed
+from fuselet._core import Tensor
+from fuselet.data import Batches, DataLoader, as_dataset
+from fuselet.nn import Module
+from fuselet.nn._modes import evaluating
+from fuselet.optim import Optimizer
+from fuselet.train.best import Best
+from fuselet.train.callbacks import Callback
+from fuselet.train.folder import RunFolder
+from fuselet.train.history import History
+from fuselet.train.length import Length, require_counts
+from fuselet.train.loop import Loop
+from fuselet.train.output import Output
+from fuselet.train.schedules import Schedule, Schedules
+
+Scalars = Mapping[str, Tensor | float]
+
+
+class Batch(NamedTuple):
+    input: Tensor
+    target: Tensor | None = None
+    weight: Tensor | None = None
+
+
+class BaseTrainer:
+    """A subclass defines `step`, and may override the methods that follow it.
+
+    `parts` are further objects with a `state_dict`, which checkpoints then hold. `schedule` is "one_cycle",
+    "cosine", "linear", a function from the run's progress (0 to 1) to a factor on every learning rate, or
+    one or more of `lr_scheduler`'s objects. Those advance every epoch, or `OneCycleLR` every
+    update, unless `schedule_every` says otherwise.
+    """
+
+    default_epochs: ClassVar[int] = 10
+    default_batch_size: ClassVar[int] = 64
+
+    def __init__(
+        self,
+        model: Module,
+        optimizers: Iterable[Optimizer],
+        schedule: Schedule = None,
+        schedule_every: Literal["update", "epoch"] | None = None,
+        **parts: Any,
+    ) -> None:
+        if not isinstance(model, Module):
+            raise TypeError(f"a trainer needs an nn.Module, but got {type(model).__name__}")
+        self.model = model
+        self.optimizers = list(optimizers)
+        for optimizer in self.optimizers:
+            if not isinstance(optimizer, Optimizer):
+                raise TypeError(f"a trainer needs an Optimizer, but got {type(optimizer).__name__}")
+        self.schedules = Schedules(self.optimizers, schedule, schedule_every)
+        numbered = {f"optimizer_{i}": optimizer for i, optimizer in enumerate(self.optimizers)}
+        self.parts: dict[str, Any] = {"model": model, **numbered, "schedules": self.schedules, **parts}
+        self.updates = 0  # Of all calls of `fit`. The rest describe the latest.
+        self.epoch = 0
+        self.progress = 0.0
+        self.history = History()
+        self.fitting = self.stopping = False
+        self._reference = next(model.parameters(), _core.zeros(()))
+
+    def step(self, batch: Any) -> Scalars:
+        """Makes one update. Returns what to average over the epoch, such as the loss, without reading it."""
+        raise NotImplementedError(f"{type(self).__name__} does not define step()")
+
+    def prepare(self, dataset: Any) -> None:
+        """Sees the whole training set at the start of `fit`, before any checkpoint is loaded."""
+
+    def start_epoch(self) -> None:
+        """Comes before an epoch's first step."""
+
+    def epoch_scores(self) -> dict[str, Any]:
+        """What else to record about the epoch's steps."""
+        return {}
+
+    def evaluate(self, data: Any, batch_size: int | None = None) -> dict[str, Any]:
+        """Scores the model on `data`."""
+        raise NotImplementedError(f"{type(self).__name__} cannot validate: it does not define evaluate()")
+
+    def validate(self, data: Any, batch_size: int | None) -> dict[str, Any]:
+        """`evaluate` within `fit`, where all ranks call it together and so may divide the work."""
+        return self.evaluate(data, batch_size=batch_size)
+
+    def higher_is_better(self, name: str) -> bool:
+        """Which way the score `name` improves."""
+        return name.endswith(("accuracy", "likelihood"))
+
+    def pictures(self) -> dict[str, Tensor]:
+        """Images (C, H, W) in [0, 1], for the run's folder after each epoch."""
+        return {}
+
+    def local_state(self) -> dict[str, Any]:
+        """What else a checkpoint must hold, such as persistent chains. Each rank keeps its own."""
+        return {}
+
+    def load_local_state(self, state: dict[str, Any]) -> None:
+        """Takes back what `local_state` gave, with its tensors on the CPU."""
+
+    def describe(self) -> dict[str, Any]:
+        """The JSON from which `Run.model` rebuilds the model. Its "kind" says how."""
+        return {"kind": "custom"}
+
+    def fit(
+        self,
+        data: Any,
+        epochs: int | None = None,
+        *,
+        updates: int | None = None,
+        seconds: float | None = None,
+        batch_size: int | Literal["full"] | None = None,
+        shuffle: bool | None = None,
+        drop_last: bool | None = None,
+        sample_weight: Any = None,
+        augment: Callable[[Tensor], Tensor] | None = None,
+        validation: Any = None,
+        validate_every: int = 1,
+        monitor: str | None = None,
+        mode: Literal["min", "max"] | None = None,
+        patience: int | None = None,
+        min_delta: float = 0.0,
+        restore_best: bool | None = None,
+        callbacks: Iterable[Callback | Callable[[Any, dict[str, Any]], object]] = (),
+        out: str | os.PathLike[str] | None = None,
+        resume: bool | str | os.PathLike[str] = False,
+        overwrite: bool = False,
+        keep_every: int | None = None,
+        notes: Mapping[str, Any] | None = None,
+        tensorboard: bool = False,
+        progress: bool = True,
+    ) -> History:
+        """Trains on arrays, a data set or a `DataLoader` until `epochs`, `updates` or `seconds` run out.
+
+        `augment` transforms each batch of inputs. `validation` is scored every `validate_every` epochs.
+        Training stops once `monitor` (by default the first validation score) has not improved by more than
+        `min_delta` for `patience` epochs, and the model then gets its best weights back.
+
+        The folder `out` gets checkpoints, weights, the history and `notes` (any JSON). An earlier run there
+        is an error without `resume` or `overwrite`. `resume` may also name a checkpoint, such as one of those
+        that are kept every `keep_every` epochs.
+        """
+        require_counts(validate_every=validate_every, keep_every=keep_every)
+        for name, wanted in (
+            ("resume", resume is True),
+            ("keep_every", keep_every),
+            ("tensorboard", tensorboard),
+        ):
+            if wanted and out is None:
+                raise ValueError(f"{name} needs a folder for the run: give out=")
+        if augment is not None:
+            _refuse_normalising(augment)
+        options = {"shuffle": shuffle, "drop_last": drop_last, "transform": augment, "weights": sample_weight}
+        loop = Loop(
+            self,
+            self._training_batches(data, batch_size, options),
+            Length(epochs, updates, seconds),
+            Best(monitor, mode, patience, min_delta, restore_best),
+            None if validation is None else self._as_data(validation),
+            validate_every,
+            list(callbacks),
+        )
+        output = Output(None if out is None else RunFolder(out, notes), progress, tensorboard)
+        with output.opened(resume, overwrite) as saved:
+            loop.run(saved, output, keep_every)
+        return self.history
+
+    def stop(self) -> None:
+        """Ends `fit` after the present step. For callbacks."""
+        self.stopping = True
+
+    @property
+    def device(self) -> _core.device:
+        return self._reference.device
+
+    def unpack(self, batch: Any) -> Batch:
+        """Takes x, (x, y) or (x, y, weight), to tensors on the model's device and of its float type."""
+        if not isinstance(batch, list | tuple):
+            return Batch(self._placed(batch))
+        if not 1 <= len(batch) <= len(Batch._fields):
+            raise ValueError(f"a batch is x, (x, y) or (x, y, weight), but this has {len(batch)} parts")
+        return Batch(*[None if part is None else self._placed(part) for part in batch])
+
+    def descend(self, optimizer: Optimizer, loss: Tensor) -> None:
+        """Updates the optimizer's parameters along the gradient of `loss`, averaged over the ranks."""
+        self.differentiate(optimizer, loss)
+        optimizer.step()
+
+    def differentiate(self, optimizer: Optimizer, loss: Tensor) -> list[Tensor]:
+        """Sets `.grad` of the optimizer's parameters, which it returns, and of no others."""
+        parameters = [p for group in optimizer.param_groups for p in group["params"] if p.requires_grad]
+        optimizer.zero_grad()
+        loss.backward(inputs=parameters)
+        distributed.average_gradients(parameters)
+        return parameters
+
+    def batches(self, data: Any, batch_size: int | None = None, *, shard: bool = False) -> Iterator[Any]:
+        """One pass over `data` in order. With `shard`, each rank gets its own part of it."""
+        data = self._as_data(data)
+        place = {"rank": distributed.rank(), "world_size": distributed.world_size()} if shard else {}
+        if isinstance(data, DataLoader):
+            return Batches.like(data, device=self.device, **place).epoch(0)
+        return Batches(data, batch_size or self.default_batch_size, device=self.device, **place).epoch(0)
+
+    def modules(self) -> list[Module]:
+        return [part for part in self.parts.values() if isinstance(part, Module)]
+
+    @contextmanager
+    def observing(self) -> Iterator[None]:
+        """Evaluation mode, after which modes and the random stream are as they were."""
+        stream = _core.default_generator.get_state()
+        try:
+            with evaluating(*self.modules()):
+                yield
+        finally:
+            _core.default_generator.set_state(stream)
+
+    def _placed(self, part: Any) -> Tensor:
+        if isinstance(part, Mapping):
+            raise TypeError(f"a batch is x, (x, y) or (x, y, weight), but this has the keys {list(part)}")
+        tensor = part if isinstance(part, Tensor) else _core.as_tensor(part)
+        like = self._reference
+        if tensor.dtype.is_floating_point and tensor.dtype != like.dtype:
+            tensor = tensor.to(like.dtype)
+        return tensor if tensor.device == like.device else tensor.to(like.device)
+
+    def _training_batches(self, data: Any, batch_size: Any, options: dict[str, Any]) -> Batches:
+        data = self._as_data(data)
+        options = {name: value for name, value in options.items() if value is not None}
+        options |= {"rank": distributed.rank(), "world_size": distributed.world_size(), "device": self.device}
+        if batch_size is None:
+            batch_size = data.batch_size if isinstance(data, DataLoader) else self.default_batch_size
+        if batch_size != "full":
+            require_counts(batch_size=batch_size)
+        options["batch_size"] = None if batch_size == "full" else batch_size
+        options["min_size"] = 1 if batch_size == 1 else 2  # Batch norm cannot train on one sample.
+        options["seed"] = distributed.broadcast(int(_core.randint(1 << 31, ())))
+        if isinstance(data, DataLoader):
+            return Batches.like(data, **options)
+        return Batches(data, **{"shuffle": batch_size != "full"} | options)
+
+    def _as_data(self, data: Any) -> Any:
+        if isinstance(data, DataLoader):
+            return data
+        return as_dataset(
+            data, dtype=_core.float64 if self._reference.dtype == _core.float64 else _core.float32
+        )
+
+
+def _refuse_normalising(augment: Any) -> None:
+    from fuselet.data.transforms import Normalize, base
+
+    if any(isinstance(stage, Normalize) for stage in base.stages(augment)):
+        raise ValueError(
+            "validation and prediction would miss a Normalize in augment: give it to the data set"
+        )

@@ -1,0 +1,114 @@
+"""The programs that `test_mpi.py` starts: `jobs.py NAME FOLDER`. Each leaves its results in FOLDER."""
+
+import os
+import signal
+import sys
+from pathlib import Path
+
+import fuselet as fl
+import fuselet.nn.functional as F
+from fuselet import nn
+from support.training import At, blobs, fit_stripes, timeless
+
+
+def plain_net():
+    return nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 3))
+
+
+def plain_loop(samples, batch_size):
+    fl.manual_seed(fl.distributed.rank())  # The ranks need not start alike.
+    net = plain_net()
+    optimizer = fl.optim.SGD(net.parameters(), lr=0.1, momentum=0.9)
+    loader = fl.data.DataLoader(fl.data.as_dataset(blobs(samples)), batch_size, shuffle=True)
+    loader = fl.distributed.parallelize(net, loader)
+    for _ in range(2):
+        for x, y in loader:
+            optimizer.zero_grad()
+            F.cross_entropy(net(x), y).backward()
+            nn.utils.clip_grad_norm_(net.parameters(), 0.5)
+            optimizer.step()
+    return {"weights": net.state_dict()}
+
+
+def trainer(samples, batch_size, optimizer=fl.optim.Adam):
+    fl.manual_seed(fl.distributed.rank())
+    net = plain_net()
+    history = fl.Trainer(net, optimizer(net.parameters(), lr=0.05), metrics="f1", clip_norm=0.5).fit(
+        blobs(samples),
+        2,
+        batch_size=batch_size,
+        sample_weight=[1 + i % 4 for i in range(samples)],
+        validation=blobs(samples // 2 + 1, seed=1),
+        progress=False,
+    )
+    return {"weights": net.state_dict(), "history": timeless(history)}
+
+
+def comparisons(batch_size):
+    """`batch_size` is that of all ranks together. The last batches have 7 samples, 1, and none to spare."""
+    size = batch_size // fl.distributed.world_size()
+    results = {f"trainer {samples}": trainer(samples, size) for samples in (31, 25, 24)}
+    results["line search"] = trainer(7, "full", lambda params, lr: fl.optim.LBFGS(params, max_iter=2))
+    return results | {"plain loop": plain_loop(31, size)}
+
+
+def exchanges():
+    rank = fl.distributed.rank()
+    fl.distributed.collectives._BUCKET_ELEMENTS = 4
+    parts = [
+        fl.full((size,), rank + 1, dtype=dtype) for size in (3, 2, 5) for dtype in (fl.bfloat16, fl.int64)
+    ]
+    only_mine, nobodys = nn.Parameter(fl.ones(2)), nn.Parameter(fl.ones(2))
+    only_mine.grad = fl.full((2,), 6.0) if rank else None
+    fl.distributed.average_gradients([only_mine, nobodys])
+    return {
+        "totals": [part.tolist() for part in fl.distributed.total(*parts)],
+        "gradients": [only_mine.grad.tolist(), nobodys.grad],
+        "gathered": fl.distributed.gather("rank" * rank),
+    }
+
+
+def resuming(folder):
+    streams = []
+    unbroken = fit_stripes(1, callbacks=[At(1, lambda _: streams.append(fl.rand(()).item()))], progress=True)
+    stop = At(3, lambda _: fl.distributed.rank() and os.kill(os.getpid(), signal.SIGINT))
+    try:
+        fit_stripes(1, out=folder / f"run of rank {fl.distributed.rank()}", callbacks=[stop])
+    except KeyboardInterrupt:
+        resumed = fit_stripes(2, out=folder / f"run of rank {fl.distributed.rank()}", resume=True)
+    runs = [
+        {"weights": run.model.state_dict(), "history": timeless(run.history)} for run in (unbroken, resumed)
+    ]
+    return {"runs": runs, "streams": streams}
+
+
+def everything(folder):
+    print("hello from rank", fl.distributed.rank())
+    results = {"exchanges": exchanges(), "resuming": resuming(folder), "threads": fl.get_num_threads()}
+    fl.save(results | comparisons(12), folder / f"rank {fl.distributed.rank()}")
+
+
+def failing(action):
+    def job(folder):
+        fit_stripes(1, epochs=10**6, callbacks=[At(2, lambda _: fl.distributed.rank() and action())])
+
+    return job
+
+
+def endless(folder):
+    fit_stripes(1, epochs=10**6, out=folder, callbacks=[At(1, lambda _: print("training", flush=True))])
+
+
+JOBS = {
+    "everything": everything,
+    "endless": endless,
+    "raise": failing(lambda: 1 / 0),
+    "exit": failing(lambda: sys.exit(0)),
+    "kill": failing(lambda: os.kill(os.getpid(), signal.SIGKILL)),
+    "diverge": failing(fl.distributed.barrier),
+}
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    fl.distributed.init()
+    JOBS[sys.argv[1]](Path(sys.argv[2]))
