@@ -16,7 +16,7 @@ _IMAGENET_STATISTICS = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 
 def register(kinds: Subparsers) -> None:
-    epochs = f"{recipe.EPOCHS}, or up to {recipe.MOST_EPOCHS} for a small set"
+    epochs = f"{recipe.EPOCHS}, {2 * recipe.EPOCHS} with mirroring, up to {recipe.MOST_EPOCHS} for a small set"
     parser = training.add_parser(
         kinds, "classifier", "train a classifier of images or vectors", epochs=epochs, batch_size=64
     )
@@ -75,8 +75,9 @@ def train_classifier(args: argparse.Namespace) -> None:
     flip = augments and args.flip
     if flip is None:
         flip = shape[0] == 3 and recipe.survives_mirroring(train, classes)
+    whole_batch = args.batch_size * fl.distributed.world_size()
     if not training.has_length(args):
-        options["epochs"] = recipe.default_epochs(len(train), args.batch_size * fl.distributed.world_size())
+        options["epochs"] = recipe.default_epochs(len(train), whole_batch, flip)
     if args.patience and validation is None:
         raise ValueError("--patience needs validation data: give --holdout, such as 0.1")
     if not args.quiet and fl.distributed.rank() == 0:
@@ -91,6 +92,7 @@ def train_classifier(args: argparse.Namespace) -> None:
     trainer = recipe.classifier_trainer(net, lr, args.weight_decay, args.label_smoothing)
     history = trainer.fit(
         train,
+        drop_last=len(train) >= whole_batch,  # A few samples would upset the statistics of batch norm.
         augment=recipe.augmentation(shape, flip) if augments else None,
         validation=validation,
         monitor=None if validation is None else "val_accuracy",

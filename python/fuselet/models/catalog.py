@@ -53,9 +53,12 @@ def default_pattern(input_shape: int | Sequence[int]) -> str:
         return "INPUT -> BN -> [FC -> RELU -> DROPOUT(0.1)]*2 -> FC"
     halvings = max(1, (max(sides) // (_LAST_SIDE + 1)).bit_length())
     kernel = 5 if len(sides) == 1 else 3
-    stages = f"[[CONV{kernel} -> BN -> RELU]*2 -> POOL?]*{min(halvings, _POOLED_STAGES)}"
+    layer = f"CONV{kernel} -> BN -> RELU"
+    stage = f"[[{layer}]*2 -> POOL?]"
     if halvings <= _POOLED_STAGES:
-        return f"INPUT -> {stages} -> DROPOUT(0.25) -> FC(128) -> RELU -> FC"
+        # A second convolution at full size would take a third of the time, and add little.
+        stages = stage if halvings == 1 else f"{layer} -> POOL? -> {stage}*{halvings - 1}"
+        return f"INPUT -> {stages} -> DROPOUT(0.1) -> FC(128) -> BN -> RELU -> FC"
     widths = [32] + [64] * (halvings - _POOLED_STAGES - 1)
     stem = " -> ".join(f"CONV{kernel}({width}, stride=2) -> BN -> RELU" for width in widths)
-    return f"INPUT -> {stem} -> {stages} -> GAP -> DROPOUT(0.25) -> FC"
+    return f"INPUT -> {stem} -> {stage}*{_POOLED_STAGES} -> GAP -> DROPOUT(0.25) -> FC"

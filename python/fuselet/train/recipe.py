@@ -9,16 +9,17 @@ from fuselet import _core, data, nn
 from fuselet.optim import AdamW
 from fuselet.train.supervised import Trainer
 
-EPOCHS, MOST_EPOCHS, FEWEST_UPDATES = 10, 100, 1000
+EPOCHS, MOST_EPOCHS, FEWEST_UPDATES = 6, 100, 1000
 LEARNING_RATE, FINE_TUNING_RATE, WEIGHT_DECAY, LABEL_SMOOTHING = 8e-3, 5e-4, 0.1, 0.1
 
 _SHIFT = 1 / 16  # Of an image's shorter side.
 _SYMMETRY_SAMPLES, _SYMMETRY_BATCH, _MOST_ASYMMETRY = 2048, 64, 1.5
 
 
-def default_epochs(samples: int, batch_size: int) -> int:
-    """A small set needs more passes, because learning takes a number of updates."""
-    return max(EPOCHS, min(MOST_EPOCHS, math.ceil(FEWEST_UPDATES / math.ceil(samples / batch_size))))
+def default_epochs(samples: int, batch_size: int, flip: bool) -> int:
+    """Mirroring doubles the samples. A small set needs more passes, as learning takes a number of updates."""
+    needed = math.ceil(FEWEST_UPDATES / max(1, samples // batch_size))
+    return max(EPOCHS * (2 if flip else 1), min(MOST_EPOCHS, needed))
 
 
 def classifier_trainer(net: nn.Module, lr: float, weight_decay: float, label_smoothing: float) -> Trainer:
