@@ -65,10 +65,10 @@ def test_a_folder_that_does_not_fit_is_explained(tmp_path):
     write_split(tmp_path, count=4)
     with pytest.raises(ValueError, match=r"train-labels.*5 integers"):
         fl.data.load(tmp_path)
-    with pytest.raises(FileNotFoundError, match="t10k-images-idx3-ubyte"):
+    with pytest.raises(FileNotFoundError, match="no test split"):
         fl.data.load(tmp_path, split="test")
-    with pytest.raises(ValueError, match="validation"):
-        fl.data.load(tmp_path, split="validation")
+    with pytest.raises(ValueError, match="holdout"):
+        fl.data.load(tmp_path, split="holdout")
     with pytest.raises(FileNotFoundError, match="nowhere"):
         fl.data.load(tmp_path / "nowhere")
 

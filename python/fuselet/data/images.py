@@ -1,0 +1,170 @@
+"""Decodes image files into 8-bit grey or RGB, upright and opaque. Nothing here touches a tensor."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+    from PIL.Image import Image
+
+SUFFIXES = (
+    *(".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".webp", ".avif"),
+    *(".tif", ".tiff", ".ppm", ".pgm", ".pbm"),
+)
+MODES = {1: "L", 3: "RGB"}
+MAX_PIXELS = 2**28
+
+_FORMATS = ("PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF")  # And JPEG. The suffix is not trusted.
+_GREY_MODES = {"1", "L", "LA", "La", "I", "F", "I;16", "I;16L", "I;16B", "I;16N"}
+_JPEG_MAGIC, _PNG_MAGIC = b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n"
+_JPEG_FRAMES, _JPEG_SCAN = {0xC0, 0xC1, 0xC2}, 0xDA
+_JPEG_PLAIN_SEGMENTS = {0xC4, 0xDB, 0xDD, 0xE0, 0xFE}  # Tables, restart interval, JFIF and comments.
+_SMALL_PIXELS = 2**14
+_ORIENTATION_TAG = 0x0112
+# Deflate packs 1032 bytes into one, and a byte holds up to 8 pixels. A few formats pack flat images tighter.
+_MOST_PIXELS_PER_BYTE, _PIXELS_IN_ANY_FILE = 8 * 1032, 2**24
+
+
+class Header(NamedTuple):
+    grey: bool
+    size: tuple[int, int]  # Height and width, once upright.
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith(SUFFIXES)
+
+
+def peek(file: str, size: bool = True) -> Header:
+    """What the start of a file says. Without `size` a PNG's first bytes are enough, which is far quicker."""
+    with _naming(file), open(file, "rb") as stream:  # noqa: PTH123  A Path would double the time.
+        start = stream.read(1024)
+        if not size and start.startswith(_PNG_MAGIC) and len(start) > 25:
+            return Header(start[25] in (0, 4), (0, 0))
+        if header := _plain_jpeg(start):
+            return header
+        image = _open(stream, os.fstat(stream.fileno()).st_size)
+        on_its_side = image.format != "TIFF" and image.getexif().get(_ORIENTATION_TAG) in (5, 6, 7, 8)
+        return Header(image.mode in _GREY_MODES, image.size if on_its_side else image.size[::-1])
+
+
+def read_picture(file: str | os.PathLike[str], channels: int = 3, at_least: int | None = None) -> Image:
+    """A JPEG may come out scaled down, which saves most of the work, to `at_least` pixels on each side."""
+    from PIL import Image, ImageOps
+
+    with _naming(file), open(file, "rb", buffering=0) as stream:  # noqa: PTH123
+        content = stream.readall()
+        header = _plain_jpeg(content)
+        if header and 0 < header.size[0] * header.size[1] <= _SMALL_PIXELS:
+            # Pillow would take longer to parse this header in Python than to decode the pixels.
+            mode = "L" if header.grey else "RGB"
+            image = Image.frombytes(mode, header.size[::-1], content, "jpeg", mode, "")
+        else:
+            image = _open(io.BytesIO(content), len(content))
+            if at_least:
+                image.draft(None, (2 * at_least, 2 * at_least))  # The margin keeps the result sharp.
+            ImageOps.exif_transpose(image, in_place=True)
+        return in_mode(image, channels)
+
+
+def in_mode(image: Image, channels: int) -> Image:
+    """Transparent parts become white, as a viewer shows them."""
+    import numpy as np
+    from PIL import Image
+
+    if image.mode[0] in "IF":
+        values, white = np.asarray(image), 1 if image.mode == "F" else 65535
+        if not 0 <= values.min() <= values.max() <= white:
+            raise ValueError(
+                f"its values span [{values.min()}, {values.max()}], which is not in [0, {white}]"
+            )
+        image = Image.fromarray(np.rint(values * (255 / white)).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    if image.mode == MODES[channels]:
+        return image
+    return (image if image.mode in _GREY_MODES else image.convert("RGB")).convert(MODES[channels])
+
+
+def as_array(image: Image) -> NDArray[Any]:
+    """The pixels as (H, W, C)."""
+    import numpy as np
+
+    if image.mode in ("L", "RGB"):
+        return np.frombuffer(image.tobytes(), np.uint8).reshape(image.height, image.width, -1)
+    return np.atleast_3d(np.asarray(image))
+
+
+class Pictures:
+    """Image files, or an array of bytes (N, C, H, W), seen as an array of one given sample shape.
+
+    An image of another size is scaled to cover that shape, and what sticks out on both sides is cut off.
+    """
+
+    def __init__(self, items: Sequence[str] | NDArray[Any], shape: Sequence[int]) -> None:
+        self.items, self.shape = items, (len(items), *shape)
+
+    def __getitem__(self, indices: NDArray[Any]) -> NDArray[Any]:
+        import numpy as np
+        from PIL import Image, ImageOps
+
+        _, channels, height, width = self.shape
+        pixels = np.empty((len(indices), height, width, channels), np.uint8)
+        for row, index in enumerate(indices.tolist()):
+            if isinstance(item := self.items[index], str):
+                image = read_picture(item, channels, max(height, width))
+            else:
+                image = in_mode(
+                    Image.fromarray(item[0] if len(item) == 1 else item.transpose(1, 2, 0)), channels
+                )
+            if image.size != (width, height):
+                image = ImageOps.fit(image, (width, height), Image.Resampling.BILINEAR)
+            pixels[row] = as_array(image)
+        return np.ascontiguousarray(pixels.transpose(0, 3, 1, 2))
+
+
+def _open(stream: Any, file_size: int) -> Image:
+    from PIL import Image, JpegImagePlugin
+
+    stream.seek(0)
+    is_jpeg = stream.read(len(_JPEG_MAGIC)) == _JPEG_MAGIC
+    stream.seek(0)
+    # `Image.open` would refuse the 200-megapixel photos of some phones.
+    image = JpegImagePlugin.JpegImageFile(stream) if is_jpeg else Image.open(stream, formats=_FORMATS)
+    limit = min(MAX_PIXELS, max(_PIXELS_IN_ANY_FILE, file_size * _MOST_PIXELS_PER_BYTE))
+    if image.width * image.height > limit:
+        raise ValueError(f"it claims {image.width} x {image.height} pixels; the limit for it is {limit}")
+    return image
+
+
+def _plain_jpeg(content: bytes) -> Header | None:
+    """The header of an 8-bit grey or colour JPEG that has no metadata to heed, or None for any other file."""
+    header, at = None, 2
+    while content.startswith(_JPEG_MAGIC) and at + 10 <= len(content) and content[at] == 0xFF:
+        marker = content[at + 1]
+        if marker == _JPEG_SCAN:
+            return header
+        if marker in _JPEG_FRAMES and not header and content[at + 4] == 8 and content[at + 9] in (1, 3):
+            size = content[at + 5] << 8 | content[at + 6], content[at + 7] << 8 | content[at + 8]
+            header = Header(content[at + 9] == 1, size)
+        elif marker not in _JPEG_PLAIN_SEGMENTS:
+            break
+        at += 2 + (content[at + 2] << 8 | content[at + 3])
+    return None
+
+
+@contextmanager
+def _naming(file: str | os.PathLike[str]) -> Iterator[None]:
+    try:
+        yield
+    except (FileNotFoundError, PermissionError, IsADirectoryError, MemoryError):
+        raise
+    except Exception as error:  # Pillow's decoders raise a dozen kinds for damaged files.
+        unknown = type(error).__name__ == "UnidentifiedImageError"
+        raise ValueError(
+            f"{file} is not a valid image: {'its format is unknown' if unknown else error}"
+        ) from error

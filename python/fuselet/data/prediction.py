@@ -1,0 +1,156 @@
+"""Describes in JSON how a data set prepares its inputs, and prepares new files in the same way."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from fuselet import _core
+from fuselet.data.batches import Batches
+from fuselet.data.dataset import TensorDataset, classes_of, origin_of
+from fuselet.data.formats import folders, npy
+from fuselet.data.images import MODES, Pictures
+from fuselet.data.loading import hold
+from fuselet.data.stored import BatchTransform, StreamedDataset
+
+_PathLike = str | os.PathLike[str]
+
+
+def preprocessing(dataset: Any, transform: BatchTransform | None = None) -> dict[str, Any] | None:
+    """How a file becomes an input like those of `dataset` after `transform`, with nothing left to chance.
+
+    It is None if the data set or a transform is the user's own code. The keys are `shape` (of a stored
+    sample, with None for a side of any size), `divisor` (None if the transforms take bytes), `white` (a white
+    pixel's value after that, or None if the inputs are not known to be images), `transforms` and `classes`.
+    """
+    import dataclasses
+    import json
+
+    from fuselet.data.datasets import VisionDataset
+    from fuselet.data.transforms import base
+
+    origin = origin_of(dataset)
+    steps = [*base.stages(getattr(origin, "transform", None)), *base.stages(transform)]
+    if not hasattr(origin.__getitem__, "takes_batches") or not all(map(base.takes_batches, steps)):
+        return None
+    if isinstance(origin, VisionDataset):
+        if not origin._makes_batches:
+            return None
+        sides = origin.data.shape[1:3] if hasattr(origin, "data") else (None, None)
+        layout: dict[str, Any] = {"shape": [origin.channels, *sides], "divisor": None, "white": 255}
+    else:
+        divisor = getattr(origin, "divisor", 1)
+        layout = {"shape": origin.sample_shape, "divisor": divisor, "white": _white(origin, divisor)}
+    described = [
+        {"name": type(fixed).__name__, **{f.name: getattr(fixed, f.name) for f in dataclasses.fields(fixed)}}
+        for step in steps
+        for fixed in step.for_prediction()
+    ]
+    description = {**layout, "transforms": described, "classes": classes_of(dataset)}
+    plain: dict[str, Any] = json.loads(json.dumps(description, default=lambda value: value.tolist()))
+    return plain
+
+
+def load_like(paths: _PathLike | Iterable[_PathLike], description: dict[str, Any]) -> Any:
+    """An unlabelled data set of image files, folders of them, or NPY and NPZ files, prepared as described.
+
+    Its `files` name the samples in order.
+    """
+    from fuselet.data import transforms
+    from fuselet.data.datasets import PictureFiles
+
+    steps = [dict(step) for step in description["transforms"]]
+    if unknown := [step["name"] for step in steps if step["name"] not in transforms.__all__]:
+        raise ValueError(f"the preprocessing has the unknown transforms {unknown}")
+    chain = [getattr(transforms, step.pop("name"))(**step) for step in steps]
+    files = _expand([paths] if isinstance(paths, str | os.PathLike) else paths)
+    shape, divisor, white = description["shape"], description["divisor"], description["white"]
+    if arrays := [file for file in files if file.lower().endswith(npy.SUFFIXES)]:
+        if len(arrays) < len(files):
+            raise ValueError("give either images or NumPy files, but not both at once")
+        inputs, files = _rows(arrays, shape)
+        if inputs.dtype.kind == "f":  # These stand for pixels that have been divided already.
+            divisor = 1
+    elif white is None:
+        raise ValueError(f"the inputs were arrays of shape {tuple(shape)}, not images: give NPY or NPZ files")
+    elif None in shape:
+        return PictureFiles(files, transforms.Compose(chain), shape[0])
+    else:
+        inputs, divisor = Pictures(files, shape), divisor and 255 / white
+    if divisor is None:  # The transforms start from bytes, as torchvision's do.
+        chain, divisor = [_core.Tensor.byte, *chain], 1
+    dataset = hold(inputs, None, divisor)
+    dataset.files, dataset.transform = files, transforms.Compose(chain) if chain else None
+    return dataset
+
+
+def channel_statistics(dataset: Any) -> tuple[list[float], list[float]]:
+    """The mean and standard deviation of each channel of the inputs. A constant channel's is given as 1."""
+    if not len(dataset):
+        raise ValueError("an empty data set has no statistics")
+    counts, means, variances = [], [], []
+    for inputs, *_ in Batches(dataset, 256):
+        values = inputs if inputs.is_floating_point() else inputs.float()
+        axes = (0, *range(2, values.ndim))
+        mean, variance = values.mean(axes), values.var(axes, correction=0)
+        counts.append(len(values))
+        means.append(mean.tolist())
+        variances.append(variance.tolist())
+    shares = _core.tensor(counts, dtype=_core.float64)[:, None] / sum(counts)
+    parts = [_core.tensor(rows, dtype=_core.float64).reshape(len(counts), -1) for rows in (means, variances)]
+    mean = (shares * parts[0]).sum(0)
+    deviation = (shares * (parts[1] + (parts[0] - mean) ** 2)).sum(0).sqrt()
+    return mean.tolist(), _core.where(deviation > 1e-6 * mean.abs(), deviation, 1).tolist()
+
+
+def _white(dataset: TensorDataset | StreamedDataset, divisor: float) -> float | None:
+    if len(dataset.sample_shape) != 3 or dataset.sample_shape[0] not in MODES:
+        return None
+    if divisor != 1:
+        return 255 / divisor
+    if not len(dataset):
+        return None
+    if isinstance(dataset, TensorDataset):
+        values = dataset.tensors[0]
+    else:
+        values = _core.from_numpy(dataset._read(_core.arange(min(len(dataset), 256)).numpy(), 0)[0])
+    low, high = values.min().item(), values.max().item()
+    if low >= 0 and high <= 1:
+        return 1
+    return 255 if values.dtype == _core.uint8 else None
+
+
+def _expand(paths: Iterable[_PathLike]) -> list[str]:
+    files = []
+    for path in (Path(path).expanduser() for path in paths):
+        if not path.exists():
+            raise FileNotFoundError(f"{path} does not exist")
+        if not (found := list(folders.walk(path)) if path.is_dir() else [str(path)]):
+            raise FileNotFoundError(f"{path} holds no images")
+        files += found
+    if not files:
+        raise ValueError("no files were given")
+    return files
+
+
+def _rows(files: list[str], shape: Sequence[int | None]) -> tuple[Any, list[str]]:
+    import numpy as np
+
+    arrays, names = [], []
+    for file in files:
+        source = npy.NumpyFiles(Path(file), [Path(file)])
+        stored = source.inputs(source.splits[-1])
+        views = (stored, npy.channels_first(stored), stored[None], npy.channels_first(stored[None]))
+        fitting = [view for view in views if view.ndim == len(shape) + 1]
+        fitting = [v for v in fitting if all(s in (None, n) for s, n in zip(shape, v.shape[1:], strict=True))]
+        if not fitting:
+            raise ValueError(
+                f"{file} has shape {stored.shape}, but each sample must have shape {tuple(shape)}"
+            )
+        arrays.append(fitting[0])
+        names += [f"{file}[{row}]" for row in range(len(fitting[0]))]
+    if len({array.dtype == "uint8" for array in arrays}) > 1:
+        raise ValueError(f"some of {files} hold bytes and some do not, so their scales may differ")
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays), names

@@ -1,0 +1,40 @@
+"""torchvision's everyday transforms. On a batch they are lazy ops, which run inside the step's plan."""
+
+from fuselet.data.transforms.base import Compose, InterpolationMode, Lambda, RandomApply
+from fuselet.data.transforms.colour import ColorJitter, Grayscale, RandomGrayscale
+from fuselet.data.transforms.conversion import Normalize, PILToTensor, ToPILImage, ToTensor
+from fuselet.data.transforms.corruption import Cutout, GaussianBlur, GaussianNoise, RandomErasing
+from fuselet.data.transforms.geometry import (
+    RandomAffine,
+    RandomHorizontalFlip,
+    RandomRotation,
+    RandomVerticalFlip,
+)
+from fuselet.data.transforms.sizing import CenterCrop, Pad, RandomCrop, RandomResizedCrop, Resize
+
+__all__ = [
+    "CenterCrop",
+    "ColorJitter",
+    "Compose",
+    "Cutout",
+    "GaussianBlur",
+    "GaussianNoise",
+    "Grayscale",
+    "InterpolationMode",
+    "Lambda",
+    "Normalize",
+    "PILToTensor",
+    "Pad",
+    "RandomAffine",
+    "RandomApply",
+    "RandomCrop",
+    "RandomErasing",
+    "RandomGrayscale",
+    "RandomHorizontalFlip",
+    "RandomResizedCrop",
+    "RandomRotation",
+    "RandomVerticalFlip",
+    "Resize",
+    "ToPILImage",
+    "ToTensor",
+]
