@@ -11,6 +11,20 @@ using namespace pybind11::literals;
 using MaybeTensor = std::optional<Tensor>;
 inline Tensor or_null(const MaybeTensor& tensor) { return tensor.value_or(Tensor()); }
 
+/// Makes the named tuples that one op returns.
+class ValuesAndIndices {
+ public:
+  explicit ValuesAndIndices(const char* op)
+      : type_(py::module_::import("collections").attr("namedtuple")(op, "values indices").release()) {}
+
+  py::object operator()(const std::pair<Tensor, Tensor>& pair) const {
+    return type_(pair.first, pair.second);
+  }
+
+ private:
+  py::handle type_;
+};
+
 class Api {
  public:
   explicit Api(py::module_ module) : module(module), tensor_class(module, "Tensor", py::dynamic_attr()) {}
@@ -75,6 +89,7 @@ void bind_operators(Api& api);
 void bind_reductions(Api& api);
 void bind_shapes(Api& api);
 void bind_indexing(Api& api);
+void bind_ordering(Api& api);
 void bind_layers(Api& api);
 void accept_numpy_keywords(Api& api);
 void bind_cuda(Api& api);

@@ -1,12 +1,14 @@
-// Products, convolution, pooling, batch norm, dropout and cross-entropy.
+// Products, convolution, pooling, resizing, embeddings, batch norm, dropout and cross-entropy.
 #include "bindings/api.h"
 #include "ops/batch_norm.h"
 #include "ops/conv.h"
 #include "ops/cross_entropy.h"
 #include "ops/elementwise.h"
+#include "ops/index.h"
 #include "ops/matmul.h"
 #include "ops/pool.h"
 #include "ops/random.h"
+#include "ops/resample.h"
 #include "ops/shape.h"
 
 namespace fl::bindings {
@@ -143,6 +145,17 @@ void bind_layers(Api& api) {
     bind_convolutions(api, spatial);
     bind_pooling(api, spatial);
   }
+  api.function("_max_unpool", &ops::max_unpool, "input"_a, "indices"_a, "size"_a);
+  api.function(
+      "_resample",
+      [](const Tensor& x, int filter, const Shape& size, const std::vector<double>& spacing,
+         bool align_corners, bool antialias) {
+        require(filter >= 0 && filter <= int(ops::Filter::Cubic), "interpolate: there is no filter ", filter);
+        return ops::resample(x, {ops::Filter(filter), size, spacing, align_corners, antialias});
+      },
+      "input"_a, "filter"_a, "size"_a, "spacing"_a, "align_corners"_a, "antialias"_a);
+  api.function("_embedding", &ops::embedding, "weight"_a, "input"_a, "padding_idx"_a);
+  api.function("_one_hot", &ops::one_hot, "labels"_a, "classes"_a);
   api.function(
       "batch_norm",
       [](const Tensor& x, const MaybeTensor& mean, const MaybeTensor& variance, const MaybeTensor& weight,

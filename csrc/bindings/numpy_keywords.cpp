@@ -24,9 +24,10 @@ PyObject* call_with_keywords_renamed(PyObject* function, PyObject* const* argume
 }  // namespace
 
 void accept_numpy_keywords(Api& api) {
-  for (const char* name : {"sum",       "mean",    "prod",        "var",     "std",       "norm", "amax",
-                           "amin",      "max",     "min",         "argmax",  "argmin",    "any",  "all",
-                           "logsumexp", "softmax", "log_softmax", "squeeze", "unsqueeze", "cat",  "stack"}) {
+  for (const char* name :
+       {"sum",       "mean",   "prod",   "var",  "std",     "norm",      "amax",    "amin",        "max",
+        "min",       "argmax", "argmin", "any",  "all",     "logsumexp", "softmax", "log_softmax", "squeeze",
+        "unsqueeze", "cat",    "stack",  "sort", "argsort", "topk",      "cumsum",  "cumprod"}) {
     const auto call = reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call_with_keywords_renamed));
     // Python keeps a pointer to the definition for good.
     auto* definition = new PyMethodDef{name, call, METH_FASTCALL | METH_KEYWORDS, nullptr};

@@ -110,6 +110,12 @@ void bind_random(Api& api) {
         return ops::to(ops::bernoulli(or_default(generator), p.shape(), p, p.device()), p.dtype());
       },
       py::kw_only(), generator);
+  api.both(
+      "multinomial",
+      [](const Tensor& weights, int64_t count, bool replacement, Generator* generator) {
+        return ops::multinomial(or_default(generator), weights, count, replacement);
+      },
+      "num_samples"_a, "replacement"_a = false, py::kw_only(), generator);
 }
 
 }  // namespace fl::bindings

@@ -9,8 +9,7 @@ using Dims = std::optional<Axes>;
 
 void bind_extreme(Api& api, const char* name, decltype(&ops::amax) whole, decltype(&ops::max) along,
                   decltype(&ops::maximum) pairwise) {
-  const py::handle result_type =
-      py::module_::import("collections").attr("namedtuple")(name, "values indices").release();
+  const ValuesAndIndices result(name);
   api.both(
       name,
       [=](const Tensor& x, py::handle dim, bool keep) {
@@ -19,9 +18,7 @@ void bind_extreme(Api& api, const char* name, decltype(&ops::amax) whole, declty
         if (!PyIndex_Check(dim.ptr()))
           fail(ErrorKind::Type, name, ": expected a dimension or a tensor, got ",
                Py_TYPE(dim.ptr())->tp_name);
-        const auto [values, indices] =
-            along(x, expect<Shape>(py::make_tuple(dim), name, "a dimension")[0], keep);
-        return result_type(values, indices);
+        return result(along(x, expect<Shape>(py::make_tuple(dim), name, "a dimension")[0], keep));
       },
       "dim"_a = py::none(), "keepdim"_a.noconvert() = false);
 }

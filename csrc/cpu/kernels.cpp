@@ -3,6 +3,7 @@
 #include "cpu/dispatch.h"
 #include "cpu/index.h"
 #include "cpu/map/map.h"
+#include "cpu/steps/routines.h"
 
 namespace fl::cpu::FUSELET_ISA {
 namespace {
@@ -14,6 +15,8 @@ std::unique_ptr<Kernel> make(const Step& step, int threads) {
       [&]<class S>(const S& s) {
         if constexpr (std::is_same_v<S, MapStep>)
           return make_kernel(s, threads, map_routines());
+        else if constexpr (std::is_same_v<S, RoutineStep>)
+          return with_routine(s.routine, [&](auto tag) { return make_kernel(tag, s, threads); });
         else
           return make_kernel(s, threads);
       },

@@ -141,5 +141,6 @@ void lower(const PoolStep& step, Commands& commands);
 void lower(const CrossEntropyStep& step, Commands& commands);
 void lower(const IndexStep& step, Commands& commands);
 void lower(const GenerateStep& step, Commands& commands);
+void lower(const RoutineStep& step, Commands& commands);
 
 }  // namespace fl::cuda

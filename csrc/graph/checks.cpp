@@ -12,12 +12,18 @@ Error check_error(CheckKind kind, int64_t value, int64_t bound) {
     case CheckKind::IndexSelect: return bad_index("index_select");
     case CheckKind::Gather: return bad_index("gather");
     case CheckKind::Scatter: return bad_index("scatter");
+    case CheckKind::Embedding: return bad_index("embedding");
+    case CheckKind::Unpool: return bad_index("max_unpool");
+    case CheckKind::OneHot: return bad_index("one_hot");
     case CheckKind::Label:
       return Error(ErrorKind::Index,
                    text("cross_entropy: label ", value, " is out of range for ", bound, " classes"));
     case CheckKind::Division: return Error(ErrorKind::ZeroDivision, "integer division or remainder by zero");
     case CheckKind::Probability:
       return Error(ErrorKind::Runtime, "bernoulli: a probability lies outside [0, 1]");
+    case CheckKind::Weights:
+      return Error(ErrorKind::Runtime,
+                   "multinomial: weights must be finite and not negative, with enough of them above zero");
   }
   __builtin_unreachable();
 }

@@ -7,7 +7,19 @@
 
 namespace fl {
 
-enum class CheckKind : int { Indexing, IndexSelect, Gather, Scatter, Label, Division, Probability };
+enum class CheckKind : int {
+  Indexing,
+  IndexSelect,
+  Gather,
+  Scatter,
+  Embedding,
+  Unpool,
+  OneHot,
+  Label,
+  Division,
+  Probability,
+  Weights,
+};
 
 Error check_error(CheckKind kind, int64_t value, int64_t bound);
 

@@ -3,6 +3,7 @@
 #include <sstream>
 
 #include "core/error.h"
+#include "graph/routines.h"
 
 namespace fl {
 namespace {
@@ -81,6 +82,13 @@ std::string line(const IndexStep& step) {
 std::string line(const GenerateStep& step) {
   return text("generate ", name_in({"count", "uniform", "normal", "bernoulli", "bits"}, step.sequence), ' ',
               step.count);
+}
+
+std::string line(const RoutineStep& step) {
+#define FUSELET_DESCRIPTION(Name, description) description,
+  return text(name_in({FUSELET_ROUTINES(FUSELET_DESCRIPTION)}, step.routine), ' ', step.dtype, ' ',
+              step.attributes);
+#undef FUSELET_DESCRIPTION
 }
 
 std::string describe_slots(const Plan& plan, const std::vector<SlotId>& slots) {

@@ -39,6 +39,9 @@ enum class Op : uint8_t {
   CrossEntropy,  ///< (logits, labels), or (logits, labels, loss_grad) for the backward pass.
   Composite,     ///< Stands for several nodes. Attribute: the id of `Node::composite`.
   Generate,      ///< Variant: a Sequence. Arguments: as in GenerateStep.
+  /// One result of a routine. Variant: a Routine. Attributes: a RoutineHeader, then the routine's own. Each
+  /// result has all the inputs and arguments, and later results end with the first, whose step they join.
+  Routine,
 };
 
 constexpr bool is_view(Op op) { return op == Op::Reshape || op == Op::Permute || op == Op::Slice; }
@@ -56,6 +59,11 @@ struct MatmulAttributes {
 struct ConvAttributes {
   ConvGeometry geometry;
   int64_t allow_tf32;
+};
+
+struct RoutineHeader {
+  int64_t result, results, inputs;
+  int64_t given;  ///< A bit for each input that was not left out.
 };
 
 /// The part of an operation's structure that its shape does not tell.
@@ -99,8 +107,9 @@ struct Operation {
   }
 
   bool is(Opcode opcode) const { return op == Op::Elementwise && variant_as<Opcode>() == opcode; }
+  bool is_later_result() const { return op == Op::Routine && attributes_as<RoutineHeader>().result > 0; }
   bool has_arguments() const {
-    return is(Opcode::Argument) || op == Op::Slice || op == Op::SliceUpdate ||
+    return is(Opcode::Argument) || op == Op::Slice || op == Op::SliceUpdate || op == Op::Routine ||
            (op == Op::Generate && variant_as<Sequence>() != Sequence::Count);
   }
   int64_t size() const { return element_count(shape); }

@@ -38,6 +38,8 @@ SlotUse use_of(const IndexStep& step) {
 
 SlotUse use_of(const GenerateStep& step) { return {{}, {step.out}}; }
 
+SlotUse use_of(const RoutineStep& step) { return {step.inputs, step.results}; }
+
 }  // namespace
 
 SlotUse slot_use(const Step& step) {

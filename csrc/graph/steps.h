@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
 #include <variant>
 #include <vector>
 
@@ -132,6 +133,7 @@ struct IndexStep {
   int axis;
   int64_t axis_size, axis_stride;  ///< Of the table.
   Access table, index, items;
+  bool guarded = false;  ///< A scatter that must change nothing once a check has failed (`defers_checks`).
 };
 
 /// Element i of a random sequence comes from Philox 4x32-10, keyed by the seed, at a counter in
@@ -156,7 +158,27 @@ struct GenerateStep {
   ArgumentId seed, counter, probability;
 };
 
-using Step = std::variant<MapStep, MatmulStep, ConvStep, PoolStep, CrossEntropyStep, IndexStep, GenerateStep>;
+enum class Routine : uint8_t;
+
+/// A kernel that asks nothing of the planner but dense row-major operands. `graph/routines.h` lists them.
+struct RoutineStep {
+  Routine routine;
+  DType dtype;  ///< Of the first input.
+  Shape attributes;
+  std::vector<SlotId> inputs;   ///< `kNoSlot` for one that was left out.
+  std::vector<SlotId> results;  ///< `kNoSlot` for one that nothing reads, which is never the first.
+  ArgumentId first_argument;
+
+  template <class T>
+  T attributes_as() const {
+    T fields;
+    std::memcpy(static_cast<void*>(&fields), attributes.data(), sizeof(T));
+    return fields;
+  }
+};
+
+using Step = std::variant<MapStep, MatmulStep, ConvStep, PoolStep, CrossEntropyStep, IndexStep, GenerateStep,
+                          RoutineStep>;
 
 /// The slots that a step touches. A slot that is updated in place is in both lists.
 struct SlotUse {

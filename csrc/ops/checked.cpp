@@ -82,8 +82,8 @@ Tensor checked_divisor(const Tensor& divisor) {
   return to(check(CheckKind::Division, ne(divisor, 0), divisor, 0), divisor.dtype());
 }
 
-Tensor guarded(const Tensor& flags, const Tensor& valid, CheckKind kind) {
-  return to(check(kind, valid, flags, 0), DType::Bool);
+Tensor guarded(const Tensor& values, const Tensor& valid, CheckKind kind) {
+  return to(check(kind, valid, values, 0), values.dtype());
 }
 
 }  // namespace fl::ops

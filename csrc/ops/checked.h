@@ -26,7 +26,7 @@ CheckedIndices checked_indices(const char* op, const Tensor& indices, const Inde
 
 /// The same integers, none of which is zero.
 Tensor checked_divisor(const Tensor& divisor);
-/// The same bools. Evaluation fails unless `valid` holds everywhere.
-Tensor guarded(const Tensor& flags, const Tensor& valid, CheckKind kind);
+/// The same bools or integers. Evaluation fails unless `valid`, which has their shape, holds everywhere.
+Tensor guarded(const Tensor& values, const Tensor& valid, CheckKind kind);
 
 }  // namespace fl::ops

@@ -98,6 +98,37 @@ Tensor index_select(const Tensor& given, int64_t given_axis, const Tensor& index
   return given.rank() == 0 ? reshape(items, {}) : items;
 }
 
+Tensor embedding(const Tensor& table, const Tensor& index, std::optional<int64_t> frozen) {
+  require(table.rank() == 2, "embedding: expected a 2-d weight, got shape ", table.shape());
+  require_same_device("embedding", {table, index});
+  const int64_t rows = table.shape()[0], width = table.shape()[1];
+  require(!frozen || (*frozen >= -rows && *frozen < rows), "embedding: padding_idx ", frozen.value_or(0),
+          " is out of range for ", rows, " embeddings");
+  const Tensor column =
+      reshape(checked_indices("embedding", index, {CheckKind::Embedding, rows}, table.device()).indices,
+              {index.size(), 1});
+  Tensor items = take(table, 0, column, {index.size(), width});
+  if (frozen)
+    items = track("embedding", items.value(), {items}, {column},
+                  [row = (*frozen + rows) % rows](const Backward& b, size_t) {
+                    return where(eq(b.saved(0), row), 0, b.grad());
+                  });
+  Shape shape = index.shape();
+  shape.push_back(width);
+  return reshape(items, shape);
+}
+
+Tensor one_hot(const Tensor& labels, int64_t classes) {
+  require(classes > 0, "one_hot: num_classes must be positive, got ", classes);
+  const Device device = labels.device();
+  const Tensor valid = checked_indices("one_hot", labels, {CheckKind::OneHot, classes}, device).indices;
+  const Tensor places = unsqueeze(valid, -1);
+  Shape shape = labels.shape();
+  shape.push_back(classes);
+  return put(full(shape, 0, DType::Int64, device), labels.rank(), places,
+             full(places.shape(), 1, DType::Int64, device), false);
+}
+
 Tensor flip(const Tensor& x, const Axes& axes) {
   const AxisMask mask = axis_mask("flip", axes, x.rank());
   Tensor result = clone(x);

@@ -17,6 +17,9 @@ Tensor put(const Tensor& table, int axis, const Tensor& index, const Tensor& ite
 Tensor gather(const Tensor& table, int64_t axis, const Tensor& index);
 Tensor scatter(const Tensor& table, int64_t axis, const Tensor& index, const Operand& source, bool adds);
 Tensor index_select(const Tensor& table, int64_t axis, const Tensor& index);
+/// Rows of `table`. The row `frozen` takes no gradient.
+Tensor embedding(const Tensor& table, const Tensor& index, std::optional<int64_t> frozen);
+Tensor one_hot(const Tensor& labels, int64_t classes);
 Tensor flip(const Tensor& x, const Axes& axes);
 Tensor tril(const Tensor& x, int64_t diagonal);
 Tensor triu(const Tensor& x, int64_t diagonal);

@@ -1,8 +1,11 @@
 #include "ops/pool.h"
 
 #include "core/layout.h"
+#include "graph/composite.h"
+#include "ops/checked.h"
 #include "ops/creation.h"
 #include "ops/elementwise.h"
+#include "ops/fused.h"
 #include "ops/index.h"
 #include "ops/reduce.h"
 #include "ops/shape.h"
@@ -77,22 +80,54 @@ Tensor winners_of(const PoolGeometry& pool, const Tensor& x) {
                        {x.value()}));
 }
 
-// Turns each winner's tap into its position in the flattened image.
-Tensor winner_positions(PoolGeometry pool, const Tensor& winners) {
+// Integer division is slow, and floating point is exact here.
+Tensor positions_of_taps(PoolGeometry pool, const Tensor& winners) {
   const int spatial = int(winners.rank()) - 2;
-  Tensor taps = to(winners, DType::Int64), flat;
+  const auto reach = [](const WindowAxis& axis) {
+    return double(axis.input + 2 * axis.kernel * axis.dilation);
+  };
+  const bool is_small = reach(pool.axes[0]) * reach(pool.axes[1]) * reach(pool.axes[2]) < 0x1p24;
+  const DType real = is_small ? DType::Float32 : DType::Float64;
+  Tensor taps = to(winners, real), flat;
   int64_t pitch = 1;
   for (int i = spatial - 1; i >= 0; --i) {
     const WindowAxis& axis = used_axes(pool.axes, spatial)[i];
     const Tensor output = positions(axis.output, i + 2, winners.rank(), winners.device());
     const Tensor origin = pool.adaptive ? floor_divide(output * axis.input, std::max(axis.output, 1LL))
                                         : output * axis.stride - axis.padding;
-    const Tensor offset = (origin + remainder(taps, axis.kernel) * axis.dilation) * pitch;
+    const Tensor outer = i > 0 ? floor((taps + 0.5) / axis.kernel) : Tensor();
+    const Tensor tap = outer ? taps - outer * axis.kernel : taps;
+    const Tensor offset = mul_add(tap, axis.dilation * pitch, to(origin * pitch, real));
     flat = flat ? flat + offset : offset;
-    taps = floor_divide(taps, axis.kernel);
+    taps = outer;
     pitch *= axis.input;
   }
-  return flat;
+  return to(flat, DType::Int64);
+}
+
+// Turns each winner's tap into its position in the flattened image. It is one node, which `winners_behind`
+// can recognize.
+Tensor winner_positions(const PoolGeometry& pool, const Tensor& winners) {
+  static char identity;
+  const Attributes words = pack(pool);
+  return record_fused(&identity, {&winners, 1}, std::vector<double>(words.begin(), words.end()),
+                      [&](std::span<const Tensor> taps) { return positions_of_taps(pool, taps[0]); });
+}
+
+// The winners that `indices` are yet to be computed from, if they came from windows that tile images of this
+// shape without overlap.
+Tensor winners_behind(const Tensor& indices, const Shape& shape) {
+  const Value positions = indices.value();
+  if (!positions->opens_as(Op::Composite) || positions->inputs.size() != 1) return {};
+  const Value winners = positions->inputs[0];
+  if (!winners->opens_as(Op::PoolWinners) || winners->inputs[0]->shape != shape) return {};
+  const auto pool = winners->attributes_as<PoolGeometry>();
+  const auto is_tiled = [](const WindowAxis& axis) {
+    return axis.stride > (axis.kernel - 1) * axis.dilation;
+  };
+  const bool matches = !pool.adaptive && std::ranges::all_of(pool.axes, is_tiled) &&
+                       winner_positions(pool, Tensor(winners)).value()->composite == positions->composite;
+  return matches && winners->opens_as(Op::PoolWinners) ? Tensor(winners) : Tensor();
 }
 
 Tensor max_pool_grad(const PoolGeometry& pool, const Tensor& grad, const Tensor& winners) {
@@ -122,6 +157,26 @@ MaxPooled max_pool(const char* op, const Tensor& given, int spatial, const PoolO
             [pool](const Backward& b, size_t) { return max_pool_grad(pool, b.grad(), b.saved(0)); });
   return {like_given(to(values, given.dtype()), given),
           wants_indices ? like_given(winner_positions(pool, winners), given) : Tensor()};
+}
+
+Tensor max_unpool(const Tensor& given, const Tensor& indices, const Shape& size) {
+  const char* op = "max_unpool";
+  const int spatial = size.size();
+  const Tensor x = with_batch(op, given, spatial);
+  require(indices.shape() == given.shape(), op, ": indices of shape ", indices.shape(),
+          " do not fit an input of shape ", given.shape());
+  require_same_device(op, {given, indices});
+  Shape shape{x.shape()[0], x.shape()[1]};
+  for (int64_t extent : per_axis(op, "output_size", size, spatial, 1)) shape.push_back(extent);
+
+  // That makes this the pooling's gradient, which is faster than a scatter and needs no int64 positions.
+  if (const Tensor winners = winners_behind(indices, shape))
+    return to(max_pool_grad(winners.value()->attributes_as<PoolGeometry>(), x, winners), given.dtype());
+  const Tensor planes = flatten(full(shape, 0, x.dtype(), x.device()), 2);
+  const Tensor places =
+      checked_indices(op, indices, {CheckKind::Unpool, planes.shape()[2]}, x.device()).indices;
+  const Tensor y = put(planes, 2, flatten(reshape(places, x.shape()), 2), flatten(x, 2), false);
+  return like_given(to(reshape(y, shape), given.dtype()), given);
 }
 
 Tensor avg_pool(const char* op, const Tensor& given, int spatial, const PoolOptions& options) {

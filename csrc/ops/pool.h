@@ -26,6 +26,8 @@ struct MaxPooled {
 
 MaxPooled max_pool(const char* op, const Tensor& x, int spatial, const PoolOptions& options,
                    bool wants_indices);
+/// Zeros of the spatial `size`, with each element of x at its index.
+Tensor max_unpool(const Tensor& x, const Tensor& indices, const Shape& size);
 Tensor avg_pool(const char* op, const Tensor& x, int spatial, const PoolOptions& options);
 
 }  // namespace fl::ops

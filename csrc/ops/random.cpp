@@ -9,6 +9,8 @@
 #include "ops/checked.h"
 #include "ops/creation.h"
 #include "ops/elementwise.h"
+#include "ops/ordering.h"
+#include "ops/reduce.h"
 #include "ops/shape.h"
 
 namespace fl::ops {
@@ -107,6 +109,33 @@ Tensor bernoulli(Generator& generator, const Shape& shape, const Operand& probab
   const Tensor p = expand(probability.tensor.detach(), shape);
   const Tensor unit = draw(generator, Sequence::Uniform, real_type("bernoulli", p.dtype()), shape, device);
   return guarded(lt(unit, p), ge(p, 0) & le(p, 1), CheckKind::Probability);
+}
+
+Tensor multinomial(Generator& generator, const Tensor& given, int64_t count, bool replacement) {
+  require_floating("multinomial", given);
+  require((given.rank() == 1 || given.rank() == 2) && given.shape().back() > 0,
+          "multinomial: expected 1-d or 2-d weights with at least one class, got shape ", given.shape());
+  require(count > 0 && (replacement || count <= given.shape().back()), "multinomial: cannot draw ", count,
+          " of ", given.shape().back(), replacement ? " classes" : " classes without replacement");
+  const Tensor weights = to(given.detach(), DType::Float64);
+  Shape shape = weights.shape();
+  shape.back() = count;
+  const Along rows{Axes{-1}, true};
+  Tensor drawn, enough;
+  if (replacement || count == 1) {
+    // The first running total above a point below the last one, so that a weight of zero never wins.
+    const Tensor totals = cumsum(weights, -1), total = narrow(totals, -1, -1, 1);
+    const Tensor unit = draw(generator, Sequence::Uniform, DType::Float64, shape, weights.device());
+    drawn = searchsorted(totals, unit * total, true);
+    enough = gt(total, 0) & isfinite(total);
+  } else {
+    // A race of exponential clocks, each running at its weight's rate.
+    const Tensor unit = draw(generator, Sequence::Uniform, DType::Float64, weights.shape(), weights.device());
+    const auto [times, order] = sort("multinomial", -log1p(-unit) / abs(weights), -1, false, count);
+    drawn = order;
+    enough = ge(sum(gt(weights, 0), rows), count) & isfinite(amax(weights, rows));
+  }
+  return guarded(drawn, expand(enough & ge(amin(weights, rows), 0), shape), CheckKind::Weights);
 }
 
 Tensor dropout(const Tensor& x, double probability, bool training) {

@@ -24,6 +24,8 @@ Tensor randint(Generator& generator, const Shape& shape, int64_t low, int64_t hi
 Tensor randperm(Generator& generator, int64_t count, DType dtype, Device device);
 /// Bools that are true with the given probability, which broadcasts to `shape`.
 Tensor bernoulli(Generator& generator, const Shape& shape, const Operand& probability, Device device);
+/// Draws positions along the last axis in proportion to `weights`.
+Tensor multinomial(Generator& generator, const Tensor& weights, int64_t count, bool replacement);
 Tensor dropout(const Tensor& x, double probability, bool training);
 
 }  // namespace fl::ops

@@ -6,11 +6,14 @@ from op_table import (
     elementwise,
     indexing,
     layers,
+    ordering,
     pooling,
     products,
     reductions,
+    resizing,
     views,
 )
 
 FAMILIES = [elementwise, reductions, views, indexing, creation, products, convolution, pooling, layers]
+FAMILIES += [ordering, resizing]
 CASES = [case for family in FAMILIES for case in family.CASES]

@@ -1,5 +1,5 @@
 from support.cases import Case
-from support.inputs import DTYPES, bools, given, ints, small
+from support.inputs import DTYPES, bools, given, ints, normal, small
 
 # Into a 4x5x6 tensor. Each is read, and written with a scalar and with a tensor.
 DISTINCT_KEYS = [
@@ -74,6 +74,10 @@ CASES = [
         v=(2, 2),
     ),
     Case("x.scatter(0, i, v)", x=ints(0, 9, 3, 4), i=ints(0, 3, 9, 4), v=ints(0, 99, 9, 4)),
+    Case("F.embedding(i, w), F.embedding(i, w, padding_idx=-2)", i=ints(0, 4, 3, 5), w=(4, 19), twice=False),
+    Case("F.embedding(i, w, scale_grad_by_freq=True)", i=ints(0, 4, 3, 5), w=(4, 19), twice=False),
+    Case("v = w.clone(); F.embedding(i, v, max_norm=2.0), v", i=ints(0, 4, 5), w=normal(9, 5).fixed()),
+    Case("F.one_hot(i), F.one_hot(i[0, 0], 9), F.one_hot(i[:0], 2)", i=ints(0, 5, 3, 7)),
     Case("x.nonzero(), (x > 5).nonzero(), x[0, 0].nonzero()", x=ints(0, 2, 5, 7)),
     Case("x.nonzero(as_tuple=True), lib.where(x)", x=bools(5, 7)),
     *(

@@ -66,7 +66,8 @@ struct Graph {
   }
 };
 
-/// Stored vertices that one step computes: maps of one shape, a max pool and its winners, or a single vertex.
+/// Stored vertices that one step computes: maps of one shape, a max pool and its winners, the results of a
+/// routine, or a single vertex.
 struct Group {
   VertexIds members;
   VertexIds reads;       ///< Stored vertices outside the group.

@@ -22,6 +22,7 @@ class Grouper {
     for (VertexId id = 0; id < graph_.size(); ++id) {
       const Vertex& vertex = graph_[id];
       if (!vertex.stored || vertex.op == Op::Stored) continue;
+      if (joins_first_result(id)) continue;
       stage_[id] = stage_of(id);
       int group = vertex.is_map() ? map_group_for(id) : pool_group_for(id);
       if (group < 0) {
@@ -76,6 +77,17 @@ class Grouper {
       if (reader != last_reader_.end() && fits(reader->second, id)) return reader->second;
     }
     return -1;
+  }
+
+  // The first result has been evaluated already if a failure or a limit came between the two.
+  bool joins_first_result(VertexId id) {
+    if (!graph_[id].is_later_result()) return false;
+    const VertexId first = graph_[id].inputs.back();
+    if (graph_[first].op != Op::Routine) return false;
+    stage_[id] = stage_[first];
+    group_of_[id] = group_of_[first];
+    groups_[group_of_[id]].members.push_back(id);
+    return true;
   }
 
   // The other half of a max pool.

@@ -127,6 +127,27 @@ Step generate_step(PlanBuilder& builder, VertexId id) {
                       .probability = argument(2, sequence == Sequence::Bernoulli)};
 }
 
+Step routine_step(PlanBuilder& builder, const Task& task) {
+  const Graph& graph = builder.graph;
+  const Vertex& vertex = graph[task.outputs[0]];
+  const auto header = vertex.attributes_as<RoutineHeader>();
+  RoutineStep step{.routine = vertex.variant_as<Routine>(),
+                   .dtype = graph[vertex.inputs[0]].dtype,
+                   .attributes = Shape(vertex.attributes.begin() + sizeof header / sizeof(int64_t),
+                                       vertex.attributes.end()),
+                   .results = std::vector(header.results, kNoSlot),
+                   .first_argument = vertex.first_argument};
+  for (int i = 0, next = 0; i < header.inputs; ++i)
+    step.inputs.push_back(header.given >> i & 1 ? row_major(builder, vertex.inputs[next++]) : kNoSlot);
+  for (VertexId id : task.outputs)
+    step.results[graph[id].attributes_as<RoutineHeader>().result] = new_row_major(builder, id);
+  if (step.results[0] == kNoSlot) {
+    const Vertex& first = graph[vertex.inputs.back()];
+    step.results[0] = builder.add_slot({Slot::Kind::Arena, first.bytes()});
+  }
+  return step;
+}
+
 // Starts the task's result off as its first input: in that input's own slot if it can, and otherwise as a
 // copy.
 const Location& start_from_base(PlanBuilder& builder, const Task& task) {
@@ -222,6 +243,7 @@ void lower_kernel(PlanBuilder& builder, const Task& task) {
     case Op::PoolWinners: return add(pool_step(builder, task));
     case Op::CrossEntropy: return add(cross_entropy_step(builder, id));
     case Op::Generate: return add(generate_step(builder, id));
+    case Op::Routine: return add(routine_step(builder, task));
     default: fail(ErrorKind::Runtime, "internal error: no step for operation ", int(builder.graph[id].op));
   }
 }

@@ -30,6 +30,7 @@ from fuselet.nn.batchnorm import BatchNorm1d, BatchNorm2d, BatchNorm3d
 from fuselet.nn.containers import ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
 from fuselet.nn.conv import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d
 from fuselet.nn.dropout import Dropout, Dropout1d, Dropout2d, Dropout3d
+from fuselet.nn.embedding import Embedding
 from fuselet.nn.linear import Linear
 from fuselet.nn.local import LocallyConnected1d, LocallyConnected2d
 from fuselet.nn.loss import (
@@ -87,6 +88,16 @@ from fuselet.nn.pooling import (
     MaxPool2d,
     MaxPool3d,
 )
+from fuselet.nn.resizing import (
+    MaxUnpool1d,
+    MaxUnpool2d,
+    MaxUnpool3d,
+    PixelShuffle,
+    PixelUnshuffle,
+    Upsample,
+    UpsamplingBilinear2d,
+    UpsamplingNearest2d,
+)
 from fuselet.nn.shape import Flatten, Identity, Unflatten
 from fuselet.nn.soft_pooling import (
     LogSumExpPool1d,
@@ -134,6 +145,7 @@ __all__ = [
     "Dropout1d",
     "Dropout2d",
     "Dropout3d",
+    "Embedding",
     "Flatten",
     "GaussianNLLLoss",
     "GroupNorm",
@@ -165,6 +177,9 @@ __all__ = [
     "MaxPool1d",
     "MaxPool2d",
     "MaxPool3d",
+    "MaxUnpool1d",
+    "MaxUnpool2d",
+    "MaxUnpool3d",
     "Maxout",
     "Mish",
     "Module",
@@ -176,6 +191,8 @@ __all__ = [
     "Parameter",
     "ParameterDict",
     "ParameterList",
+    "PixelShuffle",
+    "PixelUnshuffle",
     "RMSNorm",
     "ReLU",
     "ReLU6",
@@ -195,6 +212,9 @@ __all__ = [
     "Step",
     "Tanh",
     "Unflatten",
+    "Upsample",
+    "UpsamplingBilinear2d",
+    "UpsamplingNearest2d",
     "ZeroPad1d",
     "ZeroPad2d",
     "ZeroPad3d",

@@ -48,6 +48,7 @@ from fuselet.nn.functional.activation import (
     step,
 )
 from fuselet.nn.functional.dropping import dropout, dropout1d, dropout2d, dropout3d
+from fuselet.nn.functional.lookup import embedding, one_hot
 from fuselet.nn.functional.loss import (
     binary_cross_entropy,
     binary_cross_entropy_with_logits,
@@ -67,6 +68,14 @@ from fuselet.nn.functional.normalization import (
 )
 from fuselet.nn.functional.padding import pad
 from fuselet.nn.functional.regression import gaussian_nll_loss, huber_loss, l1_loss, mse_loss, smooth_l1_loss
+from fuselet.nn.functional.resizing import (
+    interpolate,
+    max_unpool1d,
+    max_unpool2d,
+    max_unpool3d,
+    pixel_shuffle,
+    pixel_unshuffle,
+)
 from fuselet.nn.functional.windows import (
     locally_connected,
     logsumexp_pool1d,
@@ -105,6 +114,7 @@ __all__ = [
     "dropout2d",
     "dropout3d",
     "elu",
+    "embedding",
     "gaussian_nll_loss",
     "gelu",
     "glu",
@@ -114,6 +124,7 @@ __all__ = [
     "hardtanh",
     "huber_loss",
     "instance_norm",
+    "interpolate",
     "kl_div",
     "l1_loss",
     "layer_norm",
@@ -132,13 +143,19 @@ __all__ = [
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
+    "max_unpool1d",
+    "max_unpool2d",
+    "max_unpool3d",
     "maxout",
     "mish",
     "mse_loss",
     "multi_margin_loss",
     "nll_loss",
     "normalize",
+    "one_hot",
     "pad",
+    "pixel_shuffle",
+    "pixel_unshuffle",
     "prelu",
     "relu",
     "relu6",
