@@ -30,10 +30,17 @@ def plain_loop(samples, batch_size):
     return {"weights": net.state_dict()}
 
 
-def trainer(samples, batch_size, optimizer=fl.optim.Adam):
+def trainer(samples, batch_size):
     fl.manual_seed(fl.distributed.rank())
     net = plain_net()
-    history = fl.Trainer(net, optimizer(net.parameters(), lr=0.05), metrics="f1", clip_norm=0.5).fit(
+    if batch_size == "full":
+        optimizer, clip_norm = (
+            fl.optim.LBFGS(net.parameters(), max_iter=2, line_search_fn="strong_wolfe"),
+            None,
+        )
+    else:
+        optimizer, clip_norm = fl.optim.Adam(net.parameters(), lr=0.05), 0.5
+    history = fl.Trainer(net, optimizer, metrics="f1", clip_norm=clip_norm).fit(
         blobs(samples),
         2,
         batch_size=batch_size,
@@ -48,7 +55,7 @@ def comparisons(batch_size):
     """`batch_size` is that of all ranks together. The last batches have 7 samples, 1, and none to spare."""
     size = batch_size // fl.distributed.world_size()
     results = {f"trainer {samples}": trainer(samples, size) for samples in (31, 25, 24)}
-    results["line search"] = trainer(7, "full", lambda params, lr: fl.optim.LBFGS(params, max_iter=2))
+    results["line search"] = trainer(7, "full")
     return results | {"plain loop": plain_loop(31, size)}
 
 
@@ -95,12 +102,18 @@ def failing(action):
     return job
 
 
+def on_gpus(folder):
+    trainer = fit_stripes(1, fl.distributed.device(), epochs=1)
+    fl.save([str(trainer.device), trainer.model.state_dict()], folder / f"rank {fl.distributed.rank()}")
+
+
 def endless(folder):
     fit_stripes(1, epochs=10**6, out=folder, callbacks=[At(1, lambda _: print("training", flush=True))])
 
 
 JOBS = {
     "everything": everything,
+    "on_gpus": on_gpus,
     "endless": endless,
     "raise": failing(lambda: 1 / 0),
     "exit": failing(lambda: sys.exit(0)),

@@ -104,6 +104,19 @@ def test_a_script_for_mpi_also_runs_alone():
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "1\n"
 
 
+@pytest.mark.cuda
+@pytest.mark.large
+def test_ranks_on_gpus_end_with_the_same_weights(tmp_path):
+    with launch(JOBS, "on_gpus", tmp_path) as process:
+        status, _, errors = finish(process)
+    assert status == 0, errors
+    (first, weights), (second, twins) = (fl.load(tmp_path / f"rank {rank}") for rank in (0, 1))
+    assert [fl.device(first), fl.device(second)] == [
+        fl.device("cuda", i % fl.cuda.device_count()) for i in (0, 1)
+    ]
+    assert listed(weights) == listed(twins)
+
+
 def test_each_rank_takes_its_own_gpu(monkeypatch):
     monkeypatch.setattr(fl.distributed.world.world, "local_rank", 5)
     for count, expected in (0, "cpu"), (4, "cuda:1"), (8, "cuda:5"):

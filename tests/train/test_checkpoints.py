@@ -79,6 +79,19 @@ def test_a_kept_checkpoint_starts_another_folder(tmp_path):
     assert_same_run(resumed, unbroken)
 
 
+@pytest.mark.parametrize("schedule", [None, "constant"])
+def test_a_setting_that_the_user_has_changed_outlasts_resuming(schedule, tmp_path):
+    def halve(trainer, logs):
+        trainer.optimizer.param_groups[0]["momentum"] /= 2
+
+    for epochs, lr in (1, 0.1), (2, 0.1), (3, 0.01):
+        net = dense_net()
+        optimizer = fl.optim.SGD(net.parameters(), lr, momentum=0.8)
+        trainer = fl.Trainer(net, optimizer, schedule=schedule)
+        history = trainer.fit(blobs(8), epochs, out=tmp_path, resume=True, callbacks=[halve])
+    assert (history["lr"], optimizer.param_groups[0]["momentum"]) == ([0.1, 0.1, 0.01], 0.1)
+
+
 class Walker(fl.train.BaseTrainer):
     """Has no targets, and state of its own that it draws at random, like persistent chains."""
 

@@ -38,6 +38,8 @@ def predict(args: argparse.Namespace) -> None:
     if args.out and Path(args.out).is_file() and not args.overwrite:
         raise FileExistsError(f"{args.out} exists: give --overwrite, or choose another file")
     run = fl.train.load_run(args.run)
+    if run.kind not in ("classifier", "regressor", "custom"):
+        raise ValueError(f"{args.run} holds a model of kind '{run.kind}', which is for `fuselet sample`")
     inputs = run.inputs(args.files)
     outputs = run.predict(inputs, args.batch_size, args.device).cpu().float()
     if run.kind == "classifier":

@@ -16,7 +16,9 @@ _IMAGENET_STATISTICS = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 
 def register(kinds: Subparsers) -> None:
-    epochs = f"{recipe.EPOCHS}, {2 * recipe.EPOCHS} with mirroring, up to {recipe.MOST_EPOCHS} for a small set"
+    epochs = (
+        f"{recipe.EPOCHS}, {2 * recipe.EPOCHS} with mirroring, up to {recipe.MOST_EPOCHS} for a small set"
+    )
     parser = training.add_parser(
         kinds, "classifier", "train a classifier of images or vectors", epochs=epochs, batch_size=64
     )
@@ -110,7 +112,7 @@ def train_classifier(args: argparse.Namespace) -> None:
 
 def _read_data(args: argparse.Namespace) -> tuple[Any, Any, Any, tuple[int, ...]]:
     """The training, validation and test sets, of which the last two may be None, and a sample's shape."""
-    train = fl.data.load(args.data, size=args.size, channels=3 if args.pretrained else None)
+    train: Any = fl.data.load(args.data, size=args.size, channels=3 if args.pretrained else None)
     if len(train.classes or ()) < 2:
         raise ValueError(
             f"a classifier needs two classes or more, such as a subfolder for each, but {args.data} has "
@@ -123,7 +125,9 @@ def _read_data(args: argparse.Namespace) -> tuple[Any, Any, Any, tuple[int, ...]
         train.transform = alike["transform"] = fl.data.transforms.Normalize(*statistics)
         if train.divisor == 255 and shape[0] in (1, 3):
             alike |= {"size": shape[1:], "channels": shape[0]}
-    others = {s: fl.data.load(args.data, s, **alike) for s in fl.data.splits(args.data) if s != "train"}
+    others: dict[str, Any] = {
+        s: fl.data.load(args.data, s, **alike) for s in fl.data.splits(args.data) if s != "train"
+    }
     labelled = {split: dataset for split, dataset in others.items() if len(dataset[0]) > 1}
     validation, test = labelled.get("val"), labelled.get("test")
     if validation is None:

@@ -79,7 +79,7 @@ def broadcast(obj: _T) -> _T:
     if world.rank:
         content = bytearray(int(size))
     world.comm.Bcast(content)
-    return load(io.BytesIO(content)) if world.rank else obj  # type: ignore[no-any-return]
+    return load(io.BytesIO(content)) if world.rank else obj
 
 
 def gather(obj: _T) -> list[_T]:

@@ -186,7 +186,8 @@ class BaseTrainer:
             return Batch(self._placed(batch))
         if not 1 <= len(batch) <= len(Batch._fields):
             raise ValueError(f"a batch is x, (x, y) or (x, y, weight), but this has {len(batch)} parts")
-        return Batch(*[None if part is None else self._placed(part) for part in batch])
+        parts: list[Any] = [None if part is None else self._placed(part) for part in batch]
+        return Batch(*parts)
 
     def descend(self, optimizer: Optimizer, loss: Tensor) -> None:
         """Updates the optimizer's parameters along the gradient of `loss`, averaged over the ranks."""
@@ -204,10 +205,10 @@ class BaseTrainer:
     def batches(self, data: Any, batch_size: int | None = None, *, shard: bool = False) -> Iterator[Any]:
         """One pass over `data` in order. With `shard`, each rank gets its own part of it."""
         data = self._as_data(data)
-        place = {"rank": distributed.rank(), "world_size": distributed.world_size()} if shard else {}
+        place = self._place() if shard else {"device": self.device}
         if isinstance(data, DataLoader):
-            return Batches.like(data, device=self.device, **place).epoch(0)
-        return Batches(data, batch_size or self.default_batch_size, device=self.device, **place).epoch(0)
+            return Batches.like(data, **place).epoch(0)
+        return Batches(data, batch_size or self.default_batch_size, **place).epoch(0)
 
     def modules(self) -> list[Module]:
         return [part for part in self.parts.values() if isinstance(part, Module)]
@@ -231,10 +232,13 @@ class BaseTrainer:
             tensor = tensor.to(like.dtype)
         return tensor if tensor.device == like.device else tensor.to(like.device)
 
+    def _place(self) -> dict[str, Any]:
+        return {"rank": distributed.rank(), "world_size": distributed.world_size(), "device": self.device}
+
     def _training_batches(self, data: Any, batch_size: Any, options: dict[str, Any]) -> Batches:
         data = self._as_data(data)
         options = {name: value for name, value in options.items() if value is not None}
-        options |= {"rank": distributed.rank(), "world_size": distributed.world_size(), "device": self.device}
+        options |= self._place()
         if batch_size is None:
             batch_size = data.batch_size if isinstance(data, DataLoader) else self.default_batch_size
         if batch_size != "full":

@@ -139,6 +139,7 @@ class Loop:
             return
         if self._batch == 0:
             trainer.start_epoch()
+        _core.evaluate()
         for batch in batches.epoch(trainer.epoch, self._batch):
             mine, everyones = batches.sizes(self._batch)
             world.share = mine / everyones
@@ -254,7 +255,8 @@ class Loop:
         file = self._output.checkpoint_file
         raise FloatingPointError(
             f"{cause} by update {updates}; try a lower learning rate, and check the data for NaN. The "
-            f"model is back at its last good checkpoint, of update {trainer.updates}" + (f": {file}" if file else "")
+            f"model is back at its last good checkpoint, of update {trainer.updates}"
+            + (f": {file}" if file else "")
         )
 
     def _save(self, kept_epoch: int | None = None) -> None:

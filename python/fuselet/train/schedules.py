@@ -29,6 +29,7 @@ class Schedules:
         self._optimizers = optimizers
         self._shape: Callable[[float], float] | None = None
         self._peaks: list[float] = []
+        self._given: list[dict[str, Any]] = []
         self._all: list[Any] = []
         if isinstance(schedule, str):
             if schedule not in SHAPES:
@@ -52,6 +53,10 @@ class Schedules:
 
     def start(self) -> None:
         self._peaks = [group["lr"] for group in self._groups()] if self._shape else []
+        self._given = [
+            {name: value for name, value in group.items() if isinstance(value, int | float | tuple)}
+            for group in self._groups()
+        ]
 
     def before_update(self, progress: float) -> None:
         if self._shape:
@@ -72,7 +77,8 @@ class Schedules:
         self._scale(1.0)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"peaks": self._peaks, "schedulers": [scheduler.state_dict() for scheduler in self._all]}
+        schedulers = [scheduler.state_dict() for scheduler in self._all]
+        return {"given": self._given, "peaks": self._peaks, "schedulers": schedulers}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         if len(state["schedulers"]) != len(self._all) or bool(state["peaks"]) != bool(self._shape):
@@ -80,6 +86,18 @@ class Schedules:
         self._peaks = list(state["peaks"])
         for scheduler, saved in zip(self._all, state["schedulers"], strict=True):
             scheduler.load_state_dict(saved)
+        if not self._all:  # An LRScheduler derives its rates from its own state.
+            self._keep_changes(state["given"])
+
+    def _keep_changes(self, given_before: list[dict[str, Any]]) -> None:
+        """Loading an optimizer must not undo a change of mind since the run began, such as a lower rate."""
+        for i, (group, now, before) in enumerate(
+            zip(self._groups(), self._given, given_before, strict=False)
+        ):
+            changes = {name: value for name, value in now.items() if value != before.get(name)}
+            group.update(changes)
+            if self._shape and "lr" in changes:
+                self._peaks[i] = changes["lr"]
 
     def _groups(self) -> list[dict[str, Any]]:
         return [group for optimizer in self._optimizers for group in optimizer.param_groups]

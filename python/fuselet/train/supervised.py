@@ -161,7 +161,7 @@ class Trainer(BaseTrainer):
         with self.observing(), no_grad():
             for batch in map(self.unpack, self.batches(data, batch_size, shard=shard)):
                 output, loss = self._forward(batch, metrics)
-                if self._guesses_metrics and _has_labels(output, batch.target):
+                if self._guesses_metrics and batch.target is not None and _has_labels(output, batch.target):
                     accuracy.update(output, batch.target)
                 tally.add({"loss": loss}, len(batch.input))
                 del output, loss
@@ -190,7 +190,7 @@ def _is_labelled(sample: Any) -> bool:
     return label.ndim == 0 and label.dtype.kind in "biu"
 
 
-def _has_labels(output: Any, target: Any) -> bool:
+def _has_labels(output: Any, target: Tensor) -> bool:
     if target.dtype.is_floating_point or not isinstance(output, Tensor):
         return False
     return target.shape in (output.shape, output.shape[:1] + output.shape[2:])
