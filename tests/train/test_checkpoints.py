@@ -77,6 +77,7 @@ def test_a_kept_checkpoint_starts_another_folder(tmp_path):
     ]
     resumed = fit_stripes(2, out=tmp_path / "fork", epochs=5, resume=tmp_path / "epoch-0002.safetensors")
     assert_same_run(resumed, unbroken)
+    assert_same_run(fit_stripes(3, out=tmp_path, epochs=5, resume=tmp_path), unbroken)
 
 
 @pytest.mark.parametrize("schedule", [None, "constant"])

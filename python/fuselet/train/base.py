@@ -21,6 +21,7 @@ from fuselet.train.length import Length, require_counts
 from fuselet.train.loop import Loop
 from fuselet.train.output import Output
 from fuselet.train.schedules import Schedule, Schedules
+from fuselet.train.state import RunState
 
 Scalars = Mapping[str, Tensor | float]
 
@@ -158,14 +159,11 @@ class BaseTrainer:
         if augment is not None:
             _refuse_normalising(augment)
         options = {"shuffle": shuffle, "drop_last": drop_last, "transform": augment, "weights": sample_weight}
+        batches, callbacks = self._training_batches(data, batch_size, options), list(callbacks)
+        best = Best(monitor, mode, patience, min_delta, restore_best)
+        state = RunState(self, batches, Length(epochs, updates, seconds), best, callbacks)
         loop = Loop(
-            self,
-            self._training_batches(data, batch_size, options),
-            Length(epochs, updates, seconds),
-            Best(monitor, mode, patience, min_delta, restore_best),
-            None if validation is None else self._as_data(validation),
-            validate_every,
-            list(callbacks),
+            state, None if validation is None else self._as_data(validation), validate_every, callbacks
         )
         output = Output(None if out is None else RunFolder(out, notes), progress, tensorboard)
         with output.opened(resume, overwrite) as saved:
@@ -182,9 +180,9 @@ class BaseTrainer:
 
     def unpack(self, batch: Any) -> Batch:
         """Takes x, (x, y) or (x, y, weight), to tensors on the model's device and of its float type."""
-        if not isinstance(batch, list | tuple):
+        if not isinstance(batch, (list, tuple)):
             return Batch(self._placed(batch))
-        if not 1 <= len(batch) <= len(Batch._fields):
+        if not 1 <= len(batch) <= 3:
             raise ValueError(f"a batch is x, (x, y) or (x, y, weight), but this has {len(batch)} parts")
         parts: list[Any] = [None if part is None else self._placed(part) for part in batch]
         return Batch(*parts)
@@ -224,13 +222,9 @@ class BaseTrainer:
             _core.default_generator.set_state(stream)
 
     def _placed(self, part: Any) -> Tensor:
-        if isinstance(part, Mapping):
-            raise TypeError(f"a batch is x, (x, y) or (x, y, weight), but this has the keys {list(part)}")
-        tensor = part if isinstance(part, Tensor) else _core.as_tensor(part)
-        like = self._reference
-        if tensor.dtype.is_floating_point and tensor.dtype != like.dtype:
-            tensor = tensor.to(like.dtype)
-        return tensor if tensor.device == like.device else tensor.to(like.device)
+        tensor = part if isinstance(part, Tensor) else _as_tensor(part)
+        dtype = tensor.dtype
+        return tensor.to(self._reference.device, self._reference.dtype if dtype.is_floating_point else dtype)
 
     def _place(self) -> dict[str, Any]:
         return {"rank": distributed.rank(), "world_size": distributed.world_size(), "device": self.device}
@@ -256,6 +250,12 @@ class BaseTrainer:
         return as_dataset(
             data, dtype=_core.float64 if self._reference.dtype == _core.float64 else _core.float32
         )
+
+
+def _as_tensor(part: Any) -> Tensor:
+    if isinstance(part, Mapping):
+        raise TypeError(f"a batch is x, (x, y) or (x, y, weight), but this has the keys {list(part)}")
+    return _core.as_tensor(part)
 
 
 def _refuse_normalising(augment: Any) -> None:

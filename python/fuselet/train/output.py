@@ -39,7 +39,11 @@ class Output:
             saved = None
             if not isinstance(resume, bool) and distributed.rank() == 0:
                 path = Path(resume).expanduser()
-                saved = _read(path / LAST if path.is_dir() else path)
+                path = path / LAST if path.is_dir() else path
+                if self.checkpoint_file and path.resolve() == self.checkpoint_file.resolve():
+                    resume = True
+                else:
+                    saved = _read(path)
             if self.folder:
                 if last := self._open.enter_context(self.folder.claimed(resume is True, overwrite)):
                     saved = _read(last)

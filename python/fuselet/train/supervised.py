@@ -19,6 +19,8 @@ from fuselet.train.base import BaseTrainer, Batch, Scalars
 from fuselet.train.schedules import Schedule
 from fuselet.train.tally import Tally, means
 
+_AS_IT_IS = nullcontext()
+
 
 class Trainer(BaseTrainer):
     """Minimises `loss(model(x), y) + penalty()`, by default with Adam.
@@ -171,7 +173,7 @@ class Trainer(BaseTrainer):
         return means(totals) | _computed([accuracy, *metrics], across_ranks=shard)
 
     def _precision(self) -> AbstractContextManager[Any]:
-        return autocast(self.device.type) if self.mixed_precision else nullcontext()
+        return autocast(self.device.type) if self.mixed_precision else _AS_IT_IS
 
 
 def default_loss(output: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
@@ -179,7 +181,7 @@ def default_loss(output: Tensor, target: Tensor, reduction: str = "mean") -> Ten
         return F.mse_loss(output, target, reduction=reduction)
     if output.shape == target.shape:  # One logit for each label.
         return F.binary_cross_entropy_with_logits(output, target, reduction=reduction)
-    return F.cross_entropy(output, target.long(), reduction=reduction)
+    return F.cross_entropy(output, target, reduction=reduction)
 
 
 def _is_labelled(sample: Any) -> bool:
