@@ -107,6 +107,7 @@ def test_a_script_for_mpi_also_runs_alone():
 @pytest.mark.cuda
 @pytest.mark.large
 def test_ranks_on_gpus_end_with_the_same_weights(tmp_path):
+    pytest.importorskip("mpi4py")  # A machine that only checks the GPU need not have it.
     with launch(JOBS, "on_gpus", tmp_path) as process:
         status, _, errors = finish(process)
     assert status == 0, errors

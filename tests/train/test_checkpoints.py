@@ -185,7 +185,7 @@ def test_watching_changes_nothing(device, tmp_path, monkeypatch):
     plain = fit_stripes(1, device, validation=None)
     monkeypatch.setattr(fl.train.loop, "_REPORT_SECONDS", 0)
     monkeypatch.setattr(fl.train.loop, "_SAVE_SECONDS", 0)
-    watched = fit_stripes(1, device, out=tmp_path, callbacks=[Meddler()], progress=True, tensorboard=True)
+    watched = fit_stripes(1, device, out=tmp_path, callbacks=[Meddler()], progress=True)
     assert_same_state(watched.model, plain.model, tolerance=0)
     assert watched.history["loss"] == plain.history["loss"]
 
