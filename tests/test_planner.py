@@ -88,12 +88,13 @@ def test_a_write_to_a_large_tensor_leaves_older_values_alone(device):
     assert table[:4, 0].tolist() == [0, 1, 1, 0]
 
 
-def test_a_failed_write_leaves_a_large_tensor_as_it_was(device):
+@pytest.mark.parametrize("indexed", [False, True])
+def test_a_failed_write_leaves_a_large_tensor_as_it_was(device, indexed):
     table = stored(np.ones(LARGE), device)
     index = fl.tensor([0], device=device) + LARGE[0]
 
     def write():
-        table[:1] = 2 * table[index]
+        table[index if indexed else slice(1)] = 2 * table[index]
         fl.synchronize()
 
     with pytest.raises(IndexError, match="index 600"):
@@ -122,10 +123,10 @@ def test_a_recurrence_through_a_tensor_does_not_copy_it_at_each_step(device):
     assert states[:, 0].tolist() == [2.0**t for t in range(11)]
 
 
-def test_an_indexed_write_to_a_large_tensor_happens_in_place():
-    table = stored(np.zeros(LARGE), "cpu")
-    table[fl.tensor([4, 1])] = stored([[1], [2]], "cpu")
-    assert full_sweeps("cpu", table.numel()) == 0
+def test_an_indexed_write_to_a_large_tensor_happens_in_place(device):
+    table = stored(np.zeros(LARGE), device)
+    table[fl.tensor([4, 1], device=device)] = stored([[1], [2]], device)
+    assert full_sweeps(device, table.numel()) == 0
     assert table[:5, 0].tolist() == [0, 2, 0, 0, 1]
 
 

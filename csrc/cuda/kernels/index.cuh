@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cuda/kernels/prelude.cuh"
+#include "cuda/kernels/status.h"
 
 namespace fl::cuda {
 
@@ -36,10 +37,12 @@ FUSELET_DEVICE void gather(const T* table, const long long* index, T* items, con
 /// A fibre is the items along the indexed axis. It is walked in order by each of `owners` groups of `Lanes`
 /// threads, and a group applies only the items whose index is its own modulo `owners`, a power of two. One
 /// group thus makes all the changes to an element of the table, in the items' order, with no atomics.
+/// Given a `guard`, it changes nothing once a check has failed.
 template <class T, bool Add, int Lanes, int Rank>
 FUSELET_DEVICE void scatter(T* table, const long long* index, const T* items, const Word* axes,
                             long long fibres, long long owners, long long length, long long axis_stride,
-                            long long index_stride, long long item_stride) {
+                            long long index_stride, long long item_stride, const Status* guard) {
+  if (guard && guard->failed) return;
   const unsigned long long group = (static_cast<long long>(blockIdx.x) * blockDim.x + threadIdx.x) / Lanes;
   const long long owner = group / fibres;
   if (owner >= owners) return;

@@ -70,11 +70,12 @@ void lower_scatter(const IndexStep& step, Commands& commands) {
   const int64_t most_owners = std::min(along.size, step.axis_size);
   const int64_t owners = std::bit_floor<uint64_t>(
       std::clamp<int64_t>(commands.device.multiprocessors * 1024 / (fibres * lanes), 1, most_owners));
-  commands.launch({kHeader, instance("scatter", type, add, lanes, axes.size()), kThreads},
-                  {ceil_div(fibres * owners * lanes, kThreads)},
-                  {slot(step.table.slot), slot(step.index.slot), slot(step.items.slot),
-                   table_of(axes, commands), integer(fibres), integer(owners), integer(along.size),
-                   integer(step.axis_stride), integer(along.index), integer(along.items)});
+  commands.launch(
+      {kHeader, instance("scatter", type, add, lanes, axes.size()), kThreads},
+      {ceil_div(fibres * owners * lanes, kThreads)},
+      {slot(step.table.slot), slot(step.index.slot), slot(step.items.slot), table_of(axes, commands),
+       integer(fibres), integer(owners), integer(along.size), integer(step.axis_stride), integer(along.index),
+       integer(along.items), step.guarded ? status() : integer(0)});
 }
 
 }  // namespace

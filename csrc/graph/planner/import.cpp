@@ -8,12 +8,9 @@
 namespace fl::planner {
 namespace {
 
-// The write that makes the node a patch, if nothing else reads its result yet. A scatter cannot be guarded
-// against a deferred check.
-const Node* patch_of(const Trace& trace, const Node& node, const Traits& traits) {
-  const Node* write = node.patch();
-  if (!write || trace.nodes[node.trace_index].uses > 0) return nullptr;
-  return write->op == Op::SliceUpdate || !traits.defers_checks ? write : nullptr;
+// The write that makes the node a patch, if nothing else reads its result yet.
+const Node* patch_of(const Trace& trace, const Node& node) {
+  return trace.nodes[node.trace_index].uses == 0 ? node.patch() : nullptr;
 }
 
 class Importer {
@@ -28,7 +25,7 @@ class Importer {
       VertexId& id = graph_.vertex_of[node.trace_index];
       // Where nothing can be overwritten or has to be guarded, a kernel's result needs no further copy.
       if (node.replaced && traced.holder == Holder::User &&
-          (needs_guard(node) || graph_[id].op == Op::Elementwise || patch_of(trace_, node, traits_)))
+          (needs_guard(node) || graph_[id].op == Op::Elementwise || patch_of(trace_, node)))
         id = add_commit(node);
       graph_[id].holder = std::max(graph_[id].holder, traced.holder);
     }
@@ -80,7 +77,7 @@ class Importer {
   VertexId add_commit(const Node& node) {
     const auto vertex_of = [&](const Node& other) { return graph_.vertex_of[other.trace_index]; };
     Vertex commit{{Op::Elementwise, Opcode::Cast, node.dtype, node.shape}, {vertex_of(node)}};
-    if (const Node* write = patch_of(trace_, node, traits_)) {
+    if (const Node* write = patch_of(trace_, node)) {
       commit = graph_[vertex_of(*write)];
       commit.holder = Holder::Nobody;
       commit.guarded = needs_guard(node);

@@ -209,7 +209,8 @@ IndexStep make_index_step(const Vertex& vertex, const Location& table, const Loc
           .axis_stride = axis_stride,
           .table = table_access,
           .index = index.access(rank),
-          .items = {items.slot, items.strides}};
+          .items = {items.slot, items.strides},
+          .guarded = vertex.guarded};
 }
 
 void lower_view(PlanBuilder& builder, VertexId id) {
