@@ -91,6 +91,7 @@ void bind_shapes(Api& api);
 void bind_indexing(Api& api);
 void bind_ordering(Api& api);
 void bind_layers(Api& api);
+void bind_boltzmann(Api& api);
 void accept_numpy_keywords(Api& api);
 void bind_cuda(Api& api);
 void bind_dlpack(Api& api);

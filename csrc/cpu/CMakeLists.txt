@@ -8,10 +8,10 @@ target_compile_options(fuselet_cpu PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-
 target_link_libraries(fuselet_cpu PUBLIC fuselet_plan Threads::Threads)
 
 # Compiled once for each instruction set.
-file(GLOB kernel_sources CONFIGURE_DEPENDS kernels.cpp conv/*.cpp map/routines/*.cpp matmul/*.cpp steps/*.cpp)
+file(GLOB kernel_sources CONFIGURE_DEPENDS kernels.cpp conv/*.cpp gibbs/*.cpp map/routines/*.cpp matmul/*.cpp steps/*.cpp)
 
 # GCC interleaves the independent vectors of a long formula only when asked.
-set_source_files_properties(map/routines/memory_operations.cpp PROPERTIES
+set_source_files_properties(map/routines/memory_operations.cpp gibbs/unit_rows.cpp PROPERTIES
   COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
 
 # Linking `fuselet_isa_NAME` compiles a target for that instruction set.

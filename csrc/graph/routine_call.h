@@ -13,7 +13,7 @@ struct ResultType {
 
 /// One value for each result. Any input but the first may be null, and none may be empty.
 inline Values record_routine(Routine routine, const Attributes& attributes, const Values& inputs,
-                             std::initializer_list<ResultType> results, const Arguments& arguments = {}) {
+                             const std::vector<ResultType>& results, const Arguments& arguments = {}) {
   RoutineHeader header{0, std::ssize(results), std::ssize(inputs), 0};
   Values given, values;
   for (size_t i = 0; i < inputs.size(); ++i) {

@@ -5,10 +5,13 @@
 #include "graph/steps.h"
 
 // X(Name, its name in a plan's description)
-#define FUSELET_ROUTINES(X) \
-  X(Sort, "sort")           \
-  X(Search, "search")       \
-  X(Scan, "scan")           \
+#define FUSELET_ROUTINES(X)   \
+  X(Gibbs, "gibbs")           \
+  X(Exchange, "exchange")     \
+  X(Statistics, "statistics") \
+  X(Sort, "sort")             \
+  X(Search, "search")         \
+  X(Scan, "scan")             \
   X(Resample, "resample")
 
 namespace fl {

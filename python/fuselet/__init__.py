@@ -42,6 +42,7 @@ from fuselet.serialization import load as load, save as save
 del attach_function, clear_grads, run_backward, run_grad, undo_on_failure, update_each, with_grads  # noqa: F821
 del after_backward, cuda_device_count, cuda_report, cuda_stream, cuda_synchronize, import_dlpack  # noqa: F821
 del take_multiply_adds  # noqa: F821
+del Machine, unit_log_partition, unit_mean, unit_sample  # noqa: F821
 
 __version__ = "0.1.0"
 

@@ -894,3 +894,51 @@ def update_each(
 def undo_on_failure(action: Callable[[device], None], /) -> None: ...
 def with_grads(tensors: list[Tensor]) -> list[Tensor]: ...
 def clear_grads(tensors: list[Tensor]) -> None: ...
+
+# What `boltzmann` is built on. docs/gibbs.md describes them.
+class Machine:
+    def __init__(
+        self, units: Sequence[str], biases: Sequence[Tensor], weights: Sequence[Tensor], categories: _int = 1
+    ) -> None: ...
+    def sample(
+        self,
+        states: Sequence[Tensor | None],
+        sweeps: _int,
+        *,
+        beta: Tensor | _float | None = None,
+        base: Sequence[Tensor] | None = None,
+        clamp: Sequence[Tensor | _bool | None] | None = None,
+    ) -> tuple[list[Tensor], list[Tensor]]: ...
+    def conditional(self, states: Sequence[Tensor | None]) -> tuple[list[Tensor], list[Tensor]]: ...
+    def mean_field(
+        self,
+        states: Sequence[Tensor | None],
+        sweeps: _int,
+        *,
+        clamp: Sequence[Tensor | _bool | None] | None = None,
+    ) -> list[Tensor]: ...
+    def temper(
+        self,
+        states: Sequence[Tensor | None],
+        betas: Tensor,
+        rounds: _int,
+        sweeps: _int = 1,
+        *,
+        base: Sequence[Tensor] | None = None,
+    ) -> tuple[list[Tensor], Tensor]: ...
+    def anneal(
+        self, states: Sequence[Tensor | None], betas: Tensor, base: Sequence[Tensor]
+    ) -> tuple[list[Tensor], Tensor]: ...
+    def gradients(
+        self,
+        positive: Sequence[Tensor],
+        negative: Sequence[Tensor],
+        *,
+        offsets: Sequence[Tensor] | None = None,
+        sample_weights: Tensor | None = None,
+        negative_weights: Tensor | None = None,
+    ) -> tuple[list[Tensor], list[Tensor]]: ...
+
+def unit_sample(units: str, fields: Tensor, categories: _int = 1) -> Tensor: ...
+def unit_mean(units: str, fields: Tensor, categories: _int = 1) -> Tensor: ...
+def unit_log_partition(units: str, fields: Tensor, categories: _int = 1) -> Tensor: ...

@@ -15,6 +15,9 @@ std::unique_ptr<Kernel> make_kernel(RoutineTag<Routine::Scan>, const RoutineStep
 namespace FUSELET_ISA {
 
 std::unique_ptr<Kernel> make_kernel(RoutineTag<Routine::Resample>, const RoutineStep& step, int threads);
+std::unique_ptr<Kernel> make_kernel(RoutineTag<Routine::Gibbs>, const RoutineStep& step, int threads);
+std::unique_ptr<Kernel> make_kernel(RoutineTag<Routine::Exchange>, const RoutineStep& step, int threads);
+std::unique_ptr<Kernel> make_kernel(RoutineTag<Routine::Statistics>, const RoutineStep& step, int threads);
 
 }  // namespace FUSELET_ISA
 #endif

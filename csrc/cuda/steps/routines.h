@@ -10,5 +10,8 @@ void lower(RoutineTag<Routine::Sort>, const RoutineStep& step, Commands& command
 void lower(RoutineTag<Routine::Search>, const RoutineStep& step, Commands& commands);
 void lower(RoutineTag<Routine::Scan>, const RoutineStep& step, Commands& commands);
 void lower(RoutineTag<Routine::Resample>, const RoutineStep& step, Commands& commands);
+void lower(RoutineTag<Routine::Gibbs>, const RoutineStep& step, Commands& commands);
+void lower(RoutineTag<Routine::Exchange>, const RoutineStep& step, Commands& commands);
+void lower(RoutineTag<Routine::Statistics>, const RoutineStep& step, Commands& commands);
 
 }  // namespace fl::cuda

@@ -1,0 +1,249 @@
+// Block Gibbs sampling of a stack of layers.
+//
+// Each chain keeps the input that each layer has from each of its neighbours. A turn brings those inputs up
+// to date from the units that changed, a panel of columns at a time, and then draws its layers, a chain at a
+// time. Chains go through all their turns in groups. Either each thread has a group to itself, or all
+// threads share the phases of one.
+#include <array>
+#include <vector>
+
+#include "cpu/gibbs/chain.h"
+#include "cpu/gibbs/sparse.h"
+#include "cpu/steps/routines.h"
+
+namespace fl::cpu::FUSELET_ISA {
+namespace {
+
+template <class T>
+class BlockSweeps final : public Kernel {
+ public:
+  BlockSweeps(const GibbsStep& step, int threads) : step_(step) {
+    for (const GibbsLayer& layer : step.layers) {
+      units_.push_back(rows_of<T>(layer.unit));
+      longest_ = std::max(longest_, pitch_of<T>(layer.size));
+    }
+    divide_work(threads);
+    Carver shared, group, spare;
+    links_in(shared, nullptr);
+    layers_in(group);
+    spare.take<T>(kSpareRows * longest_);
+    packed_bytes_ = shared.bytes();
+    group_bytes_ = group.bytes() + (group_threads_ > 1) * kThreadGapBytes;
+    spare_bytes_ = spare.bytes() + kSpareGapBytes;
+  }
+
+  int64_t workspace_bytes() const override {
+    return packed_bytes_ + group_threads_ * (group_bytes_ + phase_threads_ * spare_bytes_);
+  }
+
+  void run(const Frame& frame) const override {
+    Carver shared(frame.workspace);
+    const Links links = links_in(shared, &frame);
+    for (int l = 0; l < step_.layer_count; ++l)
+      for (const RightFactor<T>& link : links[l])
+        if (link.packed)
+          parallel_for(useful_threads(group_threads_ * phase_threads_, link.packed_size() / 2), link.panels(),
+                       [&](int64_t panel, int) { link.pack_panel(panel); });
+
+    const auto run_group = [&](int64_t index, int thread) {
+      std::byte* memory =
+          frame.workspace + packed_bytes_ + thread * (group_bytes_ + phase_threads_ * spare_bytes_);
+      Carver carver(memory);
+      sweep({frame, links, layers_in(carver), share(step_.chains, groups_, index), memory + group_bytes_});
+    };
+    parallel_for(group_threads_, groups_, run_group);
+  }
+
+ private:
+  static constexpr int64_t kSpareRows = 3, kSpareGapBytes = 8192;
+
+  /// A layer of a group of chains.
+  struct Layer {
+    int64_t pitch;
+    T* states;
+    LeftFactor<T> news;  ///< The states, as their neighbours' products read them.
+    T* inputs[2];        ///< From each side.
+  };
+  using Layers = std::array<Layer, kMaxGibbsLayers>;
+  /// For each layer, the weights that lead to it from each side.
+  using Links = std::array<std::array<RightFactor<T>, 2>, kMaxGibbsLayers>;
+
+  struct Group {
+    const Frame& frame;
+    const Links& links;
+    Layers layers;
+    Range chains;
+    std::byte* spare;
+  };
+
+  void divide_work(int threads) {
+    const int64_t chains = step_.chains, weights = step_.weight_count(), bytes = weights * sizeof(T);
+    const int64_t turn_cycles = weights / (4 * kLanes<T>)+step_.unit_count() * 16 / kLanes<T> + 100;
+    // A thread with a group of its own never waits for another, but it reads all the weights in each turn.
+    const int64_t chains_to_repay = bytes <= 256 << 10                     ? 1
+                                    : bytes <= 16 << 20 && step_.turns > 2 ? 12
+                                                                           : kSparseRows;
+    if (chains >= chains_to_repay * threads || bytes <= 32 << 10)
+      group_threads_ = useful_threads(std::min<int64_t>(threads, chains),
+                                      std::min<double>(1e9, 1.0 * chains * step_.turns * turn_cycles));
+    else
+      phase_threads_ = useful_threads(threads, std::min(chains, kSparseRows) * turn_cycles);
+    groups_ = std::min(chains, round_up(ceil_div(chains, kSparseRows), group_threads_));
+  }
+
+  /// Without a frame, it only measures.
+  Links links_in(Carver& carver, const Frame* frame) const {
+    Links links{};
+    for (int l = 0; l < step_.layer_count; ++l) {
+      for (int side = 0; side < 2; ++side) {
+        const int from = neighbour(l, side);
+        if (!step_.feeds(from, l)) continue;
+        const int64_t rows = step_.layers[from].size, columns = step_.layers[l].size;
+        const T* weights = frame ? frame->at<T>(step_.layers[std::min(from, l)].weights) : nullptr;
+        RightFactor<T>& link = links[l][side];
+        link = {weights, rows, columns, side ? 1 : columns, side ? rows : 1};
+        const int64_t uses = step_.layers[from].frozen ? 1 : step_.turns_of(l);
+        if (uses * groups_ > 1) link.packed = carver.take<T>(link.packed_size());
+      }
+    }
+    return links;
+  }
+
+  Layers layers_in(Carver& carver) const {
+    const int64_t rows = ceil_div(step_.chains, groups_);
+    Layers layers;
+    for (int l = 0; l < step_.layer_count; ++l) {
+      const int64_t size = step_.layers[l].size, pitch = pitch_of<T>(size);
+      layers[l] = {pitch, carver.take<T>(rows * pitch), {carver, rows, size}, {}};
+      for (int side = 0; side < 2; ++side)
+        if (step_.feeds(neighbour(l, side), l)) layers[l].inputs[side] = carver.take<T>(rows * pitch);
+    }
+    return layers;
+  }
+
+  bool is_drawn(int l, int64_t turn) const { return !step_.layers[l].frozen && step_.is_turn_of(l, turn); }
+
+  void sweep(const Group& group) const {
+    // A few chains are too little work for a task.
+    const int64_t rows = group.chains.size(),
+                  tasks = phase_threads_ > 1 ? std::min<int64_t>(rows, 4 * phase_threads_) : 1;
+    const auto for_each_chain = [&](const auto& body) {
+      parallel_for(phase_threads_, tasks, [&](int64_t task, int thread) {
+        const Range some = share(rows, tasks, task);
+        for (int64_t row = some.begin; row < some.end; ++row)
+          body(Chain<T>{step_, group.frame, group.chains.begin + row}, row,
+               reinterpret_cast<T*>(group.spare + thread * spare_bytes_));
+      });
+    };
+    for_each_chain([&](const Chain<T>& chain, int64_t row, T*) { start(group, chain, row); });
+    for (int64_t turn = 0; turn < step_.turns; ++turn) {
+      check_interrupt();
+      for (int l = 0; l < step_.layer_count; ++l)
+        for (int side = 0; side < 2 && is_drawn(l, turn); ++side) update_inputs(group, l, side, turn);
+      for_each_chain(
+          [&](const Chain<T>& chain, int64_t row, T* spare) { take_turn(group, chain, row, turn, spare); });
+    }
+  }
+
+  void start(const Group& group, const Chain<T>& chain, int64_t row) const {
+    chain.tally() = 0;
+    for (int l = 0; l < step_.layer_count; ++l) {
+      const GibbsLayer& layer = step_.layers[l];
+      if (layer.state == kNoSlot) continue;
+      T* state = group.layers[l].states + row * group.layers[l].pitch;
+      std::copy_n(chain.row(layer.state, layer.size), layer.size, state);
+      clear_padding(state, layer.size);
+      if (!is_drawn(l, 0)) group.layers[l].news.set(row, state);
+    }
+  }
+
+  void update_inputs(const Group& group, int l, int side, int64_t turn) const {
+    const int from = neighbour(l, side);
+    if (!step_.feeds(from, l) || (step_.layers[from].frozen && turn > 1)) return;
+    const RightFactor<T>& link = group.links[l][side];
+    const int64_t rows = group.chains.size();
+    const int64_t slices =
+        phase_threads_ > 1 ? std::min(ceil_div(2 * phase_threads_, link.panels()), ceil_div(rows, 8)) : 1;
+    parallel_for(phase_threads_, link.panels() * slices, [&](int64_t task, int) {
+      group.layers[from].news.multiply(share(rows, slices, task % slices), link, task / slices,
+                                       group.layers[l].inputs[side], group.layers[l].pitch);
+    });
+  }
+
+  void take_turn(const Group& group, const Chain<T>& chain, int64_t row, int64_t turn, T* spare) const {
+    const bool weighs = step_.weighs(turn), measures = step_.measures(turn);
+    for (int l = 0; l < step_.layer_count; ++l) {
+      const bool drawn = is_drawn(l, turn);
+      if (!drawn && !weighs && !measures) continue;
+      const Layer& layer = group.layers[l];
+      const auto row_of = [&](T* rows) { return rows ? rows + row * layer.pitch : nullptr; };
+      const Influences<T> influences(chain, step_.layers[l], units_[l].quadratic, row_of(layer.inputs[0]),
+                                     row_of(layer.inputs[1]));
+      if (drawn) draw(layer, l, chain, row, influences, turn, spare);
+      if (measures) chain.tally() += influences.harmony(row_of(layer.states), drawn);
+      if (weighs && !drawn)
+        chain.tally() += (double(chain.beta(turn / 2 + 1)) - chain.beta(turn / 2)) *
+                         influences.harmony(row_of(layer.states), 0);
+    }
+  }
+
+  void draw(const Layer& layer, int l, const Chain<T>& chain, int64_t row, const Influences<T>& influences,
+            int64_t turn, T* spare) const {
+    const GibbsLayer& slots = step_.layers[l];
+    const UnitRows<T>& units = units_[l];
+    const int64_t size = slots.size;
+    T *const fields = spare, *const drawn = spare + longest_, *const state = layer.states + row * layer.pitch;
+    const typename UnitRows<T>::Row unit_row{size, step_.categories, fields, drawn};
+    const formulas::Tempering<T> tempering = influences.tempering(chain.beta(turn / 2 + 1));
+    influences.fields(tempering, 0, size, fields);
+
+    if (step_.tally == Tally::LogPartition) chain.tally() += units.log_partition(unit_row, nullptr);
+    if (step_.weighs(turn)) {
+      T* earlier = spare + 2 * longest_;
+      influences.fields(influences.tempering(chain.beta(turn / 2)), 0, size, earlier);
+      chain.tally() += units.log_partition(unit_row, earlier);
+    }
+
+    const auto finish_row = [&] {
+      if (tempering.spread != 1)
+        for (int64_t i = 0; i < size; ++i) drawn[i] *= tempering.spread;
+      if (const bool* __restrict clamp = influences.clamp)
+        for (int64_t i = 0; i < size; ++i) drawn[i] = select(clamp[i], state[i], drawn[i]);
+      clear_padding(drawn, size);
+    };
+    const bool is_last = step_.is_last(turn);
+    const bool is_read = turn + 1 < step_.turns || step_.tally == Tally::Harmony;
+    if (step_.mean_field || (is_last && slots.mean != kNoSlot)) {
+      units.mean(unit_row);
+      finish_row();
+      if (is_last) chain.give(slots.mean, drawn, size);
+    }
+    if (!step_.mean_field && (is_read || slots.new_state != kNoSlot)) {
+      units.draw(unit_row, chain.noise(turn), slots.first_unit);
+      finish_row();
+    }
+    if (is_last) chain.give(slots.new_state, drawn, size);
+    if (!is_read) return;
+    layer.news.set(row, drawn, turn / 2 % formulas::kSweepsBetweenSums == 0 && turn != 1 ? nullptr : state);
+    std::copy_n(drawn, round_up(size, kLanes<T>), state);
+  }
+
+  /// Reads both of its operands, so that a loop over it is vectorized.
+  FUSELET_INLINE static T select(uint8_t condition, T a, T b) { return condition ? a : b; }
+
+  GibbsStep step_;
+  std::vector<UnitRows<T>> units_;
+  int group_threads_ = 1, phase_threads_ = 1;  ///< One of them is 1.
+  int64_t groups_, longest_ = 0, packed_bytes_, group_bytes_, spare_bytes_;
+};
+
+}  // namespace
+
+std::unique_ptr<Kernel> make_kernel(RoutineTag<Routine::Gibbs>, const RoutineStep& routine, int threads) {
+  const GibbsStep step(routine);
+  if (step.is_single_site()) return make_single_site_kernel(step, threads);
+  if (step.dtype == DType::Float64) return std::make_unique<BlockSweeps<double>>(step, threads);
+  return std::make_unique<BlockSweeps<float>>(step, threads);
+}
+
+}  // namespace fl::cpu::FUSELET_ISA

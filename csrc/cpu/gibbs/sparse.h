@@ -1,0 +1,93 @@
+// Products whose left factor is mostly zeros, or differs in few places from the last one.
+//
+// A row of the result is a sum of the rows of the right factor that the left one lists. The right factor is
+// taken a tile at a time, which stays in L1 while every row of the left factor passes over it. A row's result
+// depends on that row alone, to the last bit.
+#pragma once
+
+#include "cpu/kernel.h"
+#include "cpu/matmul/tile.h"
+#include "cpu/threads.h"
+
+namespace fl::cpu::FUSELET_ISA {
+
+/// A tile has as many vectors across as it takes to hide the latency of a multiply-add.
+inline constexpr int kSparseVectors = 8;
+template <class T>
+inline constexpr int64_t kSparseColumns = kSparseVectors * kLanes<T>;
+inline constexpr int64_t kSparseDepth = kVectorBytes == 64 ? 96 : 128;
+/// The most rows that one call multiplies.
+inline constexpr int64_t kSparseRows = 128;
+
+/// The distance between rows in scratch memory: whole cache lines, which spread over all the cache's sets.
+template <class T>
+constexpr int64_t pitch_of(int64_t size) {
+  const int64_t lines = ceil_div(size * int64_t{sizeof(T)}, kCacheLine);
+  return (lines | 1) * kCacheLine / sizeof(T);
+}
+
+/// Hands out pieces of scratch memory. Given none, it only measures them.
+class Carver {
+ public:
+  explicit Carver(std::byte* memory = nullptr) : memory_(memory) {}
+
+  template <class T>
+  T* take(int64_t count) {
+    const int64_t first = std::exchange(bytes_, bytes_ + round_up(count * sizeof(T), kCacheLine));
+    return memory_ ? reinterpret_cast<T*>(memory_ + first) : nullptr;
+  }
+  int64_t bytes() const { return bytes_; }
+
+ private:
+  std::byte* memory_;
+  int64_t bytes_ = 0;
+};
+
+/// Element (i, j) is `data[i * row_step + j * column_step]`, and one of the steps is 1. Panel p has the
+/// columns from `p * kSparseColumns`.
+template <class T>
+struct RightFactor {
+  const T* data;
+  int64_t rows, columns, row_step, column_step;
+  T* packed = nullptr;  ///< If not null, the panels one after another, which are read instead.
+
+  int64_t panels() const { return ceil_div(columns, kSparseColumns<T>); }
+  int64_t packed_size() const { return panels() * rows * kSparseColumns<T>; }
+  T* packed_row(int64_t panel, int64_t row) const {
+    return packed + (panel * rows + row) * kSparseColumns<T>;
+  }
+  void pack_panel(int64_t panel) const;
+};
+
+template <class T>
+class LeftFactor {
+ public:
+  LeftFactor() = default;
+  LeftFactor(Carver& carver, int64_t rows, int64_t depth);
+
+  /// Sets a row to `now`. `before`, if not null, is the row whose product the result holds, so that the
+  /// changes alone may be multiplied. Both are padded with zeros to whole vectors.
+  void set(int64_t row, const T* now, const T* before = nullptr) const;
+
+  /// One panel of `out[row * out_step + j]`, for some rows. It adds to `out` if `accumulate` is set.
+  void multiply(Range rows, const RightFactor<T>& right, int64_t panel, T* out, int64_t out_step,
+                bool accumulate = false) const;
+
+ private:
+  /// What a row holds: a list of its entries that are not zero, a list of its changes, or all its entries.
+  enum Form : int32_t { Entries, Changes, Dense };
+
+  /// The row's form, and then where each tile's part of its list starts, and where the last ends.
+  int32_t* head(int64_t row) const { return heads_ + row * head_pitch_; }
+
+  template <int Vectors>
+  void add_listed(Range rows, int64_t tile, const T* right, int64_t right_step, T* out, int64_t out_step,
+                  int last_lanes, bool accumulate) const;
+
+  int64_t depth_, pitch_, head_pitch_;
+  T* values_;
+  uint8_t* positions_;  ///< Within a tile.
+  int32_t* heads_;
+};
+
+}  // namespace fl::cpu::FUSELET_ISA
