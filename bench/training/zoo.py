@@ -72,4 +72,5 @@ ZOO = {
     **named("resnet50", PHOTO, 4),
     **named("se_resnet18", PHOTO, 8),
     **named("se_resnet50", PHOTO, 4),
+    "bayesian_segnet": Model(lambda models: models.BayesianSegNet(), (3, 96, 128), 2),
 }

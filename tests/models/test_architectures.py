@@ -32,6 +32,7 @@ PAPERS = {
     "resnet9": 6_573_120,
     "resnet20": 269_722,
     "se_resnet50": 28_088_024,
+    "BayesianSegNet": 29_441_419,
 }
 
 
@@ -133,6 +134,7 @@ def test_a_denoising_autoencoder_corrupts_in_training_only():
         lambda: models.lenet5()(fl.zeros(1, 1, 30, 30)),
         lambda: models.ConvAutoencoder((1, 3, 28)),
         lambda: models.DenseAutoencoder(8, masking=1),
+        lambda: models.BayesianSegNet(widths=(8, 8), depths=(1,)),
         lambda: models.classifier("mlp", (1, 0), 2),
         lambda: models.Perceptron(3, rule="hebb"),
     ],

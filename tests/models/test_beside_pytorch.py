@@ -19,6 +19,7 @@ NETS = {
     "inception": (lambda m: m.Inception(12, 8, (6, 16), (4, 8), 5), (12, 9, 11)),
     "resnet20": (lambda m: m.resnet20(), (3, 15, 15)),
     "squeezed bottlenecks": (lambda m: m.ResNet(m.Bottleneck, (1, 2), width=8, squeeze=True), (3, 40, 40)),
+    "segnet": (lambda m: m.BayesianSegNet(widths=(8, 16), depths=(1, 2), dropout=0), (3, 13, 18)),
 }
 
 

@@ -37,6 +37,7 @@ from fuselet.models.resnet import (
     se_resnet34,
     se_resnet50,
 )
+from fuselet.models.segnet import BayesianSegNet
 from fuselet.models.style import gram_matrix, layer_outputs, style_transfer
 
 __all__ = [
@@ -44,6 +45,7 @@ __all__ = [
     "MLP",
     "Autoencoder",
     "BasicBlock",
+    "BayesianSegNet",
     "Bottleneck",
     "ConvAutoencoder",
     "DenseAutoencoder",
