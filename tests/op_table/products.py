@@ -22,6 +22,10 @@ CASES = [
     *(product("x @ y", x=(m, k), y=(k, n)) for m, k, n in SIZES + EMPTY),
     *(product("F.linear(x, w, b)", x=(m, k), w=(n, k), b=(n,)) for m, k, n in SIZES[::2] + EMPTY),
     *(product("F.linear(x, w, b).relu()", x=(m, k), w=(n, k), b=(n,)) for m, k, n in SIZES[1::2]),
+    *(  # Rows that nearly fill one or two vectors, and several passes in depth.
+        product("F.linear(x, w, b).relu() + 1", x=(m, 4201), w=normal(131, 4201, scale=0.015), b=(131,))
+        for m in (7, 13, 32)
+    ),
     *(product("x.t() @ y.t()", x=(k, m), y=(n, k)) for m, k, n in SIZES[::3]),
     product("x[1:, 2:] @ y[:-1, 3:]", x=(9, 21), y=(20, 23)),
     product("x[::2, ::3] @ y.flip(0)", x=(9, 21), y=(7, 5)),

@@ -3,10 +3,12 @@
 // A task computes one block of `out` from start to finish, so threads never wait for one another. It packs
 // each panel of `b` just before use, and reads `a` where it lies unless a copy pays. A long k is cut into
 // parts that are summed afterwards, which keeps the error small and finds work for idle threads.
+#include <optional>
 #include <vector>
 
 #include "cpu/kernels.h"
 #include "cpu/matmul/panel.h"
+#include "cpu/matmul/streamed.h"
 #include "cpu/matmul/thin.h"
 #include "cpu/threads.h"
 
@@ -18,12 +20,6 @@ constexpr int64_t kBlockRows = 256, kBlockColumns = 1024, kRowStep = 6;
 constexpr int64_t kPassesPerPart = 128;
 
 Matrix transposed(const Matrix& m) { return {m.slot, m.batch_stride, m.column_stride, m.row_stride}; }
-
-std::vector<int64_t> multiples(int64_t count, int64_t step) {
-  std::vector<int64_t> offsets(count);
-  for (int64_t i = 0; i < count; ++i) offsets[i] = i * step;
-  return offsets;
-}
 
 template <class T>
 class Matmul final : public Kernel {
@@ -40,6 +36,8 @@ class Matmul final : public Kernel {
       method_ = Method::Dots;
     else if (b.column_stride == 1 && m <= kThinRows && n >= 4 * kLanes<T>)
       method_ = Method::Sweeps;
+    else if (StreamedProduct<T>::suits(step_))
+      method_ = Method::Streamed;
     packs_b_ = b.column_stride != 1 || (b.row_stride > kWidth && m > kRowStep);
     // Rows of `b` that are read in place are streams for the prefetchers, which can follow only so many.
     const int64_t pass_limit = method_ == Method::Dots       ? kPanelDepth * kLanes<T>
@@ -59,6 +57,8 @@ class Matmul final : public Kernel {
     a_depths_ = multiples(pass_depth_, packs_a_ ? 1 : a.column_stride);
     c_rows_ = multiples(rows_, n);
     scratch_ = kPanelDepth * kWidth + packs_a_ * a_pitch_ * rows_ + kThreadGap<T>;
+    if (method_ == Method::Streamed)
+      scratch_ += round_up(streamed_.emplace(step_, columns_).scratch(), kLine);
   }
 
   int64_t workspace_bytes() const override {
@@ -87,8 +87,8 @@ class Matmul final : public Kernel {
                         std::min(part_depth_, s.k - depth),
                         bias && parts_ == 1 ? bias + column : nullptr,
                         s.epilogue.relu && parts_ == 1};
-      method_ == Method::Panels ? multiply_by_panels(block, scratch + thread * scratch_)
-                                : multiply_thin(block);
+      if (method_ == Method::Panels) return multiply_by_panels(block, scratch + thread * scratch_);
+      streamed_ ? streamed_->run(block, scratch + thread * scratch_) : multiply_thin(block);
     });
     if (parts_ > 1)
       sum_parts(threads_, partial, parts_, out_size(), frame.at<T>(s.out), bias, s.n, s.epilogue.relu);
@@ -97,15 +97,9 @@ class Matmul final : public Kernel {
  private:
   static constexpr int64_t kWidth = kTileColumns<T>, kLine = kCacheLine / sizeof(T);
 
-  enum class Method { Panels, Dots, Sweeps };
+  enum class Method { Panels, Dots, Sweeps, Streamed };
 
-  struct Block {
-    const T *a, *b;
-    T* c;
-    int64_t rows, columns, depth;
-    const T* bias;
-    bool relu;
-  };
+  using Block = ProductBlock<T>;
 
   int64_t out_size() const { return step_.batch * step_.m * step_.n; }
 
@@ -198,6 +192,7 @@ class Matmul final : public Kernel {
   int64_t rows_ = 0, columns_ = 0, part_depth_ = 0, parts_ = 0;
   int64_t pass_depth_, a_pitch_, scratch_;
   std::vector<int64_t> a_rows_, a_depths_, c_rows_;
+  std::optional<StreamedProduct<T>> streamed_;
 };
 
 }  // namespace
