@@ -49,7 +49,7 @@ def style_transfer(
     content_layers: Sequence[str],
     style_layers: Sequence[str],
     *,
-    style_weight: float = 10.0,
+    style_weight: float = 30.0,
     smoothness: float = 0.0,
     steps: int = 200,
     start: Tensor | None = None,
