@@ -13,7 +13,7 @@ import fuselet.nn.functional as F
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("folder", help="images that fl.data.load can read, such as MNIST's IDX files")
 parser.add_argument("--device", default="cpu")
-parser.add_argument("--epochs", type=int, default=2)
+parser.add_argument("--epochs", type=int, default=1)
 parser.add_argument("--out", default="autoencoders.png")
 args = parser.parse_args()
 

@@ -11,7 +11,7 @@ import fuselet.nn.functional as F
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("folder", help="holds MNIST's four IDX files")
 parser.add_argument("--device", default="cpu")
-parser.add_argument("--epochs", type=int, default=60)
+parser.add_argument("--epochs", type=int, default=50)
 parser.add_argument("--holdout", type=int, default=0, help="training images to validate on instead")
 args = parser.parse_args()
 
@@ -19,8 +19,8 @@ fl.manual_seed(0)
 data = fl.data.load(args.folder, split="train").to(args.device)
 kept = len(data) - args.holdout
 train = fl.data.DataLoader(fl.data.TensorDataset(*data[:kept]), batch_size=200, shuffle=True)
-net = fl.models.MLP([784, 512, 512, 10], dropout=0.25, input_dropout=0.25).to(args.device)
-optimizer = fl.optim.AdamW(net.parameters(), lr=2e-3, weight_decay=0.05)
+net = fl.models.MLP([784, 512, 256, 256, 10], dropout=0.1, input_dropout=0.4, batch_norm=True).to(args.device)
+optimizer = fl.optim.AdamW(net.parameters(), lr=5e-3, weight_decay=0.05)
 schedule = fl.optim.lr_scheduler.LinearLR(optimizer, 1.0, 0.0, total_iters=args.epochs * len(train))
 
 

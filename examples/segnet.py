@@ -32,7 +32,9 @@ def compose(split: str, count: int) -> tuple[fl.Tensor, fl.Tensor]:
     for scene, label in zip(scenes, labels, strict=True):
         for index in random.integers(len(digits), size=DIGITS):
             ink = digits[index, 0, 2:-2, 2:-2]
-            place = tuple(slice(start, start + len(ink)) for start in random.integers(SIDE - len(ink) + 1, size=2))
+            place = tuple(
+                slice(start, start + len(ink)) for start in random.integers(SIDE - len(ink) + 1, size=2)
+            )
             scene[0][place] += ink * (random.uniform(0.5, 1) - scene[0][place])
             label[place][ink > 0.5] = classes[index]
     return fl.tensor(scenes, device=args.device), fl.tensor(labels, device=args.device)
@@ -57,7 +59,9 @@ wrong = guesses != labels
 right_entropy, wrong_entropy = (sampled.entropy[inked & where].mean() for where in (~wrong, wrong))
 print(f"entropy of digits' pixels: {right_entropy:.2f} nats where right, {wrong_entropy:.2f} where wrong")
 
-palette = scenes.new_tensor([*(colorsys.hsv_to_rgb(digit / 10, 1 - digit % 2 / 2, 1) for digit in range(10)), (0, 0, 0)])
+palette = scenes.new_tensor(
+    [*(colorsys.hsv_to_rgb(digit / 10, 1 - digit % 2 / 2, 1) for digit in range(10)), (0, 0, 0)]
+)
 coloured = [palette[classes].movedim(3, 1) for classes in (labels, guesses)]
 rows = [scenes, *coloured, wrong[:, None].float(), sampled.entropy[:, None] / sampled.entropy.max()]
 fl.data.save_image(fl.cat([row[:8].expand(-1, 3, -1, -1) for row in rows]), args.out, pad_value=0.5)

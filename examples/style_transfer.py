@@ -33,7 +33,9 @@ photos = fl.tensor(pixels, device=args.device).movedim(3, 1) / 255
 mean, std = photos.new_tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]).view(2, 3, 1, 1)
 content, style = (photos - mean) / std
 # Colours move slowly under the gradient, so the search starts with those of the style.
-(old_mean, old_std), (new_mean, new_std) = ((x.mean((1, 2), True), x.std((1, 2), keepdim=True)) for x in (content, style))
+(old_mean, old_std), (new_mean, new_std) = (
+    (x.mean((1, 2), True), x.std((1, 2), keepdim=True)) for x in (content, style)
+)
 recoloured = (content - old_mean) / (old_std + 1e-5) * new_std + new_mean
 
 net = fl.models.resnet18(pretrained=args.pretrained).to(args.device)

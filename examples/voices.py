@@ -20,7 +20,7 @@ PATTERN = "INPUT -> CONV(16, 32, stride=4) -> BN -> RELU -> [CONV5 -> BN -> RELU
 parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
 parser.add_argument("folder", type=Path, help="has a subfolder of WAV files for each class")
 parser.add_argument("--device", default="cpu")
-parser.add_argument("--epochs", type=int, default=3)
+parser.add_argument("--epochs", type=int, default=2)
 args = parser.parse_args()
 
 
@@ -51,4 +51,6 @@ net = fl.models.from_pattern(PATTERN, (1, SAMPLES), classes=len(voices)).to(args
 fl.summary(net, (1, SAMPLES))
 trainer = fl.Trainer(net, fl.optim.Adam(net.parameters(), lr=5e-3), schedule="one_cycle")
 trainer.fit(labelled(recordings), args.epochs, batch_size=64)
-print(f"test accuracy {trainer.evaluate(test)['accuracy']:.2%} on {len(test[0])} clips of {len(voices)} voices")
+print(
+    f"test accuracy {trainer.evaluate(test)['accuracy']:.2%} on {len(test[0])} clips of {len(voices)} voices"
+)
