@@ -25,7 +25,7 @@ random = np.random.default_rng(0)
 
 
 def compose(split: str, count: int) -> tuple[fl.Tensor, fl.Tensor]:
-    """Digits of any brightness, which may overlap, on noise. A pixel belongs to the top digit that inks it."""
+    """Digits of any brightness, which may overlap, on noise. A pixel goes to the top digit that inks it."""
     digits, classes = (part.numpy() for part in fl.data.load(args.folder, split)[:])
     scenes = 0.3 * random.random((count, 1, SIDE, SIDE), np.float32)
     labels = np.full((count, SIDE, SIDE), BACKGROUND)

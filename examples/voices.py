@@ -2,8 +2,8 @@
 
 python examples/voices.py FOLDER [--device cuda]
 
-FOLDER has a subfolder of 16-bit mono WAV files for each class. Debian's asterisk-core-sounds-{en,fr,it,ru}-wav
-put four voices at 8 kHz into /usr/share/asterisk/sounds.
+FOLDER has a subfolder of 16-bit mono WAV files for each class. Debian's packages
+asterisk-core-sounds-{en,fr,it,ru}-wav put four voices at 8 kHz into /usr/share/asterisk/sounds.
 """
 
 import argparse

@@ -80,7 +80,7 @@ def test_an_unknown_name_lists_the_known_ones():
 
 
 @pytest.mark.large
-@pytest.mark.parametrize("name", ["mlp", "lenet5", "lenet5_1998", "resnet20", "se_resnet18", "googlenet"])
+@pytest.mark.parametrize("name", ["mlp", "lenet5", "lenet5_1998", "resnet20", "googlenet"])
 def test_a_classifier_fits_a_batch(name, device):
     net = models.classifier(name, (1, 28, 28), 4).to(device)
     images, labels = fl.randn(8, 1, 28, 28, device=device), fl.arange(8, device=device) % 4

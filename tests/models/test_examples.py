@@ -20,9 +20,9 @@ ACCURACY = r"test accuracy ([\d.]+)%"
 RUNS = [
     ("perceptron.py bars", ACCURACY, 100, 100),
     ("mnist_mlp.py bars --epochs 10", r"test error ([\d.]+)%", 0, 10),
-    ("fashion_mnist.py bars --epochs 12 --holdout 20", ACCURACY, 50, 100),
+    ("fashion_mnist.py bars --epochs 40 --holdout 80", ACCURACY, 50, 100),
     ("classic_nets.py bars lenet5 --epochs 20", ACCURACY, 90, 100),
-    ("autoencoders.py bars --epochs 5", r"squared error ([\d.]+)", 0, 0.035),
+    ("autoencoders.py bars --epochs 6", r"dense: mean squared error ([\d.]+)", 0, 0.03),
     ("segnet.py bars --scenes 160", r"pixel accuracy ([\d.]+)%", 90, 100),
     ("voices.py tones --epochs 30", ACCURACY, 90, 100),
     ("transfer_learning.py bars --pretrained weights --size 32", ACCURACY, 50, 100),

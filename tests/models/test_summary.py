@@ -30,14 +30,15 @@ def test_the_table(capsys):
 @pytest.mark.parametrize(
     ("name", "arguments", "shape"),
     [
-        ("se_resnet50", (), (3, 224, 224)),
-        ("alexnet_2012", (), (3, 224, 224)),
+        ("se_resnet18", (), (3, 64, 50)),
+        ("lenet5_1998", (), (1, 28, 28)),
         ("ConvAutoencoder", [(2, 99)], (2, 99)),
     ],
 )
 def test_flops_are_those_that_pytorch_counts(name, arguments, shape):
-    with torch.device("meta"), FlopCounterMode(display=False) as counter:
-        getattr(models_in_pytorch(), name)(*arguments)(torch.zeros(1, *shape))
+    theirs = getattr(models_in_pytorch(), name)(*arguments)
+    with FlopCounterMode(display=False) as counter:
+        theirs(torch.zeros(1, *shape))
     result = fl.summary(getattr(fl.models, name)(*arguments), shape, verbose=False)
     assert result.flops == counter.get_total_flops()
     assert sum(row.parameters for row in result.rows) == result.parameters
@@ -72,3 +73,7 @@ def test_nothing_runs_and_nothing_changes_even_after_an_error(device):
     assert [module.training for module in net.modules()] == [True, True, True, False]
     assert not any(module._hooks for module in net.modules())
     assert net[1].num_batches_tracked == 0
+
+
+def test_groups_divide_the_flops():
+    assert fl.summary(nn.Conv1d(6, 4, 3, groups=2), (6, 12)).flops == 2 * (4 * 10) * (3 * 3)

@@ -11,7 +11,7 @@ from fuselet import nn
 class MLP(nn.Sequential):
     """Dense layers of `sizes`, from the inputs to the outputs. Each sample is flattened first.
 
-    `batch_norm`, `activation` and `dropout` follow every hidden layer, and `input_dropout` acts on the inputs.
+    `batch_norm`, `activation` and `dropout` follow each hidden layer. `input_dropout` acts on the inputs.
     """
 
     def __init__(
