@@ -72,6 +72,21 @@ def test_from_a_folder_to_predictions(photos, device, tmp_path, capsys):
     assert all(float(row[2]) + float(row[4]) == pytest.approx(1, abs=1e-5) for row in rows)
 
 
+def test_a_run_of_three_updates_does_not_end_on_stale_statistics(photos, tmp_path, capsys):
+    run("train", "classifier", photos, "--out", tmp_path, "--epochs", 3)
+    assert "test accuracy: 100.00%" in capsys.readouterr().out
+
+
+def test_pretrained_weights_get_a_new_head(photos, tmp_path):
+    source = fl.models.resnet20(num_classes=7)
+    fl.save(source.state_dict(), tmp_path / "weights.safetensors")
+    options = ["--model", "resnet20", "--pretrained", tmp_path / "weights.safetensors", "--updates", 1]
+    run("train", "classifier", photos, "--out", tmp_path / "run", *options)
+    net = fl.train.load_run(tmp_path / "run").model()
+    assert net.fc.out_features == 2
+    assert 0 < (net.conv1.weight - source.conv1.weight).abs().max().item() < 1e-3
+
+
 def test_odd_names_stay_text_in_one_cell(trained, photos, tmp_path, monkeypatch):
     names = [
         "=1+1.png",

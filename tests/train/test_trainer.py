@@ -73,6 +73,23 @@ def test_a_sample_of_weight_two_counts_twice(loss):
     assert_same_state(*nets, tolerance=1e-6)
 
 
+def test_named_classes_keep_their_numbers_in_validation():
+    x, y = blobs(300)
+    names, trainer = np.array(["ant", "bee", "cow"])[y], fl.Trainer(dense_net())
+    history = trainer.fit((x, names), batch_size=8, validation=(x[y == 2], names[y == 2]))
+    assert history["val_accuracy"][-1] > 0.9
+    with pytest.raises(ValueError, match="label 0 is 'ant' in training, but 'cow' here"):
+        trainer.evaluate(fl.data.as_dataset(x[y == 2], names[y == 2]))
+
+
+def test_mixed_precision_keeps_float32_weights():
+    net, seen = nn.Linear(4, 3), set()
+    net.register_forward_hook(lambda module, args, output: seen.add(output.dtype))
+    history = fl.Trainer(net, mixed_precision=True).fit(blobs(16), 3, validation=blobs(4))
+    assert (seen, net.weight.dtype) == ({fl.bfloat16}, fl.float32)
+    assert history["loss"][-1] < history["loss"][0]
+
+
 def test_the_penalty_counts_and_the_gradient_is_clipped():
     net = nn.Linear(4, 3, bias=False)
     before = net.weight.detach().clone()
@@ -89,6 +106,18 @@ def test_batch_norm_never_gets_a_last_batch_of_one(samples, sizes):
     fl.Trainer(net).fit(dataset, epochs=1, batch_size=4, progress=False)
     fl.Trainer(net).fit(fl.data.DataLoader(dataset, 4, shuffle=True), epochs=1, progress=False)
     assert seen == 2 * sizes
+
+
+def test_nor_does_it_get_one_from_a_batch_sampler():
+    loader = fl.data.DataLoader(fl.data.as_dataset(blobs(6)), batch_sampler=[[0, 1, 2], [3, 4], [5]])
+    assert fl.Trainer(dense_net()).fit(loader, 1)["updates"] == [2]
+
+
+def test_slips_that_would_train_nothing_are_refused():
+    with pytest.raises(ValueError, match="none of the model's parameters"):
+        fl.Trainer(dense_net(), fl.optim.Adam(dense_net().parameters()))
+    with pytest.raises(TypeError, match=r"fit\(\(x, y\)\)"):
+        fl.Trainer(dense_net()).fit(*blobs(8))
 
 
 def test_a_run_ends_at_its_first_limit():

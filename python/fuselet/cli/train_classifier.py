@@ -78,8 +78,10 @@ def train_classifier(args: argparse.Namespace) -> None:
     if flip is None:
         flip = shape[0] == 3 and recipe.survives_mirroring(train, classes)
     whole_batch = args.batch_size * fl.distributed.world_size()
+    batches, pretrained = max(1, len(train) // whole_batch), bool(args.pretrained)
+    recipe.quicken_batch_norm(net, batches)
     if not training.has_length(args):
-        options["epochs"] = recipe.default_epochs(len(train), whole_batch, flip)
+        options["epochs"] = recipe.default_epochs(batches, flip, pretrained)
     if args.patience and validation is None:
         raise ValueError("--patience needs validation data: give --holdout, such as 0.1")
     if not args.quiet and fl.distributed.rank() == 0:
@@ -90,8 +92,8 @@ def train_classifier(args: argparse.Namespace) -> None:
             file=sys.stderr,
         )
 
-    lr = args.lr or (recipe.FINE_TUNING_RATE if args.pretrained else recipe.LEARNING_RATE)
-    trainer = recipe.classifier_trainer(net, lr, args.weight_decay, args.label_smoothing)
+    lr = args.lr or (recipe.FINE_TUNING_RATE if pretrained else recipe.LEARNING_RATE)
+    trainer = recipe.classifier_trainer(net, lr, args.weight_decay, args.label_smoothing, pretrained)
     history = trainer.fit(
         train,
         drop_last=len(train) >= whole_batch,  # A few samples would upset the statistics of batch norm.

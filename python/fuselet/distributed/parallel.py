@@ -19,9 +19,7 @@ class ShardedLoader:
         self.dataset, self.batch_size = loader.dataset, loader.batch_size
         self.epoch = 0  # Decides the order. Set it to resume.
         self._models = models
-        self._batches = Batches.like(
-            loader, seed=seed, rank=world.rank, world_size=world.size, min_size=min(2, loader.batch_size)
-        )
+        self._batches = Batches.like(loader, seed=seed, rank=world.rank, world_size=world.size, min_size=2)
 
     def __len__(self) -> int:
         return len(self._batches)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 from fuselet import _core, distributed
 from fuselet._core import Tensor
-from fuselet.data import Batches, DataLoader, as_dataset
+from fuselet.data import Batches, DataLoader, as_dataset, classes_of
 from fuselet.nn import Module
 from fuselet.nn._modes import evaluating
 from fuselet.optim import Optimizer
@@ -67,6 +67,8 @@ class BaseTrainer:
         self.progress = 0.0
         self.history = History()
         self.fitting = self.stopping = False
+        self.dataset: Any = None  # The training set, during `fit`.
+        self._classes: list[str] | None = None
         self._reference = next(model.parameters(), _core.zeros(()))
 
     def step(self, batch: Any) -> Scalars:
@@ -148,6 +150,8 @@ class BaseTrainer:
         is an error without `resume` or `overwrite`. `resume` may also name a checkpoint, such as one of those
         that are kept every `keep_every` epochs.
         """
+        if hasattr(epochs, "__len__"):
+            raise TypeError("fit takes inputs and targets as one tuple: fit((x, y))")
         require_counts(validate_every=validate_every, keep_every=keep_every)
         for name, wanted in (
             ("resume", resume is True),
@@ -230,7 +234,9 @@ class BaseTrainer:
         return {"rank": distributed.rank(), "world_size": distributed.world_size(), "device": self.device}
 
     def _training_batches(self, data: Any, batch_size: Any, options: dict[str, Any]) -> Batches:
+        self._classes = None
         data = self._as_data(data)
+        self._classes = classes_of(data.dataset if isinstance(data, DataLoader) else data)
         options = {name: value for name, value in options.items() if value is not None}
         options |= self._place()
         if batch_size is None:
@@ -238,18 +244,24 @@ class BaseTrainer:
         if batch_size != "full":
             require_counts(batch_size=batch_size)
         options["batch_size"] = None if batch_size == "full" else batch_size
-        options["min_size"] = 1 if batch_size == 1 else 2  # Batch norm cannot train on one sample.
+        options["min_size"] = 2  # Batch norm cannot train on one sample.
         options["seed"] = distributed.broadcast(int(_core.randint(1 << 31, ())))
         if isinstance(data, DataLoader):
             return Batches.like(data, **options)
         return Batches(data, **{"shuffle": batch_size != "full"} | options)
 
     def _as_data(self, data: Any) -> Any:
-        if isinstance(data, DataLoader):
-            return data
-        return as_dataset(
-            data, dtype=_core.float64 if self._reference.dtype == _core.float64 else _core.float32
-        )
+        """Names of classes get the numbers that they had in training."""
+        if not isinstance(data, DataLoader):
+            dtype = _core.float64 if self._reference.dtype == _core.float64 else _core.float32
+            data = as_dataset(data, classes=self._classes, dtype=dtype)
+        theirs = classes_of(data.dataset if isinstance(data, DataLoader) else data)
+        for label, (ours, other) in enumerate(zip(self._classes or (), theirs or (), strict=False)):
+            if ours != other:
+                raise ValueError(
+                    f"label {label} is '{ours}' in training, but '{other}' here: load it with classes="
+                )
+        return data
 
 
 def _as_tensor(part: Any) -> Tensor:

@@ -9,28 +9,41 @@ from fuselet import _core, data, nn
 from fuselet.optim import AdamW
 from fuselet.train.supervised import Trainer
 
-EPOCHS, MOST_EPOCHS, FEWEST_UPDATES = 6, 100, 1000
-LEARNING_RATE, FINE_TUNING_RATE, WEIGHT_DECAY, LABEL_SMOOTHING = 8e-3, 5e-4, 0.1, 0.1
+EPOCHS, MOST_EPOCHS = 6, 100
+LEARNING_RATE, FINE_TUNING_RATE, WEIGHT_DECAY, LABEL_SMOOTHING = 8e-3, 1e-3, 0.1, 0.1
 
+_FEWEST_UPDATES, _FEWEST_FINE_TUNING_UPDATES, _HEAD_SPEED = 1000, 100, 10
 _SHIFT = 1 / 16  # Of an image's shorter side.
 _SYMMETRY_SAMPLES, _SYMMETRY_BATCH, _MOST_ASYMMETRY = 2048, 64, 1.5
 
 
-def default_epochs(samples: int, batch_size: int, flip: bool) -> int:
+def default_epochs(batches: int, flip: bool, pretrained: bool) -> int:
     """Mirroring doubles the samples. A small set needs more passes, as learning takes a number of updates."""
-    needed = math.ceil(FEWEST_UPDATES / max(1, samples // batch_size))
+    needed = math.ceil((_FEWEST_FINE_TUNING_UPDATES if pretrained else _FEWEST_UPDATES) / batches)
     return max(EPOCHS * (2 if flip else 1), min(MOST_EPOCHS, needed))
 
 
-def classifier_trainer(net: nn.Module, lr: float, weight_decay: float, label_smoothing: float) -> Trainer:
-    """AdamW on a one-cycle schedule. Biases and the scales of norms do not decay."""
+def classifier_trainer(
+    net: nn.Module, lr: float, weight_decay: float, label_smoothing: float, pretrained: bool
+) -> Trainer:
+    """AdamW on a one-cycle schedule. Biases and norms do not decay. A fine-tuned head learns faster."""
+    parameters = list(net.parameters())
+    head = [p for p in parameters if p.ndim > 1][-1]
     groups = [
-        {"params": [p for p in net.parameters() if p.ndim > 1], "weight_decay": weight_decay},
-        {"params": [p for p in net.parameters() if p.ndim <= 1], "weight_decay": 0.0},
+        {"params": [p for p in parameters if p.ndim > 1 and p is not head], "weight_decay": weight_decay},
+        {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
+        {"params": [head], "weight_decay": weight_decay, "lr": lr * (_HEAD_SPEED if pretrained else 1)},
     ]
-    optimizer = AdamW(groups, lr, betas=(0.9, 0.99))
+    optimizer = AdamW([group for group in groups if group["params"]], lr, betas=(0.9, 0.99))
     loss = nn.CrossEntropyLoss(label_smoothing=label_smoothing)
     return Trainer(net, optimizer, loss, "accuracy", schedule="one_cycle")
+
+
+def quicken_batch_norm(net: nn.Module, batches: int) -> None:
+    """Lets running statistics catch up within an epoch of few `batches`, so that they are not stale."""
+    for module in net.modules():
+        if isinstance(module, nn.BatchNorm1d | nn.BatchNorm2d | nn.BatchNorm3d) and module.momentum:
+            module.momentum = max(module.momentum, min(0.6, 5 / batches))
 
 
 def augmentation(shape: tuple[int, ...], flip: bool) -> data.transforms.Compose:

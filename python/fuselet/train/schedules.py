@@ -27,14 +27,16 @@ class Schedules:
         if every not in (None, "update", "epoch"):
             raise ValueError(f"schedule_every must be 'update' or 'epoch', but got {every!r}")
         self._optimizers = optimizers
-        self._shape: Callable[[float], float] | None = None
+        self._shape: str | Callable[[float], float] | None = (
+            None  # A name, unlike its lambda, can be pickled.
+        )
         self._peaks: list[float] = []
         self._given: list[dict[str, Any]] = []
         self._all: list[Any] = []
         if isinstance(schedule, str):
             if schedule not in SHAPES:
                 raise ValueError(f"unknown schedule '{schedule}'; choose from {', '.join(SHAPES)}")
-            self._shape = SHAPES[schedule]
+            self._shape = schedule
         elif callable(schedule):
             self._shape = schedule
         elif schedule is not None:
@@ -60,7 +62,8 @@ class Schedules:
 
     def before_update(self, progress: float) -> None:
         if self._shape:
-            self._scale(self._shape(progress))
+            shape = SHAPES[self._shape] if isinstance(self._shape, str) else self._shape
+            self._scale(shape(progress))
 
     def after_update(self) -> None:
         for scheduler in self._each_update:

@@ -13,7 +13,7 @@ from fuselet.amp import autocast
 from fuselet.autograd import no_grad
 from fuselet.data import classes_of, preprocessing
 from fuselet.metrics import Metric
-from fuselet.nn import Module, functional as F, utils
+from fuselet.nn import BCEWithLogitsLoss, Module, functional as F, utils
 from fuselet.optim import Adam, Optimizer
 from fuselet.train.base import BaseTrainer, Batch, Scalars
 from fuselet.train.schedules import Schedule
@@ -48,6 +48,11 @@ class Trainer(BaseTrainer):
             {"loss": loss} if isinstance(loss, Module) and next(loss.parameters(), None) is not None else {}
         )
         super().__init__(model, [self.optimizer], schedule, schedule_every, **learned)
+        optimised = {id(p) for group in self.optimizer.param_groups for p in group["params"]}
+        if optimised.isdisjoint(map(id, model.parameters())):
+            raise ValueError("the optimizer has none of the model's parameters")
+        if not (loss is None or callable(loss)):
+            raise TypeError(f"loss must be a function such as F.mse_loss, but got {loss!r}")
         if clip_norm is not None and not clip_norm > 0:
             raise ValueError(f"clip_norm must be positive, but got {clip_norm}")
         if self.optimizer.calls_backward and (clip_norm is not None or distributed.world_size() > 1):
@@ -98,18 +103,15 @@ class Trainer(BaseTrainer):
                 _core.evaluate()
         return _core.cat(outputs)
 
-    def prepare(self, dataset: Any) -> None:
-        self._dataset = dataset
-
     def describe(self) -> dict[str, Any]:
         from fuselet.train.architecture import describe_layers
 
-        layers, classes = describe_layers(self.model), classes_of(self._dataset)
-        classifies = classes is not None or _is_labelled(self._dataset[0])
+        layers, classes = describe_layers(self.model), classes_of(self.dataset)
+        classifies = classes is not None or _is_labelled(self.dataset[0], self.loss)
         return {
             "kind": "custom" if layers is None else "classifier" if classifies else "regressor",
             "classes": classes,
-            "preprocessing": preprocessing(self._dataset),
+            "preprocessing": preprocessing(self.dataset),
             "layers": layers,
         }
 
@@ -184,12 +186,13 @@ def default_loss(output: Tensor, target: Tensor, reduction: str = "mean") -> Ten
     return F.cross_entropy(output, target, reduction=reduction)
 
 
-def _is_labelled(sample: Any) -> bool:
+def _is_labelled(sample: Any, loss: Any) -> bool:
+    """Whether a sample has one class."""
     import numpy as np
 
     target = sample[1] if isinstance(sample, list | tuple) and len(sample) > 1 else None
     label = np.asarray(target.cpu() if isinstance(target, Tensor) else target)
-    return label.ndim == 0 and label.dtype.kind in "biu"
+    return label.size == 1 and (label.dtype.kind in "biu" or isinstance(loss, BCEWithLogitsLoss))
 
 
 def _has_labels(output: Any, target: Tensor) -> bool:
