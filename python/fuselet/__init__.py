@@ -65,13 +65,14 @@ def is_tensor(obj: object) -> _builtins.bool:
 _LAZY = {
     "Trainer": "train",
     "distributed": "distributed",
+    "interop": "interop",
     "models": "models",
     "train": "train",
     "summary": "_summary",
 }
 
 if _typing.TYPE_CHECKING:
-    from fuselet import distributed as distributed, models as models, train as train
+    from fuselet import distributed as distributed, interop as interop, models as models, train as train
     from fuselet._summary import summary as summary
     from fuselet.train import Trainer as Trainer
 else:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import copyreg
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +32,27 @@ def _rebuild_tensor(array: NDArray[Any], dtype: _core.dtype, device: _core.devic
     return _core.tensor(array, dtype=dtype, device=device, requires_grad=tracked)
 
 
+def _reduce_tensor(tensor: Tensor) -> tuple[Any, ...]:
+    parts = host_array(tensor), tensor.dtype, tensor.device, tensor.requires_grad
+    return _rebuild_tensor, parts, vars(tensor) or None
+
+
+def _rebuild_generator(state: Tensor) -> _core.Generator:
+    return _core.Generator().set_state(state)
+
+
+def _deep_copy(tensor: Tensor, memo: dict[int, Any]) -> Tensor:
+    """Stays on the tensor's device and evaluates nothing. As in PyTorch, a parameter loses its gradient."""
+    twin = memo[id(tensor)] = copy.copy(tensor)
+    twin.data = tensor.detach().clone()
+    vars(twin).update(copy.deepcopy(vars(tensor), memo))
+    if type(tensor) is Tensor and tensor.is_leaf:
+        twin.grad = copy.deepcopy(tensor.grad, memo)
+    return twin
+
+
+Tensor.__deepcopy__ = _deep_copy  # type: ignore[attr-defined]
+copyreg.pickle(_core.Generator, lambda generator: (_rebuild_generator, (generator.get_state(),)))
 copyreg.pickle(_core.dtype, lambda dtype: (_named_dtype, (dtype_name(dtype),)))
 copyreg.pickle(_core.device, lambda device: (_core.device, (str(device),)))
-copyreg.pickle(Tensor, lambda t: (_rebuild_tensor, (host_array(t), t.dtype, t.device, t.requires_grad)))
+copyreg.pickle(Tensor, _reduce_tensor)

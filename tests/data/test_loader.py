@@ -1,3 +1,4 @@
+import itertools
 from collections import namedtuple
 
 import numpy as np
@@ -71,6 +72,48 @@ def test_a_sampler_and_a_collate_function_are_obeyed():
     assert list(DataLoader(numbers(), 4, collate_fn=len)) == [4, 4, 2]
 
 
+def test_subsets_chains_and_samplers_are_pytorchs():
+    def run(library):
+        data = library.utils.data
+        base = data.TensorDataset(library.arange(10) * 10)
+        nested = data.Subset(data.Subset(base, [9, 7, 5, -1]), library.tensor([3, 1, 2]))
+        shares = [data.DistributedSampler(base, 3, rank, False, drop_last=rank == 1) for rank in range(3)]
+        loaders = [
+            data.DataLoader(nested, 2),
+            data.DataLoader(nested + base, 5),
+            data.DataLoader(base, batch_sampler=data.BatchSampler(data.SequentialSampler(nested), 2, True)),
+            data.DataLoader({"a": (1,), "b": (2,)}, 2, sampler="bab"),
+            *(data.DataLoader(base, 3, sampler=share) for share in shares),
+        ]
+        splits = [data.random_split(base, sizes) for sizes in ([7, 3], [0.25, 0.25, 0.5])]
+        return [(len(loader), epoch(loader)) for loader in loaders], [list(map(len, s)) for s in splits]
+
+    in_both(run)
+
+
+def test_random_samplers_draw_what_they_should():
+    data = fl.data
+    parts = data.random_split(numbers(), [0.5, 0.5], fl.Generator().manual_seed(1))
+    assert (
+        sorted(parts[0].indices + parts[1].indices) == list(range(10)) != parts[0].indices + parts[1].indices
+    )
+    assert sorted(data.SubsetRandomSampler(np.array([8, 2, 5]))) == [2, 5, 8]
+    assert sorted(np.bincount(list(data.RandomSampler(range(3), num_samples=7)))) == [2, 2, 3]
+    assert set(data.RandomSampler(range(3), replacement=True, num_samples=99)) == {0, 1, 2}
+    drawn = list(data.WeightedRandomSampler([0, 1, 3, 0], 4000))
+    assert np.bincount(drawn) / 4000 == pytest.approx([0, 0.25, 0.75], abs=0.03)
+    pairs = [tuple(data.WeightedRandomSampler([0, 1, 3], 2, replacement=False)) for _ in range(400)]
+    assert 260 < pairs.count((2, 1)) == 400 - pairs.count((1, 2)) < 340
+    shares = [data.DistributedSampler(range(20), 2, rank) for rank in range(2)]
+    assert sorted([*shares[0], *shares[1]]) == list(range(20))
+    shares[0].set_epoch(1)
+    assert set(shares[0]) & set(shares[1])
+
+
+def test_an_endless_sampler_is_read_as_needed():
+    assert next(iter(DataLoader(numbers(), 2, sampler=itertools.cycle([3, 4]))))[0].tolist() == [3, 4]
+
+
 def test_a_subclass_is_asked_for_single_samples():
     class Negated(TensorDataset):
         def __getitem__(self, index):
@@ -116,6 +159,12 @@ def test_an_epoch_goes_on_after_a_failed_step():
         ("DataLoader(iter([1]))", TypeError, "__len__"),
         ("list(DataLoader([None]))", TypeError, "collate_fn"),
         ("list(DataLoader([(1,), (1, 2)], 2))", ValueError, "one length"),
+        ("list(DataLoader([np.ones(1), np.ones(2)], 2))", ValueError, "one shape"),
+        ("list(DataLoader(numbers(), sampler=[10]))", IndexError, "10"),
+        ("list(DataLoader(numbers(), sampler=[0.5]))", TypeError, "integers"),
+        ("DataLoader(numbers(), 2, batch_sampler=[[0]])", ValueError, "batch_sampler"),
+        ("fl.data.random_split(numbers(), [5, 6])", ValueError, "sum to 10"),
+        ("fl.data.WeightedRandomSampler([1, 0], 2, False)", ValueError, "1 weights are positive"),
         ("TensorDataset(fl.ones(3), fl.ones(4))", ValueError, r"\(3,\), \(4,\)"),
         ("TensorDataset(np.ones(3))", TypeError, "ndarray"),
         ("ImageDataset(fl.ones(1, 1, 2, 2), fl.ones(1))", ValueError, "uint8"),

@@ -143,8 +143,8 @@ def _open(stream: Any, file_size: int) -> Image:
 
 def _plain_jpeg(content: bytes) -> Header | None:
     """The header of an 8-bit grey or colour JPEG that has no metadata to heed, or None for any other file."""
-    header, at = None, 2
-    while content.startswith(_JPEG_MAGIC) and at + 10 <= len(content) and content[at] == 0xFF:
+    header, at, last = None, 2, len(content) - 10 if content.startswith(_JPEG_MAGIC) else 0
+    while at <= last and content[at] == 0xFF:
         marker = content[at + 1]
         if marker == _JPEG_SCAN:
             return header

@@ -127,7 +127,7 @@ def _expand(paths: Iterable[_PathLike]) -> list[str]:
     for path in (Path(path).expanduser() for path in paths):
         if not path.exists():
             raise FileNotFoundError(f"{path} does not exist")
-        if not (found := list(folders.walk(path)) if path.is_dir() else [str(path)]):
+        if not (found := folders.walk(path) if path.is_dir() else [str(path)]):
             raise FileNotFoundError(f"{path} holds no images")
         files += found
     if not files:

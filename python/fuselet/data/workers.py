@@ -9,14 +9,11 @@ import itertools
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from contextlib import ExitStack, closing, suppress
+from typing import Any, NamedTuple, TypeVar
 
 from fuselet import _core
 from fuselet.data.seeds import mix, seeded
-
-if TYPE_CHECKING:
-    from concurrent.futures import Future
 
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
@@ -40,7 +37,6 @@ class WorkerInfo(NamedTuple):
 
 
 _info: WorkerInfo | None = None
-_work: Callable[[Any, Any], Any]
 
 
 def get_worker_info() -> WorkerInfo | None:
@@ -67,62 +63,99 @@ def in_processes(
     work: Callable[[Any, Any], Any], dataset: Any, tasks: Iterable[tuple[Any, int]], workers: Workers
 ) -> Iterator[Any]:
     """Yields `work(dataset, task)` for each (task, seed) in order. The workers take the tasks in turn."""
-    import pickle
-    from concurrent.futures import BrokenExecutor
-
     remaining = iter(tasks)
     if (first := next(remaining, None)) is None:
         return
     _core.evaluate()  # Or each forked worker would compute what is pending.
     with ExitStack() as stack:
-        pools = [
-            stack.enter_context(_process(work, WorkerInfo(i, workers.number, seed, dataset), workers))
-            for i in range(workers.number)
-            for seed in [mix(first[1], i)]
-        ]
-        turns = zip(itertools.cycle(pools), itertools.chain([first], remaining))
-        futures = (pool.submit(_run, *task) for pool, task in turns)
-        try:
-            for future in _ahead(futures, workers.number * workers.prefetch_factor):
-                yield pickle.loads(future.result(workers.timeout))  # Here, since it makes tensors.
-        except BrokenExecutor as error:
-            raise RuntimeError("a DataLoader worker died; num_workers=0 may show why") from error
+        infos = [WorkerInfo(i, workers.number, mix(first[1], i), dataset) for i in range(workers.number)]
+        processes = [stack.enter_context(closing(_Process(work, info, workers))) for info in infos]
+        asked = map(_Process.ask, itertools.cycle(processes), itertools.chain([first], remaining))
+        for process in _ahead(asked, workers.number * workers.prefetch_factor):
+            yield process.answer(workers.timeout)
 
 
-def _ahead(futures: Iterator[Future[_Result]], depth: int) -> Iterator[Future[_Result]]:
-    started = deque(itertools.islice(futures, depth))
+def _ahead(tasks: Iterator[_Task], depth: int) -> Iterator[_Task]:
+    """Stays `depth` items behind an iterator that starts a task for each."""
+    started = deque(itertools.islice(tasks, depth))
     while started:
-        started.extend(itertools.islice(futures, 1))
+        started.extend(itertools.islice(tasks, 1))
         yield started.popleft()
 
 
-@contextmanager
-def _process(work: Callable[[Any, Any], Any], info: WorkerInfo, workers: Workers) -> Iterator[Any]:
-    import multiprocessing
-    from concurrent.futures import ProcessPoolExecutor
+class _Process:
+    """One worker. Unlike an executor's it keeps its own state, and can be ended in the middle of a task."""
 
-    context = workers.context
-    if context is None or isinstance(context, str):
-        context = multiprocessing.get_context(context)
-    pool = ProcessPoolExecutor(1, context, _start, (work, info, workers.init_fn))
-    try:
-        yield pool
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+    def __init__(self, work: Callable[[Any, Any], Any], info: WorkerInfo, workers: Workers) -> None:
+        import multiprocessing
+
+        context = workers.context
+        if context is None or isinstance(context, str):
+            context = multiprocessing.get_context(context)
+        self.pipe, its_end = context.Pipe()
+        with its_end:
+            self.process = context.Process(
+                target=_serve, args=(its_end, work, info, workers.init_fn), daemon=True
+            )
+            self.process.start()
+
+    def ask(self, task: tuple[Any, int]) -> _Process:
+        with suppress(ConnectionError):  # Its death is reported when its answer is due.
+            self.pipe.send(task)
+        return self
+
+    def answer(self, timeout: float | None) -> Any:
+        if not self.pipe.poll(timeout):
+            raise TimeoutError(f"a DataLoader worker gave no batch within {timeout} s")
+        try:
+            batch, error = self.pipe.recv()
+        except (EOFError, ConnectionError):
+            self.process.join(1)
+            raise RuntimeError(f"a DataLoader worker died with exit code {self.process.exitcode}") from None
+        if error is not None:
+            raise error
+        return batch
+
+    def close(self) -> None:
+        self.process.kill()
+        self.process.join()
+        self.pipe.close()
 
 
-def _start(work: Callable[[Any, Any], Any], info: WorkerInfo, init_fn: Callable[[int], None] | None) -> None:
+def _serve(
+    pipe: Any, work: Callable[[Any, Any], Any], info: WorkerInfo, init_fn: Callable[[int], None] | None
+) -> None:
+    import pickle
+    import queue
     import signal
     import threading
 
-    global _info, _work
-    _info, _work = info, work
+    global _info
+    _info = info
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the main process to handle.
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     _core.set_num_threads(1)
-    _core.manual_seed(info.seed)
+    answers: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    threading.Thread(target=_deliver, args=(iter(answers.get, None), pipe), daemon=True).start()
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
     if init_fn is not None:
-        init_fn(info.id)
+        with seeded(info.seed):
+            init_fn(info.id)
+    with suppress(EOFError, ConnectionError):
+        while True:
+            task, seed = pipe.recv()
+            try:
+                with seeded(seed):
+                    answers.put(pickle.dumps((work(info.dataset, task), None), pickle.HIGHEST_PROTOCOL))
+            except Exception as error:
+                answers.put(_pickled_failure(error))
+
+
+def _deliver(answers: Iterator[bytes], pipe: Any) -> None:
+    """Sending waits for the main process, and meanwhile the worker goes on to its next batch."""
+    with suppress(ConnectionError):
+        for answer in answers:
+            pipe.send_bytes(answer)
 
 
 def _exit_with_parent() -> None:
@@ -133,9 +166,14 @@ def _exit_with_parent() -> None:
         os._exit(1)
 
 
-def _run(task: Any, seed: int) -> bytes:
+def _pickled_failure(error: Exception) -> bytes:
     import pickle
+    import traceback
 
-    assert _info is not None
-    with seeded(seed):
-        return pickle.dumps(_work(_info.dataset, task), pickle.HIGHEST_PROTOCOL)
+    note = f"In a DataLoader worker:\n{traceback.format_exc()}"
+    error.add_note(note)
+    try:
+        pickle.loads(answer := pickle.dumps((None, error)))
+    except Exception:  # Not every exception can be sent, or rebuilt.
+        answer = pickle.dumps((None, RuntimeError(note)))
+    return answer

@@ -63,7 +63,7 @@ class ImageFolders:
 
 def list_images(folder: Path) -> tuple[list[str], list[str] | None]:
     """The image files, and the class of each if they lie in class folders."""
-    loose = [entry.path for entry in visible(folder) if is_image(entry.name) and not entry.is_dir()]
+    loose = sorted(entry.path for entry in _visible(folder) if is_image(entry.name) and not entry.is_dir())
     found = [(file, name) for name, inner in class_folders(folder).items() for file in walk(inner)]
     if loose and found:
         left_out = f"{len(found)} in folders" if len(loose) > len(found) else f"{len(loose)} outside them"
@@ -77,7 +77,7 @@ def list_images(folder: Path) -> tuple[list[str], list[str] | None]:
 
 def class_folders(folder: Path, accept: Callable[[str], bool] = is_image) -> dict[str, Path]:
     """Names are normalised, since macOS and Linux spell an accented letter differently."""
-    inner = [entry for entry in visible(folder) if entry.is_dir() and any(walk(entry.path, accept))]
+    inner = [entry for entry in _visible(folder) if entry.is_dir() and _has_images(entry.path, accept)]
     found = {unicodedata.normalize("NFC", entry.name): Path(entry.path) for entry in inner}
     if len(found) < len(inner):
         raise ValueError(f"{folder} has two class folders whose names differ only in how accents are encoded")
@@ -96,31 +96,32 @@ def related_splits(folder: Path) -> dict[str, Path]:
     return siblings if whole in siblings.values() else {"train": folder}
 
 
-def walk(
-    folder: str | Path, accept: Callable[[str], bool] = is_image, above: frozenset[str] = frozenset()
-) -> Iterator[str]:
-    """The accepted files at any depth, in sorted order. Links are followed, but not in circles."""
-    if (real := os.path.realpath(folder)) in above:
-        return
-    for entry in visible(folder):
-        if entry.is_dir():
-            yield from walk(entry.path, accept, above | {real})
-        elif accept(entry.path):
-            yield entry.path
+def walk(folder: str | Path, accept: Callable[[str], bool] = is_image) -> list[str]:
+    """The accepted files at any depth, in sorted order."""
+    return sorted(_files(folder, accept))
 
 
-def visible(folder: str | Path) -> list[os.DirEntry[str]]:
+def _has_images(folder: str | Path, accept: Callable[[str], bool] = is_image) -> bool:
+    return any(_files(folder, accept))
+
+
+def _files(folder: str | Path, accept: Callable[[str], bool], above: tuple[str, ...] = ()) -> Iterator[str]:
+    """Links are followed, but not in circles."""
+    if (real := os.path.realpath(folder)) not in above:
+        for entry in _visible(folder):
+            if entry.is_dir():
+                yield from _files(entry.path, accept, (*above, real))
+            elif accept(entry.path):
+                yield entry.path
+
+
+def _visible(folder: str | Path) -> Iterator[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
-        shown = [entry for entry in entries if entry.name[0] != "." and entry.name not in _SYSTEM_FOLDERS]
-    return sorted(shown, key=lambda entry: entry.name)
-
-
-def _has_images(folder: str | Path) -> bool:
-    return any(walk(folder))
+        yield from (entry for entry in entries if entry.name[0] != "." and entry.name not in _SYSTEM_FOLDERS)
 
 
 def _split_folders(root: Path) -> dict[str, Path]:
-    inner = [entry for entry in visible(root) if entry.is_dir()]
+    inner = [entry for entry in _visible(root) if entry.is_dir()]
     named = [Path(e.path) for e in inner if e.name.lower() in SPLIT_NAMES and _has_images(e.path)]
     splits = {SPLIT_NAMES[folder.name.lower()]: folder for folder in named}
     if len(splits) < len(named):

@@ -148,6 +148,8 @@ def _check_header(file: IO[bytes], most_bytes: int) -> int:
     shape, _, dtype = read(file)
     if dtype.hasobject:
         raise ValueError("it holds pickled objects, which Fuselet does not read")
+    if min(shape, default=0) < 0:
+        raise ValueError(f"its header claims shape {shape}")
     if (claimed := math.prod(shape) * dtype.itemsize) > most_bytes - file.tell():
         raise ValueError(f"its header claims shape {shape}, or {claimed} bytes, which is more than it holds")
     return claimed

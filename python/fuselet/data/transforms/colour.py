@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from PIL.Image import Image
@@ -69,7 +69,11 @@ class ColorJitter(Transform):
         def draw(ends: tuple[float, float]) -> Tensor:
             return _core.unsqueeze(draws.uniform(*ends), 1).to(images.dtype)
 
-        at_zero = (_core.zeros_like, lambda x: _grey(x).mean((1, 2, 3), keepdim=True), _grey)
+        at_zero: tuple[Callable[[Tensor], Tensor], ...] = (
+            _core.zeros_like,
+            lambda x: _grey(x).mean((1, 2, 3), keepdim=True),
+            _grey,
+        )
         for neutral, factors in zip(at_zero, self._factors, strict=True):
             if factors != (1, 1):
                 images = _core.lerp(neutral(images), images, draw(factors)).clamp(0, 1)

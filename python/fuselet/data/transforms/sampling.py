@@ -35,17 +35,22 @@ def pick(images: Tensor, rows: Tensor, columns: Tensor, fill: Fill | None) -> Te
 
 
 def warp(images: Tensor, y: Tensor, x: Tensor, mode: InterpolationMode, fill: Fill) -> Tensor:
-    """The values at any coordinates that broadcast to (N, h, w)."""
+    """The values at any coordinates (N, h, w)."""
     if mode == InterpolationMode.NEAREST:
         return pick(images, y.floor(), x.floor(), fill)
-    top, left = (y - 0.5).floor(), (x - 0.5).floor()
-    values = _floats(images)
-    down, across = ((part - 0.5).unsqueeze(-3).to(values.dtype) for part in (y - top, x - left))
-    upper, lower = (
-        pick(values, row, left, fill).lerp(pick(values, row, left + 1, fill), across)
-        for row in (top, top + 1)
-    )
-    return with_type(upper.lerp(lower, down), images.dtype)
+    values, (count, channels, height, width) = _floats(images), images.shape
+    # Within a frame of `fill`, every point has four neighbours, at fixed distances from the first.
+    outside, stride = per_channel(fill, values), width + 3
+    framed = _core.constant_pad(values - outside, (1, 2, 1, 2)).flatten(2)
+    y, x = (y + 0.5).clamp(0, height + 1), (x + 0.5).clamp(0, width + 1)
+    first = (y.long() * stride + x.long()).flatten(1)[:, None].expand(count, channels, -1)
+    corners = [
+        framed.narrow(2, offset, framed.shape[2] - stride - 1).gather(2, first).unflatten(2, y.shape[1:])
+        for offset in (0, 1, stride, stride + 1)
+    ]
+    down, across = ((part - part.floor())[:, None].to(values.dtype) for part in (y, x))
+    upper, lower = (left + (right - left) * across for left, right in (corners[:2], corners[2:]))
+    return with_type(upper + (lower - upper) * down + outside, images.dtype)
 
 
 def resample(
