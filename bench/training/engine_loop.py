@@ -30,7 +30,7 @@ class Loop(Engine):
             for position, weight in enumerate(p for p in net.parameters() if p.ndim > 1):
                 weight.copy_(self.library.from_numpy(first_weights(position, tuple(weight.shape))))
             for name, parameter in net.named_parameters():
-                if name.endswith("bias"):
+                if "bias" in name:
                     parameter.zero_()
         return net
 

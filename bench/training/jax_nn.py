@@ -109,6 +109,31 @@ class ConvTranspose2d(Product):
         return lax.conv_transpose(x, weight, self.strides, self.padding, dimension_numbers=CHANNELS_LAST)
 
 
+class LSTM(Module):
+    def __init__(self, inputs: int, units: int, batch_first: bool) -> None:
+        super().__init__()
+        assert batch_first
+        self.units, self.from_input, self.from_state = (
+            units,
+            Linear(inputs, 4 * units),
+            Linear(units, 4 * units),
+        )
+
+    def forward(self, x: Array) -> Any:
+        def advance(state: tuple[Array, Array], terms: Array) -> tuple[tuple[Array, Array], Array]:
+            h, c = state
+            i, f, g, o = jnp.split(terms + self.from_state(h), 4, axis=1)
+            c = jax.nn.sigmoid(f) * c + jax.nn.sigmoid(i) * jnp.tanh(g)
+            h = jax.nn.sigmoid(o) * jnp.tanh(c)
+            return (h, c), h
+
+        zeros = jnp.zeros((len(x), self.units), x.dtype)
+        # A loop on the GPU waits for the host at every turn.
+        unroll = jax.default_backend() != "cpu"
+        state, y = lax.scan(advance, (zeros, zeros), self.from_input(x.swapaxes(0, 1)), unroll=unroll)
+        return y.swapaxes(0, 1), state
+
+
 class BatchNorm2d(Module):
     def __init__(self, channels: int) -> None:
         super().__init__()

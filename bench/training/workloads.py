@@ -94,6 +94,18 @@ def resnet9(nn: Library) -> Net:
     )
 
 
+def lstm(nn: Library) -> Net:
+    class RowReader(nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.lstm, self.output = nn.LSTM(28, 128, batch_first=True), nn.Linear(128, CLASSES)
+
+        def forward(self, rows: Any) -> Any:
+            return self.output(self.lstm(rows)[0][:, -1])
+
+    return RowReader()
+
+
 def generator(nn: Library, channels: int = 3) -> Net:
     def up(inputs: int, outputs: int, stride: int = 2) -> list[Net]:
         conv = nn.ConvTranspose2d(inputs, outputs, 4, stride, padding=stride - 1, bias=False)
@@ -154,6 +166,7 @@ WORKLOADS = {
     "resnet20": Workload((resnet20,), (3, 32, 32), 128, 2.0, 1.2),
     "resnet9": Workload((resnet9,), (3, 32, 32), 64, 2.5, 1.2),
     "dcgan": Workload((generator, discriminator), (3, 32, 32), 64, 1.7, 2.0, 2e-4, (0.5, 0.999)),
+    "lstm": Workload((lstm,), (28, 28), 64, 1.6, 2.0),
 }
 
 

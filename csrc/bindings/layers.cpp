@@ -1,4 +1,4 @@
-// Products, convolution, pooling, resizing, embeddings, batch norm, dropout and cross-entropy.
+// Products, convolution, pooling, resizing, embeddings, recurrence, batch norm, dropout and cross-entropy.
 #include "bindings/api.h"
 #include "ops/batch_norm.h"
 #include "ops/conv.h"
@@ -8,6 +8,7 @@
 #include "ops/matmul.h"
 #include "ops/pool.h"
 #include "ops/random.h"
+#include "ops/recurrent.h"
 #include "ops/resample.h"
 #include "ops/shape.h"
 
@@ -130,6 +131,20 @@ void bind_pooling(Api& api, int spatial) {
       "input"_a, "output_size"_a);
 }
 
+// `state` is empty, [h] or [h, c]. Gives y and then the last state.
+std::vector<Tensor> recurrent_layer(
+    int cell, const Tensor& x,
+    const std::tuple<Tensor, Tensor, MaybeTensor, MaybeTensor, MaybeTensor>& weights,
+    std::vector<Tensor> state, const std::vector<int64_t>& batch_sizes, bool reversed) {
+  require(cell >= 0 && cell <= int(Cell::Gru), "rnn: there is no cell ", cell);
+  const auto& [input, hidden, input_bias, hidden_bias, projection] = weights;
+  state.resize(2);
+  const auto [y, h, c] = ops::recurrent_layer(
+      Cell(cell), x, {input, hidden, or_null(input_bias), or_null(hidden_bias), or_null(projection)},
+      state[0], state[1], batch_sizes, reversed);
+  return c ? std::vector{y, h, c} : std::vector{y, h};
+}
+
 ops::LossReduction loss_reduction(std::string_view name) {
   if (name == "mean") return ops::LossReduction::Mean;
   if (name == "sum") return ops::LossReduction::Sum;
@@ -154,6 +169,8 @@ void bind_layers(Api& api) {
         return ops::resample(x, {ops::Filter(filter), size, spacing, align_corners, antialias});
       },
       "input"_a, "filter"_a, "size"_a, "spacing"_a, "align_corners"_a, "antialias"_a);
+  api.function("_recurrent_layer", &recurrent_layer, "cell"_a, "input"_a, "weights"_a, "state"_a,
+               "batch_sizes"_a, "reversed"_a);
   api.function("_embedding", &ops::embedding, "weight"_a, "input"_a, "padding_idx"_a);
   api.function("_one_hot", &ops::one_hot, "labels"_a, "classes"_a);
   api.function(

@@ -12,7 +12,8 @@
   X(Sort, "sort")             \
   X(Search, "search")         \
   X(Scan, "scan")             \
-  X(Resample, "resample")
+  X(Resample, "resample")     \
+  X(Recurrence, "recurrence")
 
 namespace fl {
 

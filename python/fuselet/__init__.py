@@ -22,6 +22,7 @@ from fuselet import (
     uncertainty as uncertainty,
     utils as utils,
 )
+from fuselet._composed import *  # noqa: F403
 from fuselet._core import *  # noqa: F403  Tensors, dtypes and every tensor function.
 from fuselet._dlpack import from_dlpack as from_dlpack
 from fuselet._printing import set_printoptions as set_printoptions

@@ -1,6 +1,7 @@
 """The op table, with a file for each family. `support.cases` says what a case means."""
 
 from op_table import (
+    composed,
     convolution,
     creation,
     elementwise,
@@ -15,5 +16,5 @@ from op_table import (
 )
 
 FAMILIES = [elementwise, reductions, views, indexing, creation, products, convolution, pooling, layers]
-FAMILIES += [ordering, resizing]
+FAMILIES += [composed, ordering, resizing]
 CASES = [case for family in FAMILIES for case in family.CASES]

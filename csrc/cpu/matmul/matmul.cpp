@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cpu/kernels.h"
+#include "cpu/matmul/offsets.h"
 #include "cpu/matmul/panel.h"
 #include "cpu/matmul/streamed.h"
 #include "cpu/matmul/thin.h"

@@ -18,6 +18,7 @@ std::unique_ptr<Kernel> make_kernel(RoutineTag<Routine::Resample>, const Routine
 std::unique_ptr<Kernel> make_kernel(RoutineTag<Routine::Gibbs>, const RoutineStep& step, int threads);
 std::unique_ptr<Kernel> make_kernel(RoutineTag<Routine::Exchange>, const RoutineStep& step, int threads);
 std::unique_ptr<Kernel> make_kernel(RoutineTag<Routine::Statistics>, const RoutineStep& step, int threads);
+std::unique_ptr<Kernel> make_kernel(RoutineTag<Routine::Recurrence>, const RoutineStep& step, int threads);
 
 }  // namespace FUSELET_ISA
 #endif

@@ -13,5 +13,6 @@ void lower(RoutineTag<Routine::Resample>, const RoutineStep& step, Commands& com
 void lower(RoutineTag<Routine::Gibbs>, const RoutineStep& step, Commands& commands);
 void lower(RoutineTag<Routine::Exchange>, const RoutineStep& step, Commands& commands);
 void lower(RoutineTag<Routine::Statistics>, const RoutineStep& step, Commands& commands);
+void lower(RoutineTag<Routine::Recurrence>, const RoutineStep& step, Commands& commands);
 
 }  // namespace fl::cuda

@@ -27,6 +27,7 @@ from fuselet.nn.activation import (
     Tanh,
 )
 from fuselet.nn.batchnorm import BatchNorm1d, BatchNorm2d, BatchNorm3d
+from fuselet.nn.cells import GRUCell, LSTMCell, RNNCell, RNNCellBase
 from fuselet.nn.containers import ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
 from fuselet.nn.conv import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d
 from fuselet.nn.dropout import Dropout, Dropout1d, Dropout2d, Dropout3d
@@ -88,6 +89,7 @@ from fuselet.nn.pooling import (
     MaxPool2d,
     MaxPool3d,
 )
+from fuselet.nn.recurrent import GRU, LSTM, RNN, RNNBase
 from fuselet.nn.resizing import (
     MaxUnpool1d,
     MaxUnpool2d,
@@ -112,6 +114,9 @@ __all__ = [
     "ELU",
     "GELU",
     "GLU",
+    "GRU",
+    "LSTM",
+    "RNN",
     "SELU",
     "AdaptiveAvgPool1d",
     "AdaptiveAvgPool2d",
@@ -147,6 +152,7 @@ __all__ = [
     "Dropout3d",
     "Embedding",
     "Flatten",
+    "GRUCell",
     "GaussianNLLLoss",
     "GroupNorm",
     "Hardsigmoid",
@@ -162,6 +168,7 @@ __all__ = [
     "LPPool1d",
     "LPPool2d",
     "LPPool3d",
+    "LSTMCell",
     "LayerNorm",
     "LeakyReLU",
     "Linear",
@@ -194,6 +201,9 @@ __all__ = [
     "PixelShuffle",
     "PixelUnshuffle",
     "RMSNorm",
+    "RNNBase",
+    "RNNCell",
+    "RNNCellBase",
     "ReLU",
     "ReLU6",
     "ReflectionPad1d",

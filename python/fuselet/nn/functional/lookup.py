@@ -21,7 +21,8 @@ def embedding(
     gradient by the number of times that `input` names it.
     """
     if max_norm is not None:
-        _limit_norms(input, weight, max_norm, norm_type)
+        with no_grad():
+            _limit_norms(input, weight, max_norm, norm_type)
     rows = _core._embedding(weight, input, padding_idx)
     if scale_grad_by_freq and rows.requires_grad:
         flat = input.flatten()
@@ -30,7 +31,6 @@ def embedding(
     return rows
 
 
-@no_grad()
 def _limit_norms(input: Tensor, weight: Tensor, max_norm: float, norm_type: float) -> None:
     rows = _core._embedding(weight, input, None)
     norms = rows.norm(norm_type, -1, keepdim=True)

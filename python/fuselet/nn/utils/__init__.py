@@ -1,5 +1,6 @@
 """Tools that act on a module's parameters or their gradients."""
 
+from fuselet.nn.utils import rnn
 from fuselet.nn.utils.clip_grad import clip_grad_norm_, clip_grad_value_, get_total_norm
 from fuselet.nn.utils.reparametrize import (
     remove_spectral_norm,
@@ -16,6 +17,7 @@ __all__ = [
     "parameters_to_vector",
     "remove_spectral_norm",
     "remove_weight_norm",
+    "rnn",
     "spectral_norm",
     "vector_to_parameters",
     "weight_norm",

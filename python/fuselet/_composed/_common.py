@@ -1,0 +1,44 @@
+"""Makes functions into methods of `Tensor`, and checks their axes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+from fuselet._core import Tensor
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class ValuesAndIndices(NamedTuple):
+    values: Tensor
+    indices: Tensor
+
+
+def method(function: _Function) -> _Function:
+    """`x.function(...)` works too."""
+    setattr(Tensor, function.__name__, function)
+    return function
+
+
+def with_in_place(function: _Function) -> _Function:
+    """So do `x.function(...)` and `x.function_(...)`, which assigns the result to x."""
+
+    def in_place(self: Tensor, *arguments: Any, **named: Any) -> Tensor:
+        result = function(self, *arguments, **named)
+        if result.shape != self.shape:
+            raise RuntimeError(
+                f"{function.__name__}_: a result of shape {result.shape} does not fit in {self.shape}"
+            )
+        return self.copy_(result)
+
+    in_place.__name__ = f"{function.__name__}_"
+    method(in_place)
+    return method(function)
+
+
+def axis_of(op: str, dim: int, rank: int) -> int:
+    """Counted from the front. A 0-d tensor has the axes of a 1-d one."""
+    if not -max(rank, 1) <= dim < max(rank, 1):
+        raise IndexError(f"{op}: dimension {dim} is out of range for a {rank}-d tensor")
+    return dim % max(rank, 1)
