@@ -1,0 +1,76 @@
+"""The Boltzmann machine in which every unit may be coupled to every other."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+from fuselet import _core, nn
+from fuselet._core import Tensor
+from fuselet.autograd import no_grad
+from fuselet.boltzmann.coding import as_tensor
+from fuselet.boltzmann.energy import INITIAL_DEVIATION, States
+from fuselet.boltzmann.model import Model
+from fuselet.boltzmann.units import Layer, count, make_layer
+
+
+class BoltzmannMachine(Model):
+    """Units s, the visible ones first, with the energy `-s.bias - s @ weight @ s / 2`.
+
+    `weight` is symmetric with a zero diagonal, so each pair counts once. `units` is "bernoulli" or "spin".
+    A sweep draws the units one after another.
+    """
+
+    def __init__(
+        self,
+        n_visible: int,
+        n_hidden: int = 0,
+        units: str = "bernoulli",
+        *,
+        device: nn.module.Device = None,
+        dtype: _core.dtype | None = None,
+    ) -> None:
+        if units not in ("bernoulli", "spin"):
+            raise ValueError(f"units must be 'bernoulli' or 'spin', but got {units!r}")
+        visible, n_hidden = make_layer("visible", units, n_visible), count("n_hidden", n_hidden, least=0)
+        size = visible.size + n_hidden
+        super().__init__(visible, [Layer(visible.units, size)], device, dtype)
+        self.n_visible, self.n_hidden, self.units = visible.size, n_hidden, units
+        upper = self.offset_0.new_empty(size, size).normal_(0, INITIAL_DEVIATION).triu(1)
+        self.weight = nn.Parameter(upper + upper.T)
+        self.bias = self._new_bias(0)
+
+    @classmethod
+    @no_grad()
+    def from_couplings(cls, weight: Any, bias: Any = None, n_hidden: int = 0, units: str = "bernoulli") -> Self:
+        """The machine with these parameters, such as an Ising model. The last `n_hidden` units are hidden."""
+        weight = as_tensor(weight)
+        if weight.ndim != 2 or not _core.equal(weight, weight.T) or not _core.equal(weight.triu(), weight.triu(1)):
+            raise ValueError(f"weight must be symmetric with a zero diagonal, and this {weight.shape} one is not")
+        machine = cls(len(weight) - n_hidden, n_hidden, units, device=weight.device)
+        bias = machine.bias if bias is None else as_tensor(bias)
+        machine.load_state_dict({"weight": weight, "bias": bias})
+        return machine
+
+    @property
+    def weights(self) -> list[nn.Parameter]:
+        return [self.weight]
+
+    @property
+    def biases(self) -> list[nn.Parameter]:
+        return [self.bias]
+
+    def inputs(self, states: States) -> list[Tensor | float]:
+        return [0.0 if x is None else x @ self.weight for x in states]
+
+    def infer(self, x: Tensor, sweeps: int) -> list[Tensor]:
+        return super().infer(x, sweeps) if self.n_hidden else [x]
+
+    def clamped_phase(self, x: Tensor, sweeps: int) -> tuple[list[Tensor], States]:
+        # Products of hidden units need draws: those of their means would miss their correlation.
+        if not self.n_hidden:
+            return [x], [x]
+        states, _ = self.machine().sample(self.start_at(x), sweeps, clamp=self.clamping_visible())
+        return states, states
+
+    def arguments(self) -> dict[str, Any]:
+        return {"n_visible": self.n_visible, "n_hidden": self.n_hidden, "units": self.units}

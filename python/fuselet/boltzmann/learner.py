@@ -1,0 +1,142 @@
+"""One update of a Boltzmann machine by stochastic maximum likelihood.
+
+Centering (Montavon and Müller; Melchior, Fischer and Wiskott) measures each unit from its offset. The model keeps
+plain parameters, so a centred step shows as this: when a weight moves, the biases move too, and each layer's field
+at the offsets stays as it was.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from fuselet import _core, distributed
+from fuselet._core import Tensor
+from fuselet.boltzmann.chains import Chains
+from fuselet.boltzmann.model import Model
+from fuselet.optim import SGD, Optimizer
+
+_OFFSET_RATE = 0.01
+_TINY = 1e-30
+
+
+class Settings(NamedTuple):
+    centering: bool
+    init_biases: bool
+    weight_decay: float
+    sparsity: float | None
+    sparsity_cost: float
+    clamped_sweeps: int
+
+
+class Learner:
+    def __init__(self, model: Model, optimizer: Optimizer, chains: Chains, settings: Settings) -> None:
+        if not 0 <= settings.weight_decay < float("inf"):
+            raise ValueError(f"weight_decay must be at least 0, but got {settings.weight_decay}")
+        if settings.sparsity is not None:
+            if len(model.layers) == 1:
+                raise ValueError("a sparsity target needs a hidden layer, as in an RBM")
+            low, high = model.layers[1].units.bounds
+            if not (low < settings.sparsity < high and settings.sparsity_cost >= 0):
+                raise ValueError(
+                    f"sparsity must be between {low} and {high}, and its cost at least 0, but they are "
+                    f"{settings.sparsity} and {settings.sparsity_cost}"
+                )
+        self.model, self.optimizer, self.chains, self.settings = model, optimizer, chains, settings
+        self.started = False
+        optimized = {id(p) for group in optimizer.param_groups for p in group["params"]}
+        self._parameters = [*model.weights, *model.biases, *model.coding.parameters()]
+        self._learned = [p.requires_grad and id(p) in optimized for p in self._parameters]
+        if not any(self._learned):
+            raise ValueError("the optimizer holds none of the model's parameters that require a gradient")
+        # Centering moves weights and biases together, so it needs them all.
+        self._centred = settings.centering and all(self._learned[: len(model.weights) + len(model.biases)])
+
+    def start(self, pieces: Iterable[Tensor]) -> None:
+        """Takes the data's means. A model that has been trained or loaded keeps its parameters."""
+        self.model.start_from(pieces, biases=self.settings.init_biases and self.model.is_fresh)
+        self.started = True
+
+    def update(self, v: Tensor, weights: Tensor | None) -> Tensor:
+        """Returns the mean square of the last bias's gradient, which any NaN in the model soon reaches."""
+        model, settings = self.model, self.settings
+        if not self.started:
+            self.start(model.placed(part) for part in distributed.gather(v.cpu()))
+        positive, start = model.clamped_phase(model.coding.forward(v), settings.clamped_sweeps)
+        weights, worth = _positive_weights(weights)
+        negative, negative_weights = self.chains.advance(start, weights)
+        scale_grads = [self._scale_gradient(positive, weights)] if model.coding.standardises else []
+
+        offsets = model.offsets if self._centred else None
+        if offsets is not None:
+            means = distributed.average(*[_mean(x, weights) for x in positive])
+            for offset, mean in zip(offsets, means, strict=True):
+                offset.lerp_(mean, _OFFSET_RATE)
+        if settings.sparsity is not None:
+            positive[1:] = [
+                x + settings.sparsity_cost * (settings.sparsity - _mean(x, weights)) for x in positive[1:]
+            ]
+
+        weight_grads, bias_grads = model.machine().gradients(
+            positive, negative, offsets=offsets, sample_weights=weights, negative_weights=negative_weights
+        )
+        # The engine puts the biases' part of a centred step into their gradients. That is right only where the
+        # step is the same multiple of each gradient. Otherwise the biases follow once the weights have moved.
+        following = offsets if offsets is not None and not self._steps_along_gradient() else None
+        if following is not None:
+            pairs = zip(positive, negative, strict=True)
+            bias_grads = [_mean(free, negative_weights) - _mean(held, weights) for held, free in pairs]
+        grads = [*weight_grads, *bias_grads, *scale_grads]
+        if worth is not None:
+            grads = [grad * worth for grad in grads]
+        if settings.weight_decay:
+            for i, weight in enumerate(model.weights):
+                grads[i] = grads[i].add(weight, alpha=settings.weight_decay)
+        gap = bias_grads[-1].square().mean()
+        self._descend(grads, following)
+        return gap
+
+    def _scale_gradient(self, positive: list[Tensor], weights: Tensor | None) -> Tensor:
+        """Of the Gaussian units' log-scale. Z does not depend on it, so there is no model term."""
+        x = positive[0]
+        return 1 - _mean(x * (x - self.model.visible_means(positive)), weights)
+
+    def _steps_along_gradient(self) -> bool:
+        groups = self.optimizer.param_groups
+        decays = self.settings.weight_decay or groups[0].get("weight_decay")
+        return type(self.optimizer) is SGD and len(groups) == 1 and not decays
+
+    def _descend(self, grads: list[Tensor], offsets: list[Tensor] | None) -> None:
+        model, coding = self.model, self.model.coding
+        for parameter, grad, learned in zip(self._parameters, grads, self._learned, strict=True):
+            parameter.grad = grad if learned else None
+        distributed.average_gradients(self._parameters)
+        before = None if offsets is None else model.inputs(offsets)
+        self.optimizer.step()
+        if offsets is not None and before is not None:
+            for bias, old, new in zip(model.biases, before, model.inputs(offsets), strict=True):
+                bias.add_(old - new)
+        if coding.standardises and self._learned[-1]:
+            coding.log_scale.clamp_min_(coding.least_log_scale)
+        _core.evaluate()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"started": self.started, "method": self.chains.method, "chains": self.chains.states}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        if state["method"] != self.chains.method:
+            raise ValueError(f"it was trained with method={state['method']!r}, not {self.chains.method!r}")
+        self.started = state["started"]
+        self.chains.states = state["chains"] and [self.model.placed(x) for x in state["chains"]]
+
+
+def _mean(x: Tensor, weights: Tensor | None) -> Tensor:
+    return x.mean(0) if weights is None else (x * weights[:, None]).sum(0) / weights.sum()
+
+
+def _positive_weights(weights: Tensor | None) -> tuple[Tensor | None, Tensor | None]:
+    """Weights whose sum is above 0, and what this rank's batch is worth: 0 if all its weights were."""
+    if weights is None:
+        return None, None
+    own = weights.mean()
+    return weights + _TINY, own / distributed.average(own)[0].clamp_min(_TINY)

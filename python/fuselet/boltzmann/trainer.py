@@ -1,0 +1,199 @@
+"""The trainers of Boltzmann machines."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar, Literal
+
+from fuselet import _core, nn
+from fuselet._core import Tensor
+from fuselet.autograd import no_grad
+from fuselet.boltzmann import pictures
+from fuselet.boltzmann.chains import Chains
+from fuselet.boltzmann.coding import in_pieces
+from fuselet.boltzmann.learner import Learner, Settings
+from fuselet.boltzmann.model import Model
+from fuselet.boltzmann.rbm import RBM
+from fuselet.boltzmann.units import count
+from fuselet.optim import SGD, Adam, Optimizer
+from fuselet.train import BaseTrainer
+from fuselet.train.schedules import Schedule
+
+_SGD_RATE, _ADAM_RATE = 0.05, 1e-3
+_PROBE_ROWS = 256
+_PICTURED = 64
+
+
+class BoltzmannTrainer(BaseTrainer):
+    """Maximum likelihood, from the statistics of the clamped and of the free machine. Labels are ignored.
+
+    `method` is "pcd", "cd", "noise" or "pt" (with `temperatures`), and runs `chains` chains for `k` sweeps an
+    update. `optimizer` is an optimizer, or its class, which then gets `lr`. By default it is SGD at 0.05 or, with
+    Gaussian or rectified units, Adam at 0.001. `sparsity` is a target for the hidden units' mean.
+
+    `clamped_sweeps` infer the hidden units where that is not exact. Validation anneals in `ais_steps`.
+    `check_data=False` spares `step` its check of each batch, which makes a GPU wait. `fit` checks all data first.
+    """
+
+    default_epochs = 20
+    default_batch_size = 100
+    _trains: ClassVar[type[nn.Module]] = Model
+
+    def __init__(
+        self,
+        model: nn.Module,
+        method: str | None = None,
+        k: int = 1,
+        lr: float | None = None,
+        *,
+        chains: int | None = None,
+        temperatures: int | Sequence[float] | None = None,
+        optimizer: Optimizer | Callable[..., Optimizer] | None = None,
+        schedule: Schedule = "linear",
+        schedule_every: Literal["update", "epoch"] | None = None,
+        centering: bool = True,
+        init_biases: bool = True,
+        weight_decay: float = 0.0,
+        sparsity: float | None = None,
+        sparsity_cost: float = 1.0,
+        clamped_sweeps: int = 10,
+        ais_steps: int = 1000,
+        check_data: bool = True,
+    ) -> None:
+        if not isinstance(model, self._trains):
+            wanted = "a Boltzmann machine" if self._trains is Model else f"a fuselet.boltzmann.{self._trains.__name__}"
+            raise TypeError(f"{type(self).__name__} trains {wanted}, but got {type(model).__name__}")
+        machines = [module for module in model.modules() if isinstance(module, Model)]
+        self.optimizer = _make_optimizer(model, machines, optimizer, lr)
+        super().__init__(model, [self.optimizer], self._shaped(schedule), schedule_every)
+        sweeps = count("clamped_sweeps", clamped_sweeps)
+        settings = Settings(centering, init_biases, weight_decay, sparsity, sparsity_cost, sweeps)
+        self.learners = [
+            Learner(m, self.optimizer, Chains(m, method or self._usual_method(m), k, chains, temperatures), settings)
+            for m in machines
+        ]
+        self.ais_steps, self.check_data = count("ais_steps", ais_steps), check_data
+        self.sample_shape: tuple[int, ...] | None = None
+        self._bottom = machines[0]
+        self._probe: Tensor | None = None  # Some training samples, for the epoch's scores.
+        self._vouched = False  # Whether this `fit` has seen its batches pass the check.
+
+    def _shaped(self, schedule: Schedule) -> Schedule:
+        return schedule
+
+    def _usual_method(self, machine: Model) -> str:
+        # Two unbounded layers can lose their finite Z on the way, and a persistent chain would then run off.
+        return "pcd" if any(layer.units.discrete for layer in machine.layers) else "cd"
+
+    def step(self, batch: Any) -> dict[str, Tensor]:
+        """Makes one update. "gap" is the mean square of the last bias's gradient."""
+        v, _, weights = self.unpack(batch)
+        with no_grad():
+            v = self._bottom.coding.columns(v.to(self._bottom.offset_0.dtype))
+            if len(v) == 0:
+                raise ValueError("the batch has no samples")
+            if weights is not None and weights.shape != (len(v),):
+                raise ValueError(f"{len(v)} samples need as many weights, but these have shape {weights.shape}")
+            if self.check_data and not (self.fitting and self._vouched):
+                self._check(v, weights)
+            return {"gap": self._update(v, None if weights is None else weights.to(v.dtype))}
+
+    def _check(self, v: Tensor, weights: Tensor | None) -> None:
+        self._bottom.coding.check(v)
+        if weights is not None and not ((weights >= 0) & weights.isfinite()).all():
+            raise ValueError(f"sample weights must be finite and at least 0, but the least is {weights.min().item()}")
+        self._vouched = True
+
+    def _update(self, v: Tensor, weights: Tensor | None) -> Tensor:
+        return self.learners[0].update(v, weights)
+
+    def prepare(self, dataset: Any) -> None:
+        self._probe, self._vouched = None, False  # Augmentation may yet take the first batch out of range.
+        pieces = self._inspected(dataset)
+        if not self.learners[0].started:
+            self.learners[0].start(pieces)
+        for _ in pieces:
+            pass
+
+    def _inspected(self, dataset: Any) -> Iterator[Tensor]:
+        for piece in in_pieces(dataset, self.device):
+            v = self._bottom.placed(piece)
+            if self.check_data:
+                self._bottom.coding.check(v)
+            if self._probe is None:
+                self._probe, self.sample_shape = v[:_PROBE_ROWS].clone(), tuple(v.shape[1:])
+            yield v
+
+    def epoch_scores(self) -> dict[str, float]:
+        scores = {} if self._probe is None else {"reconstruction_error": self._reconstruction_error(self._probe)}
+        if (rates := self.learners[0].chains.swap_rates) is not None:
+            scores["swap_rate"] = rates.min().item()
+        return scores
+
+    def evaluate(self, data: Any, batch_size: int | None = None) -> dict[str, float]:
+        """The log-likelihood, or its variational bound where the hidden units are too many to sum out."""
+        model = self._bottom
+        v = self._all_of(data, batch_size)
+        score = model.log_likelihood if model.has_free_energy else model.variational_bound
+        estimate = score(v, steps=self.ais_steps)
+        scores = {"log_likelihood": estimate.value} | ({"stderr": estimate.stderr} if estimate.stderr else {})
+        return scores | {"reconstruction_error": self._reconstruction_error(v)}
+
+    def _all_of(self, data: Any, batch_size: int | None) -> Tensor:
+        return self._bottom.placed(_core.cat([batch[0] for batch in self.batches(data, max(batch_size or 0, 2048))]))
+
+    def _reconstruct(self, v: Tensor) -> Tensor:
+        return self._bottom.reconstruct(v, self.learners[0].settings.clamped_sweeps)
+
+    def _reconstruction_error(self, v: Tensor) -> float:
+        """The squared error of a sample."""
+        if not self.check_data:
+            v = v.clamp(*self._bottom.layers[0].units.bounds)
+        columns = self._bottom.coding.columns
+        return float((columns(self._reconstruct(v)) - columns(v)).square().sum(1).mean())
+
+    def pictures(self) -> dict[str, Tensor]:
+        model, shape, latest = self._bottom, self.sample_shape, self.learners[0].chains.latest
+        if shape is None or not pictures.is_image(shape) or math.prod(shape) != model.coding.layer.width:
+            return {}
+        drawn = {"filters": pictures.draw_filters(model, shape, count=_PICTURED)}
+        if latest is not None and len(self.learners) == 1:
+            means = model.coding.means(model.visible_means([x[:_PICTURED] for x in latest]))
+            drawn["samples"] = pictures.draw_samples(means, shape)
+        return drawn
+
+    def local_state(self) -> dict[str, Any]:
+        return {"learners": [learner.state_dict() for learner in self.learners]}
+
+    def load_local_state(self, state: dict[str, Any]) -> None:
+        for learner, saved in zip(self.learners, state["learners"], strict=True):
+            learner.load_state_dict(saved)
+
+    def describe(self) -> dict[str, Any]:
+        name, arguments = type(self.model).__name__, self.model.arguments()
+        return {"kind": "boltzmann", "model": name, "arguments": arguments, "sample_shape": self.sample_shape}
+
+
+class RBMTrainer(BoltzmannTrainer):
+    """Trains an `RBM`. The arguments are those of `BoltzmannTrainer`."""
+
+    _trains = RBM
+
+
+def _make_optimizer(
+    model: nn.Module, machines: list[Model], given: Optimizer | Callable[..., Optimizer] | None, lr: float | None
+) -> Optimizer:
+    if isinstance(given, Optimizer):
+        if lr is not None:
+            raise ValueError("lr is for an optimizer that the trainer makes: this one has its own")
+        optimizer = given
+    elif given is not None:
+        optimizer = given(model.parameters(), **({} if lr is None else {"lr": lr}))
+    elif all(layer.units.discrete for machine in machines for layer in machine.layers):
+        optimizer = SGD(model.parameters(), _SGD_RATE if lr is None else lr)
+    else:
+        optimizer = Adam(model.parameters(), _ADAM_RATE if lr is None else lr)
+    if optimizer.needs_closure:
+        raise ValueError(f"{type(optimizer).__name__} needs the loss, and sampling gives only its gradient")
+    return optimizer
