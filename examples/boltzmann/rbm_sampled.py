@@ -3,8 +3,8 @@
 Salakhutdinov and Murray (2008) report a test log-likelihood of -86.34 by AIS.
 """
 
-from common import mnist, parse, score_rbm, train_rbm
+from common import RBM_OPTIONS, mnist, parse, score_rbm, train_rbm
 
-args = parse(__doc__, epochs=40, lr=3e-3, k=10, batch_size=200, weight_decay=1e-4, ais_steps=30_000)
+args = parse(__doc__, **RBM_OPTIONS)
 train, test = mnist(args, "sample")
 score_rbm(args, train_rbm(args, train.images, "sampled"), train, test, "sampled")
