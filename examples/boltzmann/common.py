@@ -10,7 +10,14 @@ import fuselet as fl
 from fuselet.boltzmann import RBM, binarize, draw_filters, draw_samples
 
 IMAGE = (28, 28)
-RBM_OPTIONS = {"epochs": 40, "lr": 3e-3, "k": 10, "batch_size": 200, "weight_decay": 1e-4, "ais_steps": 30_000}
+RBM_OPTIONS = {
+    "epochs": 40,
+    "lr": 3e-3,
+    "k": 10,
+    "batch_size": 200,
+    "weight_decay": 1e-4,
+    "ais_steps": 30_000,
+}
 _HELD_OUT = 10_000
 
 
@@ -25,10 +32,14 @@ def parse(description: str, **numbers: float) -> argparse.Namespace:
     parser.add_argument("folder", help="holds MNIST's four IDX files")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--out", type=Path, help="a folder for checkpoints and pictures; a second run resumes")
+    parser.add_argument(
+        "--out", type=Path, help="a folder for checkpoints and pictures; a second run resumes"
+    )
     parser.add_argument("--holdout", action="store_true", help="score on 10,000 training images, for tuning")
     for name, default in numbers.items():
-        parser.add_argument(f"--{name.replace('_', '-')}", type=type(default), default=default, help=str(default))
+        parser.add_argument(
+            f"--{name.replace('_', '-')}", type=type(default), default=default, help=str(default)
+        )
     args = parser.parse_args()
     fl.manual_seed(args.seed)
     atexit.register(lambda: print(f"{time.process_time():.0f} s of CPU on {fl.get_num_threads()} thread(s)"))
@@ -57,7 +68,13 @@ def train_rbm(args: argparse.Namespace, images: fl.Tensor, name: str) -> RBM:
     """500 hidden units by centred persistent CD, under Adam with a rate that falls to 0."""
     rbm = RBM(784, 500, device=args.device)
     trainer = fl.RBMTrainer(
-        rbm, "pcd", args.k, args.lr, chains=args.batch_size, optimizer=fl.optim.Adam, weight_decay=args.weight_decay
+        rbm,
+        "pcd",
+        args.k,
+        args.lr,
+        chains=args.batch_size,
+        optimizer=fl.optim.Adam,
+        weight_decay=args.weight_decay,
     )
     trainer.fit(images, args.epochs, batch_size=args.batch_size, **saving(args, name))
     return rbm

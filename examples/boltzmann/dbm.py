@@ -12,7 +12,14 @@ args = parse(__doc__, **RBM_OPTIONS, deep_epochs=10, deep_lr=5e-4)
 train, test = mnist(args, "sample")
 dbm = fl.boltzmann.DBM.from_rbm(train_rbm(args, train.images, "sampled"), 1000)
 trainer = fl.DBMTrainer(
-    dbm, "pcd", 5, args.deep_lr, chains=200, optimizer=fl.optim.Adam, weight_decay=args.weight_decay, clamped_sweeps=5
+    dbm,
+    "pcd",
+    5,
+    args.deep_lr,
+    chains=200,
+    optimizer=fl.optim.Adam,
+    weight_decay=args.weight_decay,
+    clamped_sweeps=5,
 )
 trainer.fit(train.images, args.deep_epochs, batch_size=200, **saving(args, "dbm"))
 

@@ -64,6 +64,7 @@ def is_tensor(obj: object) -> _builtins.bool:
 
 # Names that are imported on first use, each with the module that it is, or that holds it.
 _LAZY = {
+    **dict.fromkeys(("boltzmann", "BoltzmannTrainer", "DBMTrainer", "DBNTrainer", "RBMTrainer"), "boltzmann"),
     "Trainer": "train",
     "distributed": "distributed",
     "interop": "interop",
@@ -73,8 +74,14 @@ _LAZY = {
 }
 
 if _typing.TYPE_CHECKING:
-    from fuselet import distributed as distributed, interop as interop, models as models, train as train
+    from fuselet import boltzmann as boltzmann, distributed as distributed, interop as interop, models as models, train as train
     from fuselet._summary import summary as summary
+    from fuselet.boltzmann import (
+        BoltzmannTrainer as BoltzmannTrainer,
+        DBMTrainer as DBMTrainer,
+        DBNTrainer as DBNTrainer,
+        RBMTrainer as RBMTrainer,
+    )
     from fuselet.train import Trainer as Trainer
 else:
 

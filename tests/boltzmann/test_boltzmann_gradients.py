@@ -53,7 +53,9 @@ def test_persistent_chains_converge_where_one_step_from_the_data_does_not():
     rbm = random_model("rbm", scale=2)
     exact = Exact(rbm)
     x = some_data(exact, 1000)
-    errors = [abs(estimated(rbm, x, m, chains=1000, updates=150)[0] - exact.gradients(x)[0]) for m in ("pcd", "cd")]
+    errors = [
+        abs(estimated(rbm, x, m, chains=1000, updates=150)[0] - exact.gradients(x)[0]) for m in ("pcd", "cd")
+    ]
     assert errors[0].max() < 0.02 < errors[1].max()
 
 
@@ -80,7 +82,9 @@ def test_a_centred_step_is_the_gradient_in_centred_parameters(name):
     offsets, after = np.concatenate([array(offset) for offset in model.offsets]), Exact(model)
     weight_grad, *bias_grads = exact.gradients(x, offsets=offsets)
     centred_bias_step = exact.bias - after.bias + offsets @ (exact.couplings - after.couplings)
-    assert_close([array(before.weight - model.weight), centred_bias_step], [weight_grad, np.concatenate(bias_grads)])
+    assert_close(
+        [array(before.weight - model.weight), centred_bias_step], [weight_grad, np.concatenate(bias_grads)]
+    )
 
 
 def test_both_ways_to_take_a_centred_step_agree(device):

@@ -56,7 +56,9 @@ def test_annealing_finds_log_z_within_its_error(name, method, device):
 
 def test_the_standard_error_is_the_spread_of_repeated_runs():
     rbm = random_model("rbm", scale=1.5)
-    runs = np.array([rbm.log_partition("ais", chains=200, steps=[0, 0.2, 0.5, 0.8, 1])[:2] for _ in range(80)])
+    runs = np.array(
+        [rbm.log_partition("ais", chains=200, steps=[0, 0.2, 0.5, 0.8, 1])[:2] for _ in range(80)]
+    )
     assert runs[:, 0].std() == pytest.approx(runs[:, 1].mean(), rel=0.3)
 
 
@@ -116,4 +118,6 @@ def test_sums_that_are_too_large_are_refused():
     for model in DBM([5, 30, 30]), BoltzmannMachine(5, 30):
         with pytest.raises(ValueError, match="use variational_bound"):
             model.log_likelihood(fl.zeros(1, 5))
-        assert model.variational_bound(fl.zeros(1, 5), steps=20).value == pytest.approx(-5 * np.log(2), abs=0.6)
+        assert model.variational_bound(fl.zeros(1, 5), steps=20).value == pytest.approx(
+            -5 * np.log(2), abs=0.6
+        )

@@ -48,7 +48,9 @@ def test_hidden_units_learn_what_pairs_cannot():
     scores = []
     for hidden in 0, 4:
         machine = BoltzmannMachine(3, hidden, "spin")
-        BoltzmannTrainer(machine, k=5, lr=0.03, optimizer=fl.optim.Adam).fit(parity, 600, batch_size=200, **QUIET)
+        BoltzmannTrainer(machine, k=5, lr=0.03, optimizer=fl.optim.Adam).fit(
+            parity, 600, batch_size=200, **QUIET
+        )
         scores.append(machine.log_likelihood(parity).value)
     assert scores[0] == pytest.approx(-np.log(8), abs=0.01)
     assert scores[1] > -np.log(4) - 0.25

@@ -92,7 +92,9 @@ class DBN(nn.Module):
             layers += _dense(rbm.weight, rbm.visible_bias, rbm.layers[0].units)
         if (coding := self.rbms[0].coding).standardises:
             layers.append(_Decoding(_frozen(coding)))
-        return nn.Sequential(OrderedDict(encoder=nn.Sequential(*self._encoder()), decoder=nn.Sequential(*layers)))
+        return nn.Sequential(
+            OrderedDict(encoder=nn.Sequential(*self._encoder()), decoder=nn.Sequential(*layers))
+        )
 
     def arguments(self) -> dict[str, Any]:
         """Those that build a model like this one."""

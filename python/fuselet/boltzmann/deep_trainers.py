@@ -76,7 +76,9 @@ class DBMTrainer(BoltzmannTrainer):
         if not interior:
             raise ValueError("a DBM with one hidden layer is an RBM, and needs no pre-training")
         place = {"device": self.device, "dtype": dbm.offset_0.dtype}
-        stack = DBN([2 * first, *interior, 2 * last], dbm.visible, dbm.hidden, categories=dbm.categories, **place)
+        stack = DBN(
+            [2 * first, *interior, 2 * last], dbm.visible, dbm.hidden, categories=dbm.categories, **place
+        )
         stack.rbms[0].coding = _TwoCopies(stack.rbms[0].coding.layer, **place)
         with no_grad():
             # Hidden copies that start alike get the same gradients, and so stay alike.

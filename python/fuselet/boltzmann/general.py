@@ -41,11 +41,19 @@ class BoltzmannMachine(Model):
 
     @classmethod
     @no_grad()
-    def from_couplings(cls, weight: Any, bias: Any = None, n_hidden: int = 0, units: str = "bernoulli") -> Self:
+    def from_couplings(
+        cls, weight: Any, bias: Any = None, n_hidden: int = 0, units: str = "bernoulli"
+    ) -> Self:
         """The machine with these parameters, such as an Ising model. The last `n_hidden` units are hidden."""
         weight = as_tensor(weight)
-        if weight.ndim != 2 or not _core.equal(weight, weight.T) or not _core.equal(weight.triu(), weight.triu(1)):
-            raise ValueError(f"weight must be symmetric with a zero diagonal, and this {weight.shape} one is not")
+        if (
+            weight.ndim != 2
+            or not _core.equal(weight, weight.T)
+            or not _core.equal(weight.triu(), weight.triu(1))
+        ):
+            raise ValueError(
+                f"weight must be symmetric with a zero diagonal, and this {weight.shape} one is not"
+            )
         machine = cls(len(weight) - n_hidden, n_hidden, units, device=weight.device)
         bias = machine.bias if bias is None else as_tensor(bias)
         machine.load_state_dict({"weight": weight, "bias": bias})

@@ -54,9 +54,7 @@ class Model(LayeredEnergy):
     # Sampling
 
     @no_grad()
-    def sample(
-        self, n: int, steps: int = 1000, *, temperature: float = 1.0, means: bool = False
-    ) -> Tensor:
+    def sample(self, n: int, steps: int = 1000, *, temperature: float = 1.0, means: bool = False) -> Tensor:
         """Runs `n` chains from noise. With `means`, gives the visible means of the last sweep, not its draws."""
         return self._run(self.noise(count("n", n, least=0)), steps, temperature, None, means)
 
@@ -123,7 +121,9 @@ class Model(LayeredEnergy):
         clamp: list[Tensor | bool | None] | None,
         means: bool,
     ) -> Tensor:
-        results = self.machine().sample(list(start), count("steps", steps), beta=_beta(temperature), clamp=clamp)
+        results = self.machine().sample(
+            list(start), count("steps", steps), beta=_beta(temperature), clamp=clamp
+        )
         visible = self.visible_part(results[means][0])
         return self.coding.means(visible) if means else self.coding.values(visible)
 
@@ -166,7 +166,12 @@ class Model(LayeredEnergy):
 
     @no_grad()
     def log_partition(
-        self, method: str = "auto", *, data: Any = None, chains: int = 100, steps: int | Sequence[float] = 10_000
+        self,
+        method: str = "auto",
+        *,
+        data: Any = None,
+        chains: int = 100,
+        steps: int | Sequence[float] = 10_000,
     ) -> Estimate:
         """log Z by "exact", "ais" or "reverse_ais". "auto" is exact where that takes a second or two.
 
@@ -219,7 +224,9 @@ class Model(LayeredEnergy):
             field, states[i] = fields[i][:, given.shape[1] :], given
             if field.shape[1]:
                 mean = units.mean(field)
-                entropy = entropy + units.log_partition(field) - (field * mean).sum(1) + units.own_energy(mean)
+                entropy = (
+                    entropy + units.log_partition(field) - (field * mean).sum(1) + units.own_energy(mean)
+                )
                 states[i] = _core.cat([given, mean], 1)
         return self.log_marginal(states) + entropy
 

@@ -50,7 +50,9 @@ class Enumeration:
 
     @property
     def is_quick(self) -> bool:
-        return self.bits + math.log2(sum(layer.width for layer in self.model.layers)) <= math.log2(_QUICK_WORK)
+        return self.bits + math.log2(sum(layer.width for layer in self.model.layers)) <= math.log2(
+            _QUICK_WORK
+        )
 
     def fits(self, most_states: int) -> bool:
         return self.bits <= math.log2(most_states)
@@ -121,7 +123,9 @@ def _gaussian_integral(model: LayeredEnergy) -> float:
     return float((np.log(2 * np.pi / precisions) + bias**2 / precisions).sum() / 2)
 
 
-def annealed(model: LayeredEnergy, x: Tensor | None, betas: Tensor, chains: int, *, reverse: bool) -> Estimate:
+def annealed(
+    model: LayeredEnergy, x: Tensor | None, betas: Tensor, chains: int, *, reverse: bool
+) -> Estimate:
     """Anneals from the base model to `model`, or in reverse from chains that start at rows of `x`."""
     machine, base = model.machine(), _base_for(model, x)
     if not reverse:
@@ -151,4 +155,6 @@ def _base_for(model: LayeredEnergy, x: Tensor | None) -> list[Tensor]:
         return model.base_biases()
     x = x[:: -(-len(x) // _BASE_ROWS)]
     pairs = zip(model.infer(x, sweeps=5), model.offsets, strict=True)
-    return model.base_biases((mean.sum(0) + _PRIOR_ROWS * old) / (len(x) + _PRIOR_ROWS) for mean, old in pairs)
+    return model.base_biases(
+        (mean.sum(0) + _PRIOR_ROWS * old) / (len(x) + _PRIOR_ROWS) for mean, old in pairs
+    )

@@ -23,7 +23,12 @@ def is_image(shape: Sequence[int]) -> bool:
 
 @no_grad()
 def draw_filters(
-    model: Model | DBN, shape: Sequence[int] | None = None, path: Path = None, *, layer: int = 1, count: int = 100
+    model: Model | DBN,
+    shape: Sequence[int] | None = None,
+    path: Path = None,
+    *,
+    layer: int = 1,
+    count: int = 100,
 ) -> Tensor:
     """A grid (C, H, W) of the `count` strongest filters, in which mid-grey is 0. It is saved if given a path.
 
@@ -55,7 +60,9 @@ def _grid(rows: Tensor, shape: Sequence[int] | None, path: Path) -> Tensor:
     values = rows.shape[1]
     shape = (math.isqrt(values),) * 2 if shape is None else tuple(shape)
     if not is_image(shape) or math.prod(shape) != values:
-        raise ValueError(f"{values} values do not make an image of shape {shape}: give shape=(H, W) or (3, H, W)")
+        raise ValueError(
+            f"{values} values do not make an image of shape {shape}: give shape=(H, W) or (3, H, W)"
+        )
     images = rows.reshape(len(rows), -1, *shape[-2:])
     grid = data.make_grid(images, nrow=math.ceil(math.sqrt(len(rows))), padding=1, pad_value=0.25)
     if path is not None:

@@ -62,7 +62,11 @@ class BoltzmannTrainer(BaseTrainer):
         check_data: bool = True,
     ) -> None:
         if not isinstance(model, self._trains):
-            wanted = "a Boltzmann machine" if self._trains is Model else f"a fuselet.boltzmann.{self._trains.__name__}"
+            wanted = (
+                "a Boltzmann machine"
+                if self._trains is Model
+                else f"a fuselet.boltzmann.{self._trains.__name__}"
+            )
             raise TypeError(f"{type(self).__name__} trains {wanted}, but got {type(model).__name__}")
         machines = [module for module in model.modules() if isinstance(module, Model)]
         self.optimizer = _make_optimizer(model, machines, optimizer, lr)
@@ -70,7 +74,12 @@ class BoltzmannTrainer(BaseTrainer):
         sweeps = count("clamped_sweeps", clamped_sweeps)
         settings = Settings(centering, init_biases, weight_decay, sparsity, sparsity_cost, sweeps)
         self.learners = [
-            Learner(m, self.optimizer, Chains(m, method or self._usual_method(m), k, chains, temperatures), settings)
+            Learner(
+                m,
+                self.optimizer,
+                Chains(m, method or self._usual_method(m), k, chains, temperatures),
+                settings,
+            )
             for m in machines
         ]
         self.ais_steps, self.check_data = count("ais_steps", ais_steps), check_data
@@ -94,7 +103,9 @@ class BoltzmannTrainer(BaseTrainer):
             if len(v) == 0:
                 raise ValueError("the batch has no samples")
             if weights is not None and weights.shape != (len(v),):
-                raise ValueError(f"{len(v)} samples need as many weights, but these have shape {weights.shape}")
+                raise ValueError(
+                    f"{len(v)} samples need as many weights, but these have shape {weights.shape}"
+                )
             if self.check_data and not (self.fitting and self._vouched):
                 self._check(v, weights)
             return {"gap": self._update(v, None if weights is None else weights.to(v.dtype))}
@@ -102,7 +113,9 @@ class BoltzmannTrainer(BaseTrainer):
     def _check(self, v: Tensor, weights: Tensor | None) -> None:
         self._bottom.coding.check(v)
         if weights is not None and not ((weights >= 0) & weights.isfinite()).all():
-            raise ValueError(f"sample weights must be finite and at least 0, but the least is {weights.min().item()}")
+            raise ValueError(
+                f"sample weights must be finite and at least 0, but the least is {weights.min().item()}"
+            )
         self._vouched = True
 
     def _update(self, v: Tensor, weights: Tensor | None) -> Tensor:
@@ -126,7 +139,9 @@ class BoltzmannTrainer(BaseTrainer):
             yield v
 
     def epoch_scores(self) -> dict[str, float]:
-        scores = {} if self._probe is None else {"reconstruction_error": self._reconstruction_error(self._probe)}
+        scores = (
+            {} if self._probe is None else {"reconstruction_error": self._reconstruction_error(self._probe)}
+        )
         if (rates := self.learners[0].chains.swap_rates) is not None:
             scores["swap_rate"] = rates.min().item()
         return scores
@@ -141,7 +156,9 @@ class BoltzmannTrainer(BaseTrainer):
         return scores | {"reconstruction_error": self._reconstruction_error(v)}
 
     def _all_of(self, data: Any, batch_size: int | None) -> Tensor:
-        return self._bottom.placed(_core.cat([batch[0] for batch in self.batches(data, max(batch_size or 0, 2048))]))
+        return self._bottom.placed(
+            _core.cat([batch[0] for batch in self.batches(data, max(batch_size or 0, 2048))])
+        )
 
     def _reconstruct(self, v: Tensor) -> Tensor:
         return self._bottom.reconstruct(v, self.learners[0].settings.clamped_sweeps)
@@ -182,7 +199,10 @@ class RBMTrainer(BoltzmannTrainer):
 
 
 def _make_optimizer(
-    model: nn.Module, machines: list[Model], given: Optimizer | Callable[..., Optimizer] | None, lr: float | None
+    model: nn.Module,
+    machines: list[Model],
+    given: Optimizer | Callable[..., Optimizer] | None,
+    lr: float | None,
 ) -> Optimizer:
     if isinstance(given, Optimizer):
         if lr is not None:

@@ -9,16 +9,18 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from fuselet import __version__
-from fuselet.cli import predict, train_classifier, training
+from fuselet.cli import predict, sample, train_classifier, train_rbm, training
 from fuselet.cli.arguments import add_device, positive
 from fuselet.cli.demo import demo
 from fuselet.cli.info import info
 
 _TRAINERS = [
     train_classifier,
+    train_rbm,
 ]
 _COMMANDS = [
     predict,
+    sample,
 ]
 
 # What bad input raises. Any other exception is a bug of ours, and keeps its traceback.
@@ -71,7 +73,9 @@ def _parser() -> argparse.ArgumentParser:
     for module in _COMMANDS:
         module.register(commands)
 
-    demo_parser = commands.add_parser("demo", help="train a small convolutional net on handwritten digits")
+    demo_parser = commands.add_parser(
+        "demo", help="train a small convolutional net and an RBM on handwritten digits"
+    )
     demo_parser.add_argument("--epochs", type=positive, default=20, help="passes over the data (default: 20)")
     add_device(demo_parser)
     demo_parser.set_defaults(command=lambda args: demo(args.epochs, args.device))

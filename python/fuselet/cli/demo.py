@@ -1,4 +1,4 @@
-"""`fuselet demo`: trains a convolutional net on the 8x8 digits (Alpaydin and Kaynak) inside scikit-learn."""
+"""`fuselet demo`: trains a classifier and an RBM on scikit-learn's 8x8 digits (Alpaydin and Kaynak)."""
 
 from __future__ import annotations
 
@@ -9,13 +9,19 @@ import fuselet.nn.functional as F
 from fuselet import nn
 
 _TEST_IMAGES = 360
+_SHADES = " .+#"
 
 
 def demo(epochs: int, device: str) -> None:
-    from tqdm import trange
-
     fl.manual_seed(0)
     images, labels = _shuffled_digits(device)
+    _classify(images, labels, epochs, device)
+    _generate(fl.boltzmann.binarize(images), epochs, device)
+
+
+def _classify(images: fl.Tensor, labels: fl.Tensor, epochs: int, device: str) -> None:
+    from tqdm import trange
+
     train = fl.data.TensorDataset(images[_TEST_IMAGES:], labels[_TEST_IMAGES:])
     loader = fl.data.DataLoader(train, batch_size=64, shuffle=True, drop_last=True)
     net = _network().to(device)
@@ -37,6 +43,19 @@ def demo(epochs: int, device: str) -> None:
     with fl.no_grad():
         correct = net.eval()(images[:_TEST_IMAGES]).argmax(1) == labels[:_TEST_IMAGES]
     print(f"test accuracy: {correct.float().mean().item():.1%} on {_TEST_IMAGES} images")
+
+
+def _generate(images: fl.Tensor, epochs: int, device: str) -> None:
+    train, test = images[_TEST_IMAGES:], images[:_TEST_IMAGES]
+    rbm = fl.boltzmann.RBM(64, 20, device=device)
+    trainer = fl.RBMTrainer(rbm, k=5, lr=0.03, optimizer=fl.optim.Adam)
+    start = time.perf_counter()
+    trainer.fit(train, 5 * epochs, progress=False)
+    print(f"\nRBM: {trainer.updates} steps on the same digits in {time.perf_counter() - start:.2f} s")
+    print(f"test log-likelihood: {rbm.log_likelihood(test)}. Its samples:\n")
+    shades = (rbm.sample(6, means=True) * (len(_SHADES) - 1)).round().long().reshape(-1, 8, 8)
+    for line in shades.transpose(0, 1).tolist():
+        print("".join(2 * _SHADES[shade] for row in line for shade in row[1:7] + [0]))
 
 
 def _shuffled_digits(device: str) -> tuple[fl.Tensor, fl.Tensor]:

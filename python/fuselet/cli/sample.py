@@ -18,7 +18,9 @@ def register(commands: Subparsers) -> None:
     )
     parser.add_argument("run", metavar="DIR", help="the folder of a run, or one of its safetensors files")
     parser.add_argument("--count", type=positive, default=64, metavar="N", help="(default: %(default)s)")
-    parser.add_argument("--out", metavar="FILE", help="(default: samples.png for images, or else samples.npy)")
+    parser.add_argument(
+        "--out", metavar="FILE", help="(default: samples.png for images, or else samples.npy)"
+    )
     parser.add_argument("--overwrite", action="store_true", help="replace FILE if it exists")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="of all randomness (default: 0)")
     add_device(parser)
@@ -39,7 +41,9 @@ def sample(args: argparse.Namespace) -> None:
         raise ValueError(f"{run.path} holds a {run.kind}, which draws no samples")
     options = {name: vars(args)[name] for name in ("steps", "temperature", "means") if vars(args)[name]}
     if options and run.kind != "boltzmann":
-        raise ValueError(f"--{next(iter(options))} is for Boltzmann machines, but {run.path} holds a {run.kind}")
+        raise ValueError(
+            f"--{next(iter(options))} is for Boltzmann machines, but {run.path} holds a {run.kind}"
+        )
     fl.manual_seed(args.seed)
     samples = model.sample(args.count, **options).cpu()
     if (shape := run.description.get("sample_shape")) and fl.Size(shape).numel() == samples[0].numel():
@@ -58,6 +62,8 @@ def sample(args: argparse.Namespace) -> None:
         fl.data.save_image(draw_samples(samples), content, format="png")
     else:
         suffixes = ".png or .npy" if are_images else ".npy"
-        raise ValueError(f"samples of shape {samples.shape[1:]} need a file that ends in {suffixes}, not {out}")
+        raise ValueError(
+            f"samples of shape {samples.shape[1:]} need a file that ends in {suffixes}, not {out}"
+        )
     atomic.write(out, content.getvalue())
     print(f"wrote {args.count} samples to {out}")

@@ -12,7 +12,9 @@ from fuselet.cli.arguments import Subparsers, fraction, image_size, positive, po
 
 
 def register(kinds: Subparsers) -> None:
-    parser = training.add_parser(kinds, "rbm", "train a restricted Boltzmann machine", epochs=20, batch_size=100)
+    parser = training.add_parser(
+        kinds, "rbm", "train a restricted Boltzmann machine", epochs=20, batch_size=100
+    )
     add = parser.add_argument_group("model").add_argument
     add("--hidden", type=positive, default=500, metavar="N", help="hidden units (default: %(default)s)")
     add(
@@ -49,10 +51,21 @@ def train_rbm(args: argparse.Namespace) -> None:
     validation = _load(args, held_out[0]) if held_out else None
     units = math.prod(train[0][0].shape)
     rbm = fl.boltzmann.RBM(
-        units, args.hidden, args.visible_units, args.hidden_units, categories=args.categories, device=args.device
+        units,
+        args.hidden,
+        args.visible_units,
+        args.hidden_units,
+        categories=args.categories,
+        device=args.device,
     )
     trainer = fl.RBMTrainer(
-        rbm, args.method, args.k, args.lr, chains=args.chains, weight_decay=args.weight_decay, sparsity=args.sparsity
+        rbm,
+        args.method,
+        args.k,
+        args.lr,
+        chains=args.chains,
+        weight_decay=args.weight_decay,
+        sparsity=args.sparsity,
     )
     trainer.fit(train, validation=validation, validate_every=args.validate_every, **options)
 
