@@ -1,8 +1,6 @@
 """What the reproductions share: their arguments, MNIST (LeCun, Cortes and Burges), and two routines."""
 
 import argparse
-import atexit
-import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,7 +40,6 @@ def parse(description: str, **numbers: float) -> argparse.Namespace:
         )
     args = parser.parse_args()
     fl.manual_seed(args.seed)
-    atexit.register(lambda: print(f"{time.process_time():.0f} s of CPU on {fl.get_num_threads()} thread(s)"))
     return args
 
 

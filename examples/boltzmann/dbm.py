@@ -1,7 +1,7 @@
 """A deep Boltzmann machine of 784-500-1000 units on MNIST whose pixels are drawn once from their grey levels.
 
-Salakhutdinov and Hinton (2009) report a variational bound of -84.62 on the test log-likelihood. This one grows
-from the RBM of rbm_sampled.py, which it finds under --out or else trains.
+Salakhutdinov and Hinton (2009) report a variational bound of -84.62 on the test log-likelihood. This one
+grows from the RBM of rbm_sampled.py, which it finds under --out or else trains.
 """
 
 from common import IMAGE, RBM_OPTIONS, mnist, parse, saving, train_rbm

@@ -1,6 +1,6 @@
 """An RBM with 16 hidden units on thresholded MNIST, whose likelihood is exact.
 
-PyDeep's tutorial reports -142.56 with centering and -149.05 without. A centred RBM learns inverted images as well.
+PyDeep's tutorial reports -142.56 with centering and -149.05 without. Centred, it learns inverted images too.
 """
 
 from common import mnist, parse, saving

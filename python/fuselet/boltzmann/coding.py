@@ -94,8 +94,8 @@ class Coding(nn.Module):
         totals = x.unflatten(1, (-1, units.categories)).sum(2)
         if not (((totals - 1).abs() < 1e-3).all() & (x >= 0).all()):
             raise ValueError(
-                f"categorical units need whole numbers from 0 to {units.categories - 1}, or probabilities that "
-                f"sum to 1 for each unit, but got values from {v.min().item():g} to {v.max().item():g}"
+                f"categorical units need whole numbers from 0 to {units.categories - 1}, or probabilities "
+                f"that sum to 1, but got values from {v.min().item():g} to {v.max().item():g}"
             )
         return None
 

@@ -20,8 +20,8 @@ from fuselet.train.schedules import SHAPES, Schedule
 class DBNTrainer(BoltzmannTrainer):
     """Trains the RBMs of a `DBN` from the bottom up, each on the hidden means of the one below.
 
-    The arguments are those of `BoltzmannTrainer`, but the method is "cd" by default. `fit` gives each RBM an equal
-    part of the run, and starts the schedule again for each. `step` alone trains RBM number `layer`, from 0.
+    The arguments are those of `BoltzmannTrainer`, but the method is "cd" by default. `fit` gives each RBM
+    an equal part of the run, and starts the schedule again. `step` alone trains RBM number `layer`, from 0.
     """
 
     default_epochs = 30

@@ -19,8 +19,8 @@ INITIAL_DEVIATION = 0.01
 class LayeredEnergy(nn.Module):
     """A chain of layers with a weight between neighbours, or one layer with a weight to itself.
 
-    The visible units are the first columns of layer 0. Even layers are independent given the odd ones, and the
-    other way round. A subclass holds the parameters, and lists them as `weights` and `biases`.
+    The visible units are the first columns of layer 0. Even layers are independent given the odd ones, and
+    the other way round. A subclass holds the parameters, and lists them as `weights` and `biases`.
 
     Each layer has an offset, its mean activity on the training data. Offsets do not enter the energy. They
     centre the gradient, start inference, and define the weightless base model that annealing starts from.
@@ -165,7 +165,7 @@ class LayeredEnergy(nn.Module):
 
     @no_grad()
     def start_from(self, pieces: Iterable[Tensor], *, biases: bool) -> None:
-        """Sets the visible offsets to the data's means and, if asked, the biases to give all their offsets."""
+        """Sets the visible offsets to the data's means and, if asked, the biases to match all offsets."""
         summary = self.coding.summarise(pieces)
         if biases and self.coding.standardises:
             self.coding.fit(summary)

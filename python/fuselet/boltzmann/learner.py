@@ -1,8 +1,8 @@
 """One update of a Boltzmann machine by stochastic maximum likelihood.
 
-Centering (Montavon and Müller; Melchior, Fischer and Wiskott) measures each unit from its offset. The model keeps
-plain parameters, so a centred step shows as this: when a weight moves, the biases move too, and each layer's field
-at the offsets stays as it was.
+Centering (Montavon and Müller; Melchior, Fischer and Wiskott) measures each unit from its offset. The model
+keeps plain parameters, so a centred step shows as this: when a weight moves, the biases move too, and each
+layer's field at the offsets stays as it was.
 """
 
 from __future__ import annotations
@@ -80,8 +80,8 @@ class Learner:
         weight_grads, bias_grads = model.machine().gradients(
             positive, negative, offsets=offsets, sample_weights=weights, negative_weights=negative_weights
         )
-        # The engine puts the biases' part of a centred step into their gradients. That is right only where the
-        # step is the same multiple of each gradient. Otherwise the biases follow once the weights have moved.
+        # The engine puts the biases' part of a centred step into their gradients. That is right only where
+        # the step is one multiple of all gradients. Otherwise the biases follow once the weights have moved.
         following = offsets if offsets is not None and not self._steps_along_gradient() else None
         if following is not None:
             pairs = zip(positive, negative, strict=True)

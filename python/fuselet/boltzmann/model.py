@@ -22,8 +22,8 @@ _METHODS = ("auto", "exact", "ais", "reverse_ais")
 class Model(LayeredEnergy):
     """The base of `RBM`, `DBM` and `BoltzmannMachine`.
 
-    Data is a tensor, an array or a data set, whose samples may have any shape. Categorical units take category
-    numbers or one-hot columns, give numbers when drawn, and give their means as (N, units, categories).
+    Data is a tensor, an array or a data set, whose samples may have any shape. Categorical units take
+    category numbers or one-hot columns. They give numbers when drawn, and means as (N, units, categories).
     """
 
     def forward(self, v: Any) -> Tensor:
@@ -55,7 +55,7 @@ class Model(LayeredEnergy):
 
     @no_grad()
     def sample(self, n: int, steps: int = 1000, *, temperature: float = 1.0, means: bool = False) -> Tensor:
-        """Runs `n` chains from noise. With `means`, gives the visible means of the last sweep, not its draws."""
+        """Runs `n` chains from noise. With `means`, gives the last sweep's means instead of its draws."""
         return self._run(self.noise(count("n", n, least=0)), steps, temperature, None, means)
 
     @no_grad()
@@ -72,7 +72,7 @@ class Model(LayeredEnergy):
     def inpaint(
         self, v: Any, known: Any, steps: int = 1000, *, temperature: float = 1.0, means: bool = False
     ) -> Tensor:
-        """Draws the units where the mask `known` is false, given the others. Their values in `v` are ignored."""
+        """Draws the units where the mask `known` is false, given the others. They may be NaN in `v`."""
         v = self.placed(v)
         given = self.coding.columns(v)
         mask = self._column_mask(known, len(given))
@@ -132,7 +132,8 @@ class Model(LayeredEnergy):
         given, (units, size) = as_tensor(mask).to(self.offset_0.device) != 0, self.coding.layer
         if given.numel() not in (size, rows * size):
             raise ValueError(
-                f"a mask needs {size} entries, or as many for each of {rows} samples, but has shape {given.shape}"
+                f"a mask needs {size} entries, or as many for each of {rows} samples, "
+                f"but has shape {given.shape}"
             )
         columns = given.reshape(-1, size, 1).expand(rows, size, units.categories)
         return columns.flatten(1)
@@ -210,13 +211,13 @@ class Model(LayeredEnergy):
         enumeration = Enumeration(self, visible_given=True)
         if not self.has_free_energy:
             raise ValueError(
-                f"the free energy can sum 2^{math.log2(partition.MOST_HIDDEN_STATES):g} hidden states, but this "
-                f"model has 2^{enumeration.bits:.4g}: use variational_bound"
+                f"the free energy can sum 2^{math.log2(partition.MOST_HIDDEN_STATES):g} hidden states, "
+                f"but this model has 2^{enumeration.bits:.4g}: use variational_bound"
             )
         return lambda x: enumeration.log_sum(x).to(x.dtype)
 
     def _bound(self, x: Tensor, sweeps: int) -> Tensor:
-        """The even layers' hidden units are independent, and the odd layers are summed out given their means."""
+        """Takes the even layers' hidden units as independent, and sums out the odd layers."""
         fields, entropy = self.fields(self.infer(x, sweeps)), x.new_zeros(len(x))
         states: list[Tensor | None] = [None] * len(fields)
         for i in range(0, len(fields), 2):

@@ -34,7 +34,7 @@ class Estimate(NamedTuple):
 
 
 class Enumeration:
-    """Lists the states of the even layers or of the odd ones, whichever are fewer, and sums out the others."""
+    """Lists the states of the even layers or of the odd ones, whichever are fewer, and sums out the rest."""
 
     def __init__(self, model: LayeredEnergy, *, visible_given: bool) -> None:
         self.model = model
@@ -58,7 +58,7 @@ class Enumeration:
         return self.bits <= math.log2(most_states)
 
     def log_sum(self, x: Tensor | None = None) -> Tensor:
-        """The log of the sum of exp(-energy) over all states, or over those that agree with each row of `x`."""
+        """log sum exp(-energy), over all states or over those that agree with each row of `x`."""
         model = self.model
         if x is not None and not self.listed:
             return model.log_marginal([x, *[None] * (len(model.layers) - 1)])

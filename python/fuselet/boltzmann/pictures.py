@@ -60,9 +60,7 @@ def _grid(rows: Tensor, shape: Sequence[int] | None, path: Path) -> Tensor:
     values = rows.shape[1]
     shape = (math.isqrt(values),) * 2 if shape is None else tuple(shape)
     if not is_image(shape) or math.prod(shape) != values:
-        raise ValueError(
-            f"{values} values do not make an image of shape {shape}: give shape=(H, W) or (3, H, W)"
-        )
+        raise ValueError(f"{values} values make no image of shape {shape}: give shape=(H, W) or (3, H, W)")
     images = rows.reshape(len(rows), -1, *shape[-2:])
     grid = data.make_grid(images, nrow=math.ceil(math.sqrt(len(rows))), padding=1, pad_value=0.25)
     if path is not None:
@@ -71,7 +69,7 @@ def _grid(rows: Tensor, shape: Sequence[int] | None, path: Path) -> Tensor:
 
 
 def plot_likelihood(history: Mapping[str, Sequence[float]], path: Path = None) -> Any:
-    """Draws the validation log-likelihood of a `fit`, with 3 standard errors. Returns the matplotlib figure."""
+    """Draws the validation log-likelihood of a `fit`, with 3 standard errors. Returns the figure."""
     if "val_log_likelihood" not in history:
         raise ValueError("the history has no likelihood: give fit() validation data")
     from matplotlib import figure, pyplot

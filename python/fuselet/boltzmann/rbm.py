@@ -15,7 +15,7 @@ class RBM(Model):
     """Two layers with the energy `-v.visible_bias - h.hidden_bias - v @ weight @ h`.
 
     `visible` is "bernoulli", "spin", "gaussian" or "categorical" (with `categories`), and `hidden` is
-    "bernoulli", "spin", "gaussian" or "relu". Gaussian and rectified units add half their squares to the energy.
+    "bernoulli", "spin", "gaussian" or "relu". Gaussian and rectified units add half their squares.
     """
 
     def __init__(

@@ -29,11 +29,11 @@ class BoltzmannTrainer(BaseTrainer):
     """Maximum likelihood, from the statistics of the clamped and of the free machine. Labels are ignored.
 
     `method` is "pcd", "cd", "noise" or "pt" (with `temperatures`), and runs `chains` chains for `k` sweeps an
-    update. `optimizer` is an optimizer, or its class, which then gets `lr`. By default it is SGD at 0.05 or, with
-    Gaussian or rectified units, Adam at 0.001. `sparsity` is a target for the hidden units' mean.
+    update. `optimizer` is an optimizer, or its class, which then gets `lr`. By default it is SGD at 0.05 or,
+    with Gaussian or rectified units, Adam at 0.001. `sparsity` is a target for the hidden units' mean.
 
     `clamped_sweeps` infer the hidden units where that is not exact. Validation anneals in `ais_steps`.
-    `check_data=False` spares `step` its check of each batch, which makes a GPU wait. `fit` checks all data first.
+    `check_data=False` drops the check of the data's range, which outside `fit` makes a GPU wait at each step.
     """
 
     default_epochs = 20

@@ -55,7 +55,7 @@ def _generate(images: fl.Tensor, epochs: int, device: str) -> None:
     print(f"test log-likelihood: {rbm.log_likelihood(test)}. Its samples:\n")
     shades = (rbm.sample(6, means=True) * (len(_SHADES) - 1)).round().long().reshape(-1, 8, 8)
     for line in shades.transpose(0, 1).tolist():
-        print("".join(2 * _SHADES[shade] for row in line for shade in row[1:7] + [0]))
+        print("".join(2 * _SHADES[shade] for row in line for shade in row))
 
 
 def _shuffled_digits(device: str) -> tuple[fl.Tensor, fl.Tensor]:

@@ -1,0 +1,45 @@
+"""Data-parallel training. The test starts this file on two ranks."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import fuselet as fl
+from fuselet.boltzmann import DBN, RBM
+from support.mpi import launch
+
+X = np.eye(4, dtype="float32")[np.arange(203) % 4].repeat(2, 1)
+WEIGHTS = 1 + np.arange(203) % 3
+
+
+def train(batch_size):
+    fl.manual_seed(fl.distributed.rank())
+    rbm, dbn, still = RBM(8, 6), DBN([8, 6, 3]), RBM(8, 6)
+    trainer = fl.RBMTrainer(rbm, k=3, lr=0.05, optimizer=fl.optim.Adam)
+    trainer.fit(X, 30, batch_size=batch_size, progress=False)
+    fl.DBNTrainer(dbn).fit(X, 2, batch_size=batch_size, progress=False)
+    with fl.no_grad():
+        still.visible_bias.fill_(-200)  # Its chains stay at 0, so its training has no noise.
+    fl.RBMTrainer(still).fit(X, 1, batch_size=batch_size, sample_weight=WEIGHTS, progress=False)
+    models = {"rbm": rbm.state_dict(), "dbn": dbn.state_dict(), "still": still.state_dict()}
+    return models | {"chains": trainer.learners[0].chains.states[1]}
+
+
+def test_ranks_share_one_model_and_keep_their_own_chains(tmp_path):
+    with launch(__file__, tmp_path) as process:
+        _, errors = process.communicate(timeout=120)
+    assert process.returncode == 0, errors
+    first, second = fl.load(tmp_path / "0"), fl.load(tmp_path / "1")
+    for name in "rbm", "dbn", "still":
+        assert all(fl.equal(value, second[name][key]) for key, value in first[name].items())
+    assert not fl.equal(first["chains"], second["chains"])
+    (rbm := RBM(8, 6)).load_state_dict(first["rbm"])
+    assert rbm.log_likelihood(X).value > -np.log(4) - 0.3
+    for key, alone in train(20)["still"].items():
+        np.testing.assert_allclose(first["still"][key].numpy(), alone.numpy(), atol=1e-4, err_msg=key)
+
+
+if __name__ == "__main__":
+    fl.distributed.init()
+    fl.save(train(10), Path(sys.argv[1], str(fl.distributed.rank())))
