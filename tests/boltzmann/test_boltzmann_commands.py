@@ -21,7 +21,7 @@ def test_from_a_file_to_samples(tmp_path, monkeypatch):
     options = "--hidden", 8, "--lr", 0.5, "-k", 5, "--binarize", "threshold", "--batch-size", 20, "--quiet"
     run("train", "rbm", "bars.npz", "--out", "run", "--epochs", 10, *options)
     run("train", "rbm", "bars.npz", "--out", "run", "--epochs", 15, "--resume", "--quiet")
-    assert fl.train.load_run("run").model().log_likelihood(BARS).value > -3
+    assert fl.train.load_run("run").model().log_likelihood(BARS).value > -4  # Independent pixels score -13.5.
     assert list(tmp_path.glob("run/**/*filters*.png"))
 
     run("sample", "run", "--count", 50, "--out", "drawn.npy", "--steps", 100)

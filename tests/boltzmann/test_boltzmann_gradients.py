@@ -9,7 +9,7 @@ import fuselet as fl
 from fuselet.boltzmann import RBM, BoltzmannTrainer
 from support.enumeration import MODELS, Exact, array, random_model
 
-N = 8000
+N = 5000
 
 
 def some_data(exact, rows):
@@ -41,12 +41,13 @@ def assert_close(found, expected, tolerance=0.025):
 @pytest.mark.parametrize("method", ["pcd", "cd", "noise", "pt"])
 @pytest.mark.parametrize("name", MODELS)
 def test_gradient(name, method, device):
-    # A DBM's data term is a mean-field one, which is near the exact one only where weights are small.
-    model = random_model(name, device, scale=0.15 if "dbm" in name else 0.5)
+    """A DBM follows the gradient of its bound, and the others that of their likelihood."""
+    model = random_model(name, device, scale=0.5)
     exact = Exact(model)
     x = some_data(exact, N)
     options = {"temperatures": 2} if method == "pt" else {}
-    assert_close(estimated(model, x, method, k=12, chains=N, **options), exact.gradients(x), 0.035)
+    expected = exact.gradients(exact.mean_field(x) if "dbm" in name else exact.posterior(x))
+    assert_close(estimated(model, x, method, k=12, chains=N, **options), expected, 0.035)
 
 
 def test_persistent_chains_converge_where_one_step_from_the_data_does_not():
@@ -54,7 +55,8 @@ def test_persistent_chains_converge_where_one_step_from_the_data_does_not():
     exact = Exact(rbm)
     x = some_data(exact, 1000)
     errors = [
-        abs(estimated(rbm, x, m, chains=1000, updates=150)[0] - exact.gradients(x)[0]) for m in ("pcd", "cd")
+        abs(estimated(rbm, x, m, chains=1000, updates=150)[0] - exact.gradients(exact.posterior(x))[0])
+        for m in ("pcd", "cd")
     ]
     assert errors[0].max() < 0.02 < errors[1].max()
 
@@ -64,13 +66,16 @@ def test_sample_weights(name):
     model = random_model(name)
     exact = Exact(model)
     x, weights = exact.visible, np.arange(16.0) ** 2
-    assert_close(estimated(model, (x, None, weights), "pcd", k=20, chains=N), exact.gradients(x, weights))
+    assert_close(
+        estimated(model, (x, None, weights), "pcd", k=20, chains=N),
+        exact.gradients(exact.posterior(x, weights)),
+    )
 
 
 def test_sample_weights_apply_to_chains_that_start_at_the_samples():
     rbm, x = random_model("rbm", scale=2), fl.tensor([[1.0, 1, 0, 0], [0, 0, 1, 1]])
-    weighted = estimated(rbm, (x, None, fl.tensor([3, 0])), "cd", chains=2 * N)
-    assert_close(weighted, estimated(rbm, x[:1], "cd", chains=N))
+    weighted = estimated(rbm, (x.repeat(N, 1), None, fl.tensor([3, 0]).repeat(N)), "cd")
+    assert_close(weighted, estimated(rbm, x[:1].repeat(N, 1), "cd"))
 
 
 @pytest.mark.parametrize("name", ["rbm", "general"])
@@ -80,7 +85,7 @@ def test_a_centred_step_is_the_gradient_in_centred_parameters(name):
     x = some_data(exact, N)
     BoltzmannTrainer(model, k=30, lr=1, chains=8 * N).step(x)
     offsets, after = np.concatenate([array(offset) for offset in model.offsets]), Exact(model)
-    weight_grad, *bias_grads = exact.gradients(x, offsets=offsets)
+    weight_grad, *bias_grads = exact.gradients(exact.posterior(x), offsets)
     centred_bias_step = exact.bias - after.bias + offsets @ (exact.couplings - after.couplings)
     assert_close(
         [array(before.weight - model.weight), centred_bias_step], [weight_grad, np.concatenate(bias_grads)]

@@ -9,8 +9,8 @@ import fuselet as fl
 from fuselet.boltzmann import DBN, RBM
 from support.mpi import launch
 
-X = np.eye(4, dtype="float32")[np.arange(203) % 4].repeat(2, 1)
-WEIGHTS = 1 + np.arange(203) % 3
+X = np.eye(4, dtype="float32")[np.arange(205) % 4].repeat(2, 1)
+WEIGHTS = 1 + np.arange(205) % 3
 
 
 def train(batch_size):
@@ -21,6 +21,7 @@ def train(batch_size):
     fl.DBNTrainer(dbn).fit(X, 2, batch_size=batch_size, progress=False)
     with fl.no_grad():
         still.visible_bias.fill_(-200)  # Its chains stay at 0, so its training has no noise.
+    fl.manual_seed(0)
     fl.RBMTrainer(still).fit(X, 1, batch_size=batch_size, sample_weight=WEIGHTS, progress=False)
     models = {"rbm": rbm.state_dict(), "dbn": dbn.state_dict(), "still": still.state_dict()}
     return models | {"chains": trainer.learners[0].chains.states[1]}

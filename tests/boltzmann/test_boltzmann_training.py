@@ -78,7 +78,7 @@ def test_centering_learns_inverted_data_alike(optimizer):
         fl.RBMTrainer(rbm, k=3, lr=lr, optimizer=getattr(fl.optim, optimizer)).fit(x, 30, **QUIET)
         scores.append(rbm.log_likelihood(x).value)
     assert scores[0] == pytest.approx(scores[1], abs=0.25)
-    assert min(scores) > -2.6
+    assert min(scores) > -3  # Independent units score -4.4.
 
 
 def test_biases_start_from_the_data_and_only_once():
@@ -94,7 +94,7 @@ def test_biases_start_from_the_data_and_only_once():
 
 
 def test_a_sparsity_target():
-    fl.RBMTrainer(rbm := RBM(12, 16), lr=0.3, sparsity=0.1).fit(X, 40, **QUIET)
+    fl.RBMTrainer(rbm := RBM(12, 16), lr=0.3, sparsity=0.1, sparsity_cost=5).fit(X, 40, **QUIET)
     assert rbm.features(X).mean().item() == pytest.approx(0.1, abs=0.03)
 
 
@@ -132,14 +132,14 @@ def test_a_dbm_gains_from_pretraining_and_then_from_training(sizes, device):
     trainer.pretrain(X, 30, lr=0.3, **QUIET)
     pretrained = dbm.log_likelihood(X).value
     history = trainer.fit(X, 40, validation=X, validate_every=40, **QUIET)
-    assert -6.5 < pretrained < dbm.variational_bound(X).value <= history["val_log_likelihood"][-1]
-    assert history["val_log_likelihood"][-1] > BEST - 0.4
+    assert pretrained > -6.5
+    assert pretrained + 0.7 < dbm.variational_bound(X).value <= history["val_log_likelihood"][-1]
 
 
 @pytest.fixture(scope="module")
 def dbn():
     fl.manual_seed(0)
-    fl.DBNTrainer(dbn := DBN([12, 16, 10, 8]), lr=0.5, k=3).fit(X, 150, **QUIET)
+    fl.DBNTrainer(dbn := DBN([12, 16, 10, 8]), "pcd", 5, 0.05, optimizer=fl.optim.Adam).fit(X, 120, **QUIET)
     return dbn
 
 

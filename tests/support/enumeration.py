@@ -81,9 +81,21 @@ class Exact:
         frequencies = np.bincount(self.index_of(x), sample_weights, len(self.visible))
         return self.probabilities * (frequencies / frequencies.sum() / self.marginal)[self.pattern]
 
-    def gradients(self, x, sample_weights=None, offsets=0.0):
-        """Of the negative log-likelihood: the weights' and then the biases'."""
-        excess, s = self.probabilities - self.posterior(x, sample_weights), self.states - offsets
+    def mean_field(self, x):
+        """The same, but with the product of two-valued hidden units that is nearest to each posterior."""
+        hidden, total = self.states[:, self.width :], 0
+        low, high = hidden.min(0), hidden.max(0)
+        for index, frequency in enumerate(self.histogram(x)):
+            means = np.concatenate([self.visible[index], (low + high) / 2])
+            for _ in range(100):
+                on = 1 / (1 + np.exp(-(high - low) * (self.bias + means @ self.couplings)[self.width :]))
+                means[self.width :] = (means[self.width :] + low + (high - low) * on) / 2
+            total += frequency * (self.pattern == index) * np.where(hidden == high, on, 1 - on).prod(1)
+        return total
+
+    def gradients(self, clamped, offsets=0.0):
+        """The weights' and then the biases', given each state's probability in the clamped phase."""
+        excess, s = self.probabilities - clamped, self.states - offsets
         pairs = (s.T * excess) @ s * (1 - np.eye(s.shape[1]))
         return [pairs[block] for block in self._blocks()] + np.split(excess @ s, self.edges[1:-1])
 
