@@ -74,7 +74,13 @@ _LAZY = {
 }
 
 if _typing.TYPE_CHECKING:
-    from fuselet import boltzmann as boltzmann, distributed as distributed, interop as interop, models as models, train as train
+    from fuselet import (
+        boltzmann as boltzmann,
+        distributed as distributed,
+        interop as interop,
+        models as models,
+        train as train,
+    )
     from fuselet._summary import summary as summary
     from fuselet.boltzmann import (
         BoltzmannTrainer as BoltzmannTrainer,

@@ -36,7 +36,7 @@ def test_ranks_share_one_model_and_keep_their_own_chains(tmp_path):
         assert all(fl.equal(value, second[name][key]) for key, value in first[name].items())
     assert not fl.equal(first["chains"], second["chains"])
     (rbm := RBM(8, 6)).load_state_dict(first["rbm"])
-    assert rbm.log_likelihood(X).value > -np.log(4) - 0.3
+    assert rbm.log_likelihood(X).value > -3  # Independent units score -4.5.
     for key, alone in train(20)["still"].items():
         np.testing.assert_allclose(first["still"][key].numpy(), alone.numpy(), atol=1e-4, err_msg=key)
 

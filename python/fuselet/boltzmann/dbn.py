@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections import OrderedDict
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 from fuselet import _core, nn
@@ -40,8 +41,8 @@ class DBN(nn.Module):
         kinds = [visible, *interior, top or hidden]
         place: dict[str, Any] = {"device": device, "dtype": dtype}
         self.rbms = nn.ModuleList(
-            RBM(*self.sizes[i : i + 2], kinds[i], kinds[i + 1], categories=None if i else categories, **place)
-            for i in range(len(kinds) - 1)
+            RBM(below, above, kinds[i], kinds[i + 1], categories=None if i else categories, **place)
+            for i, (below, above) in enumerate(pairwise(self.sizes))
         )
 
     def forward(self, v: Any) -> Tensor:

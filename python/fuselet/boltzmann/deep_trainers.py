@@ -25,6 +25,7 @@ class DBNTrainer(BoltzmannTrainer):
     """
 
     default_epochs = 30
+    model: DBN
     layer = 0
     _trains = DBN
 
@@ -54,8 +55,7 @@ class DBNTrainer(BoltzmannTrainer):
         return {"reconstruction_error": self._reconstruction_error(self._all_of(data, batch_size))}
 
     def _reconstruct(self, v: Tensor) -> Tensor:
-        reconstruction: Tensor = self.model.reconstruct(v, self.layer + 1)
-        return reconstruction
+        return self.model.reconstruct(v, self.layer + 1)
 
 
 class DBMTrainer(BoltzmannTrainer):
@@ -64,6 +64,7 @@ class DBMTrainer(BoltzmannTrainer):
     The arguments are those of `BoltzmannTrainer`.
     """
 
+    model: DBM
     _trains = DBM
 
     def pretrain(self, data: Any, epochs: int = 10, *, lr: float | None = None, **options: Any) -> History:

@@ -26,6 +26,8 @@ class LayeredEnergy(nn.Module):
     centre the gradient, start inference, and define the weightless base model that annealing starts from.
     """
 
+    offset_0: Tensor
+
     def __init__(
         self, visible: Layer, layers: Sequence[Layer], device: nn.module.Device, dtype: _core.dtype | None
     ) -> None:
