@@ -80,6 +80,26 @@ def test_the_code_in_the_manual_runs(bars):
     assert scope["loss"].isfinite()
 
 
+@pytest.mark.parametrize("page", ["toolbox", "export", "profiling"])
+def test_a_page_of_the_manual_runs_by_itself(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / f"{page}.md").read_text(), re.DOTALL)
+    exec("".join(blocks), scope := {})
+    assert all(parameter.isfinite().all() for parameter in scope["net"].parameters())
+
+
+def test_the_optimizers_example_finds_scikit_learns_optimum():
+    from sklearn.datasets import load_digits
+    from sklearn.linear_model import LogisticRegression
+
+    pixels, labels = load_digits(return_X_y=True)
+    x, y = pixels[:200] / 16, labels[:200]
+    train = runpy.run_path(ROOT / "examples" / "optimizers.py")["train"]
+    net, _, _ = train("Newton, CG", fl.tensor(x), fl.tensor(y), 800)
+    reference = LogisticRegression(C=1 / (1e-3 * len(x)), solver="newton-cg", tol=1e-10).fit(x, y)
+    assert np.allclose(net.weight.detach().numpy(), reference.coef_, atol=1e-4)
+
+
 def test_numpy_spellings_and_attributes_work_as_in_pytorch():
     x = fl.ones(2, 3, dtype=float)
     x.label = "ones"

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bindings/casters.h"
+#include "graph/profile.h"
 
 namespace fl::bindings {
 
@@ -95,5 +96,9 @@ void bind_boltzmann(Api& api);
 void accept_numpy_keywords(Api& api);
 void bind_cuda(Api& api);
 void bind_dlpack(Api& api);
+void bind_inspection(Api& api);
+
+/// The one that all back ends report to.
+Profiler& profiler();
 
 }  // namespace fl::bindings

@@ -39,7 +39,8 @@ void synchronize_device(Device device) {
 }  // namespace
 
 void bind_cuda(Api& api) {
-  register_backend(DeviceKind::Cuda, [](int index) { return cuda_exports().make_backend(index); });
+  register_backend(DeviceKind::Cuda,
+                   [](int index) { return cuda_exports().make_backend(index, &profiler()); });
   api.function("cuda_device_count", [] { return cuda_exports().device_count(); });
   api.function("cuda_report", &report, "device"_a);
   api.function("cuda_stream", [](Device device) { return cuda::gpu_of(device).stream(); }, "device"_a);

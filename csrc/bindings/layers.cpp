@@ -1,6 +1,7 @@
 // Products, convolution, pooling, resizing, embeddings, recurrence, batch norm, dropout and cross-entropy.
 #include "bindings/api.h"
 #include "ops/batch_norm.h"
+#include "ops/checked.h"
 #include "ops/conv.h"
 #include "ops/cross_entropy.h"
 #include "ops/elementwise.h"
@@ -182,6 +183,13 @@ void bind_layers(Api& api) {
       },
       "input"_a, "running_mean"_a, "running_var"_a, "weight"_a = py::none(), "bias"_a = py::none(),
       "training"_a = false, "momentum"_a = 0.1, "eps"_a = 1e-5, "num_batches_tracked"_a = py::none());
+  api.function(
+      "checked",
+      [](const Tensor& valid, std::string_view what) {
+        require(valid.dtype() == DType::Bool, "checked: expected a bool tensor, got ", valid.dtype());
+        return ops::guarded(valid, valid, what == "variance" ? CheckKind::Variance : CheckKind::UnitInterval);
+      },
+      "valid"_a, "what"_a);
   api.function("dropout", &ops::dropout, "input"_a, "p"_a = 0.5, "training"_a = true);
   api.function(
       "cross_entropy",

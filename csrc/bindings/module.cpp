@@ -6,7 +6,7 @@ PYBIND11_MODULE(_core, module) {
   Api api(module);
   for (auto bind : {bind_types, bind_runtime, bind_tensor, bind_autograd, bind_creation, bind_random,
                     bind_elementwise, bind_operators, bind_reductions, bind_shapes, bind_indexing,
-                    bind_ordering, bind_layers, bind_boltzmann, bind_cuda, bind_dlpack})
+                    bind_ordering, bind_layers, bind_boltzmann, bind_cuda, bind_dlpack, bind_inspection})
     bind(api);
   accept_numpy_keywords(api);
 }

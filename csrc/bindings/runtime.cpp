@@ -110,7 +110,7 @@ void bind_runtime(Api& api) {
   main_thread = py::module_::import("threading").attr("main_thread")().attr("ident").cast<unsigned long>();
   pthread_atfork(nullptr, nullptr, [] { main_thread = PyThread_get_thread_ident(); });
   host() = {run_without_gil, poll_for_interrupt};
-  register_backend(DeviceKind::Cpu, [](int) { return cpu::make_backend(); });
+  register_backend(DeviceKind::Cpu, [](int) { return cpu::make_backend(&profiler()); });
 
   api.function("evaluate", &evaluate_all);
   api.function("undo_on_failure", [](const py::function& action) {

@@ -18,6 +18,7 @@ namespace {
 struct SharedState {
   Workspace workspace;
   std::optional<CheckFailure> failure;
+  Profiler* profiler = nullptr;
 };
 
 struct Settings {
@@ -33,7 +34,8 @@ class CpuExecutable final : public Executable {
  public:
   CpuExecutable(const Plan& plan, const Settings& settings, SharedState& shared) : shared_(shared) {
     const auto& [kernels, threads] = settings;
-    PlanProfile* profile = start_profile(plan);
+    if (is_on(shared.profiler)) profile_ = std::make_shared<PlanProfile>(plan, kCpu);
+    PlanProfile* profile = profile_.get();
     const SlicedKernelMaker make_sliced = [&](size_t step, int64_t batch) {
       return timed(settings.make_sliced(plan.steps[step], batch), profile, step);
     };
@@ -62,6 +64,7 @@ class CpuExecutable final : public Executable {
       return;
     }
     run_kernels(frame, {first_commit_, std::ssize(kernels_)});
+    if (profile_) shared_.profiler->add_run(profile_);
   }
 
  private:
@@ -74,6 +77,7 @@ class CpuExecutable final : public Executable {
   }
 
   SharedState& shared_;
+  std::shared_ptr<PlanProfile> profile_;  ///< Null unless the kernels time themselves.
   std::vector<std::unique_ptr<Kernel>> kernels_;
   int64_t first_commit_ = 0;  ///< A position in `kernels_`.
   int64_t workspace_bytes_ = 0;
@@ -81,8 +85,12 @@ class CpuExecutable final : public Executable {
 
 class CpuBackend final : public Backend {
  public:
+  explicit CpuBackend(Profiler* profiler) { shared_.profiler = profiler; }
+
   Traits traits() const override { return {}; }
-  uint64_t configuration() const override { return uint64_t(thread_count()) << 8 | instruction_set_index(); }
+  uint64_t configuration() const override {
+    return uint64_t(thread_count()) << 9 | is_on(shared_.profiler) << 8 | instruction_set_index();
+  }
   int64_t memory_bytes() const override { return physical_memory_bytes(); }
 
   std::byte* allocate(int64_t bytes) override { return allocate_memory(bytes); }
@@ -113,6 +121,6 @@ class CpuBackend final : public Backend {
 
 }  // namespace
 
-std::unique_ptr<Backend> make_backend() { return std::make_unique<CpuBackend>(); }
+std::unique_ptr<Backend> make_backend(Profiler* profiler) { return std::make_unique<CpuBackend>(profiler); }
 
 }  // namespace fl::cpu

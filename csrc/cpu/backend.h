@@ -5,10 +5,11 @@
 #include <vector>
 
 #include "graph/backend.h"
+#include "graph/profile.h"
 
 namespace fl::cpu {
 
-std::unique_ptr<Backend> make_backend();
+std::unique_ptr<Backend> make_backend(Profiler* profiler = nullptr);
 
 int thread_count();
 void set_thread_count(int count);

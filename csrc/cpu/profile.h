@@ -1,15 +1,10 @@
-// With `FUSELET_PROFILE=1`, each step is timed, and a table for each plan goes to stderr when the process
-// ends.
+// Kernels that add their time to a profile.
 #pragma once
 
 #include "cpu/kernel.h"
+#include "graph/profile.h"
 
 namespace fl::cpu {
-
-class PlanProfile;
-
-/// Null unless profiling is on. The profile lasts as long as the process.
-PlanProfile* start_profile(const Plan& plan);
 
 /// Each returns the kernel itself if `profile` is null.
 std::unique_ptr<Kernel> timed(std::unique_ptr<Kernel> kernel, PlanProfile* profile, size_t step);

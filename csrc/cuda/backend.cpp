@@ -4,6 +4,7 @@
 
 #include "cuda/runtime/driver.h"
 #include "cuda/runtime/executable.h"
+#include "cuda/runtime/profile.h"
 #include "cuda/runtime/uploader.h"
 
 namespace fl::cuda {
@@ -14,7 +15,8 @@ constexpr int kReuseDistance = 6;
 
 class GpuBackend : public Gpu {
  public:
-  explicit GpuBackend(Context& context) : context_(context), uploader_(context) {
+  GpuBackend(Context& context, Profiler* profiler)
+      : context_(context), profiler_(profiler), uploader_(context) {
     FUSELET_DRIVER(cuEventCreate, &handover_, CU_EVENT_DISABLE_TIMING);
   }
 
@@ -24,7 +26,7 @@ class GpuBackend : public Gpu {
             .native_bfloat16 = true,
             .reuse_distance = kReuseDistance};
   }
-  uint64_t configuration() const override { return 0; }
+  uint64_t configuration() const override { return is_on(profiler_); }
   int64_t memory_bytes() const override { return context_.memory_bytes; }
 
   std::byte* allocate(int64_t bytes) override {
@@ -57,6 +59,7 @@ class GpuBackend : public Gpu {
     std::vector<Commands> steps;
     for (const Step& step : plan.steps)
       std::visit([&](const auto& kind) { lower(kind, steps.emplace_back(plan, context_.info)); }, step);
+    if (is_on(profiler_)) return make_timed_executable(context_, plan, std::move(steps), *profiler_);
     return make_executable(context_, plan, std::move(steps));
   }
 
@@ -123,16 +126,17 @@ class GpuBackend : public Gpu {
 
  private:
   Context& context_;
+  Profiler* profiler_;
   Uploader uploader_;
   CUevent handover_;
 };
 
 }  // namespace
 
-std::unique_ptr<Gpu> make_backend(int index) {
+std::unique_ptr<Gpu> make_backend(int index, Profiler* profiler) {
   Context& context = Context::of_device(index);
   const CurrentContext current(context.handle);
-  return std::make_unique<GpuBackend>(context);
+  return std::make_unique<GpuBackend>(context, profiler);
 }
 
 }  // namespace fl::cuda

@@ -8,6 +8,7 @@
 
 #include "core/error.h"
 #include "graph/backend.h"
+#include "graph/profile.h"
 
 namespace fl::cuda {
 
@@ -45,7 +46,7 @@ inline Gpu& gpu_of(Device device) {
 void set_library_directories(std::vector<std::string> directories);
 /// Throws if there is no driver that we can use.
 int device_count();
-std::unique_ptr<Gpu> make_backend(int index);
+std::unique_ptr<Gpu> make_backend(int index, Profiler* profiler = nullptr);
 
 struct Exports {
   decltype(&cuda::set_library_directories) set_library_directories;

@@ -19,6 +19,11 @@ Error check_error(CheckKind kind, int64_t value, int64_t bound) {
       return Error(ErrorKind::Index,
                    text("cross_entropy: label ", value, " is out of range for ", bound, " classes"));
     case CheckKind::Division: return Error(ErrorKind::ZeroDivision, "integer division or remainder by zero");
+    case CheckKind::UnitInterval:
+      return Error(ErrorKind::Value,
+                   "binary_cross_entropy: an input or target lies outside [0, 1]; for logits, use "
+                   "binary_cross_entropy_with_logits");
+    case CheckKind::Variance: return Error(ErrorKind::Value, "gaussian_nll_loss: a variance is negative");
     case CheckKind::Probability:
       return Error(ErrorKind::Runtime, "bernoulli: a probability lies outside [0, 1]");
     case CheckKind::Weights:

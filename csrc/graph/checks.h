@@ -19,6 +19,8 @@ enum class CheckKind : int {
   Division,
   Probability,
   Weights,
+  UnitInterval,
+  Variance,
 };
 
 Error check_error(CheckKind kind, int64_t value, int64_t bound);

@@ -42,10 +42,9 @@ std::string line(const MapStep& step) {
   std::string result = text("map ", step.loops[0].extents);
   if (step.loops.size() > 1) result += text(" and ", step.loops.size() - 1, " more");
   for (const Instruction& instruction : step.program.code)
-    if (instruction.opcode > Opcode::Failed) result += text(' ', name_in(kOpcodes, instruction.opcode));
+    if (instruction.opcode > Opcode::Failed) result += text(' ', name_of(instruction.opcode));
   result += " ->";
-  for (const Output& output : step.program.outputs)
-    result += text(' ', name_in(kReductions, output.reduction));
+  for (const Output& output : step.program.outputs) result += text(' ', name_of(output.reduction));
   return result;
 }
 
@@ -85,10 +84,7 @@ std::string line(const GenerateStep& step) {
 }
 
 std::string line(const RoutineStep& step) {
-#define FUSELET_DESCRIPTION(Name, description) description,
-  return text(name_in({FUSELET_ROUTINES(FUSELET_DESCRIPTION)}, step.routine), ' ', step.dtype, ' ',
-              step.attributes);
-#undef FUSELET_DESCRIPTION
+  return text(name_of(step.routine), ' ', step.dtype, ' ', step.attributes);
 }
 
 std::string describe_slots(const Plan& plan, const std::vector<SlotId>& slots) {
@@ -101,6 +97,15 @@ std::string describe_slots(const Plan& plan, const std::vector<SlotId>& slots) {
 }
 
 }  // namespace
+
+const char* name_of(Opcode opcode) { return name_in(kOpcodes, opcode); }
+const char* name_of(Reduction reduction) { return name_in(kReductions, reduction); }
+
+const char* name_of(Routine routine) {
+#define FUSELET_DESCRIPTION(Name, description) description,
+  return name_in({FUSELET_ROUTINES(FUSELET_DESCRIPTION)}, routine);
+#undef FUSELET_DESCRIPTION
+}
 
 std::string describe(const Step& step) {
   return std::visit([](const auto& s) { return line(s); }, step);

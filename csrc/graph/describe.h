@@ -6,6 +6,10 @@
 
 namespace fl {
 
+const char* name_of(Opcode opcode);
+const char* name_of(Reduction reduction);
+const char* name_of(Routine routine);
+
 /// One line: the kind of step, its sizes, and what is fused into it.
 std::string describe(const Step& step);
 /// A line for each step, with the slots that it reads and writes.

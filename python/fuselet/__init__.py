@@ -6,6 +6,7 @@ Importing stays quick because NumPy, safetensors and tqdm are loaded only by the
 import builtins as _builtins
 import importlib as _importlib
 import math as _math
+import os as _os
 import typing as _typing
 
 from fuselet import (
@@ -42,6 +43,7 @@ from fuselet.serialization import load as load, save as save
 # The package's own modules take these from `_core`.
 del attach_function, clear_grads, run_backward, run_grad, undo_on_failure, update_each, with_grads  # noqa: F821
 del after_backward, cuda_device_count, cuda_report, cuda_stream, cuda_synchronize, import_dlpack  # noqa: F821
+del checked, placeholder, recorded_graph, start_profile, stop_profile  # noqa: F821
 del take_multiply_adds  # noqa: F821
 del Machine, unit_log_partition, unit_mean, unit_sample  # noqa: F821
 
@@ -62,13 +64,18 @@ def is_tensor(obj: object) -> _builtins.bool:
     return isinstance(obj, _core.Tensor)
 
 
+if _os.environ.get("FUSELET_PROFILE", "") not in ("", "0"):
+    _importlib.import_module("fuselet.profiling").profile_until_exit()
+
 # Names that are imported on first use, each with the module that it is, or that holds it.
 _LAZY = {
     **dict.fromkeys(("boltzmann", "BoltzmannTrainer", "DBMTrainer", "DBNTrainer", "RBMTrainer"), "boltzmann"),
     "Trainer": "train",
     "distributed": "distributed",
     "interop": "interop",
+    "export_onnx": "export",
     "models": "models",
+    "profile": "profiling",
     "train": "train",
     "summary": "_summary",
 }
@@ -88,6 +95,8 @@ if _typing.TYPE_CHECKING:
         DBNTrainer as DBNTrainer,
         RBMTrainer as RBMTrainer,
     )
+    from fuselet.export import export_onnx as export_onnx
+    from fuselet.profiling import profile as profile
     from fuselet.train import Trainer as Trainer
 else:
 

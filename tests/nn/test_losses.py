@@ -168,3 +168,21 @@ def test_a_label_out_of_range_raises(loss, label, device):
 def test_shapes_never_broadcast_and_bad_options_are_named(source, message):
     with pytest.raises(ValueError, match=message):
         eval(source)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("F.binary_cross_entropy(x, x.sigmoid())", r"\[0, 1\].*with_logits"),
+        ("F.binary_cross_entropy(x.sigmoid(), x.detach() + 2)", r"\[0, 1\]"),
+        ("F.gaussian_nll_loss(x, x + 1, x)", "variance is negative"),
+    ],
+)
+def test_a_value_out_of_range_raises_and_spares_the_parameters(source, message, device):
+    x = nn.Parameter(fl.tensor([0.5, -0.5], device=device))
+    with pytest.raises(ValueError, match=message):
+        eval(source, {"F": F, "x": x}).backward()
+        fl.optim.SGD([x]).step()
+        fl.synchronize()
+    assert x.tolist() == [0.5, -0.5]

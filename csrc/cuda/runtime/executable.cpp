@@ -35,8 +35,11 @@ struct LibrarySlot {
 
 class Replay {
  public:
-  Replay(Context& context, const Plan& plan, std::vector<Commands> steps)
-      : context_(context), plan_(plan), steps_(std::move(steps)) {
+  Replay(Context& context, const Plan& plan, std::vector<Commands> steps, Capture capture)
+      : context_(context),
+        plan_(plan),
+        steps_(std::move(steps)),
+        captures_(context.uses_graphs && capture == Capture::OnSecondRun) {
     schedule_ = make_schedule(context, plan, steps_, Mode::Plain);
     for (const Task& task : schedule_.tasks)
       for (Operand operand : task.operands)
@@ -49,7 +52,7 @@ class Replay {
     for (LibrarySlot& slot : library_slots_)
       if (slot.observe(launch.addresses[slot.id])) is_scheduled_ = false;
     // A graph is no faster than a single launch.
-    if (!std::exchange(has_run_, true) || !context_.uses_graphs || schedule_.tasks.size() == 1) {
+    if (!std::exchange(has_run_, true) || !captures_ || schedule_.tasks.size() == 1) {
       context_.reserve_workspace(schedule_.workspace_bytes);
       return Launcher(context_, schedule_, launch).run_plainly();
     }
@@ -79,6 +82,7 @@ class Replay {
   Context& context_;
   const Plan& plan_;
   std::vector<Commands> steps_;
+  const bool captures_;
   Schedule schedule_;
   std::set<std::shared_ptr<LoadedKernel>> kernels_;  ///< Also those of earlier graphs, which may be queued.
   std::vector<LibrarySlot> library_slots_;
@@ -116,8 +120,10 @@ class GpuExecutable : public Executable {
 
 }  // namespace
 
-std::unique_ptr<Executable> make_executable(Context& context, const Plan& plan, std::vector<Commands> steps) {
-  return std::make_unique<GpuExecutable>(context, std::make_unique<Replay>(context, plan, std::move(steps)));
+std::unique_ptr<Executable> make_executable(Context& context, const Plan& plan, std::vector<Commands> steps,
+                                            Capture capture) {
+  return std::make_unique<GpuExecutable>(context,
+                                         std::make_unique<Replay>(context, plan, std::move(steps), capture));
 }
 
 }  // namespace fl::cuda

@@ -40,6 +40,8 @@ struct CUstream_st {
 };
 struct CUevent_st {
   int64_t flushes_needed = 0;
+  bool is_timed = false;
+  std::chrono::steady_clock::time_point reached;
 };
 
 namespace {
@@ -163,11 +165,23 @@ CUresult cuStreamQuery(CUstream) {
 CUresult cuStreamSynchronize(CUstream) { return call(flush); }
 // All streams share one queue.
 CUresult cuStreamWaitEvent(CUstream, CUevent, unsigned) { return CUDA_SUCCESS; }
-CUresult cuEventCreate(CUevent* event, unsigned) {
-  return call([&] { *event = new CUevent_st; });
+CUresult cuEventCreate(CUevent* event, unsigned flags) {
+  return call([&] { *event = new CUevent_st{.is_timed = !(flags & CU_EVENT_DISABLE_TIMING)}; });
 }
 CUresult cuEventRecord(CUevent event, CUstream) {
-  return call([&] { event->flushes_needed = flushes + 1; });
+  return call([&] {
+    event->flushes_needed = flushes + 1;
+    if (event->is_timed) queue.push_back([event] { event->reached = std::chrono::steady_clock::now(); });
+  });
+}
+CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  const std::lock_guard lock(mutex);
+  if (flushes < end->flushes_needed) return CUDA_ERROR_NOT_READY;
+  return answer(milliseconds,
+                std::chrono::duration<float, std::milli>(end->reached - start->reached).count());
+}
+CUresult cuEventDestroy(CUevent event) {
+  return call([&] { queue.push_back([event] { delete event; }); });
 }
 
 CUresult cuEventSynchronize(CUevent event) {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from typing import Any
 
 from fuselet import _core
 from fuselet._core import Tensor, where
@@ -44,10 +45,11 @@ def with_gradient(
     name: str, formula: Callable[[Tensor], Tensor], x: Tensor, backward: Callable[[Tensor, Tensor], Tensor]
 ) -> Tensor:
     """`formula(x)`, whose gradient is `backward(grad, x)`: for where that is shorter than the chain rule."""
-    outputs = [formula(x.detach())]
-    return _core.attach_function(name, [x], outputs, [x], lambda saved, grads: [backward(grads[0], *saved)])[
-        0
-    ]
+
+    def rule(saved: list[Any], grads: list[Tensor]) -> list[Tensor | None]:
+        return [backward(grads[0], saved[0])]
+
+    return _core.attach_function(name, [x], [formula(x.detach())], [x], rule)[0]
 
 
 def assign_state(tensors: list[Tensor], values: list[Tensor]) -> None:

@@ -100,7 +100,11 @@ def binary_cross_entropy(
 ) -> Tensor:
     """`-t * log(p) - (1 - t) * log(1 - p)`, times `weight`. As in PyTorch, no logarithm goes below -100."""
     p = matched("binary_cross_entropy", input, target)
-    losses = _ClampedCrossEntropy.apply(p, target.to(p.dtype))
+    target = target.to(p.dtype)
+    if p.numel():
+        outside = (p.amin() < 0) | (p.amax() > 1) | (target.amin() < 0) | (target.amax() > 1)
+        p = where(_core.checked(~outside, "unit interval"), p, math.nan)
+    losses = _ClampedCrossEntropy.apply(p, target)
     return reduced(_weighted("binary_cross_entropy", losses, weight, input), reduction)
 
 

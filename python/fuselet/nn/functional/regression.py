@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from fuselet._core import Tensor, where
+from fuselet._core import Tensor, checked, where
 from fuselet.nn.functional._common import matched, reduced, with_gradient
 
 
@@ -63,6 +63,8 @@ def gaussian_nll_loss(
         raise ValueError(
             f"gaussian_nll_loss: a var of {variance.shape} does not fit an input of {input.shape}"
         )
+    if variance.numel():
+        variance = where(checked(~(variance.amin() < 0), "variance"), variance, math.nan)
     # The gradient passes through the floor, so that a variance below it can recover.
     variance = where(variance < eps, variance - variance.detach() + eps, variance)
     losses = (variance.log() + error.square() / variance) * 0.5

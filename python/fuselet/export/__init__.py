@@ -1,0 +1,35 @@
+"""Writes a net as an ONNX model, from the graph that a call of it records."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from fuselet.export.tracing import ExportError, trace
+from fuselet.serialization import atomic
+
+__all__ = ["ExportError", "export_onnx"]
+
+
+def export_onnx(
+    net: Callable[..., Any],
+    example: Any,
+    path: str | os.PathLike[str],
+    *,
+    input_names: Sequence[str] | None = None,
+    output_names: Sequence[str] | None = None,
+    dynamic_batch: bool = True,
+) -> None:
+    """Saves what `net` computes in evaluation mode. `example` is its argument, or a tuple of them.
+
+    Only the example's shape and type matter. With `dynamic_batch`, its first axis may have any size in the
+    model. The net returns a tensor, or a tuple, list or dictionary of them. Needs the `onnx` package.
+    """
+    from fuselet.export.convert import to_onnx
+    from fuselet.export.layers import LAYERS
+
+    graph = trace(net, example if isinstance(example, tuple) else (example,), dynamic_batch, LAYERS)
+    model = to_onnx(graph, type(net).__name__, input_names, output_names)
+    atomic.write(Path(path), model.SerializeToString())
