@@ -5,17 +5,12 @@
 
 #include <vector>
 
+#include "cpu/matmul/offsets.h"
 #include "cpu/matmul/panel.h"
 #include "cpu/threads.h"
 #include "graph/steps.h"
 
 namespace fl::cpu::FUSELET_ISA {
-
-inline std::vector<int64_t> multiples(int64_t count, int64_t step) {
-  std::vector<int64_t> offsets(count);
-  for (int64_t i = 0; i < count; ++i) offsets[i] = i * step;
-  return offsets;
-}
 
 /// One task's share of a product.
 template <class T>
