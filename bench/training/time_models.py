@@ -99,10 +99,12 @@ class Runner:
         self.optimizer.step()
         return loss
 
-    def seconds(self, count: int) -> float:
-        start = time.perf_counter()
-        for _ in range(count):
+    def take_turn(self, seconds: float) -> float:
+        """The time of one run, from as many as `seconds` allow, and at least one."""
+        start, count = time.perf_counter(), 0
+        while count == 0 or time.perf_counter() - start < seconds:
             self.run()
+            count += 1
         if self.device == "cuda":
             self.library.cuda.synchronize()
         return (time.perf_counter() - start) / count
@@ -116,12 +118,12 @@ def race(runners: dict[str, Remote], task: str, options: argparse.Namespace) -> 
         error = np.linalg.norm(result - reference) / np.linalg.norm(reference)
         if not error < TOLERANCE[options.device]:
             raise SystemExit(f"{engine} is off by {error:.2g} in the task '{task}'")
-    turns = {engine: [runner.call("seconds", 1)] for engine, runner in runners.items()}
+    turns = {engine: [] for engine in runners}
     for _ in range(options.rounds):
         for engine, runner in runners.items():
             time.sleep(PAUSE[options.device])
-            turns[engine].append(runner.call("seconds", math.ceil(options.seconds / turns[engine][-1])))
-    return {engine: 1e3 * statistics.median(times[1:]) for engine, times in turns.items()}
+            turns[engine].append(runner.call("take_turn", options.seconds))
+    return {engine: 1e3 * statistics.median(times) for engine, times in turns.items()}
 
 
 def main() -> None:
