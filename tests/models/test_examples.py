@@ -65,3 +65,11 @@ def test_an_example(command, figure, least, most, folder, device, monkeypatch, c
     assert least <= min(values) <= max(values) <= most
     if "out" in example["args"]:
         assert np.ptp(Image.open(example["args"].out)) > 100
+
+
+def test_the_code_in_the_manual_runs(capsys):
+    page = (EXAMPLES.parent / "docs" / "models.md").read_text()
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
+    assert capsys.readouterr().out.splitlines()[-1] in page
+    for pattern in re.findall(r"^INPUT.*", page, re.MULTILINE):
+        fl.models.from_pattern(pattern, (1, 32, 32), 10)

@@ -69,7 +69,9 @@ def test_a_file_or_its_folder(saved, tmp_path):
 
 
 def test_other_classes_get_a_fresh_head(saved):
-    assert differing(models.resnet20(num_classes=3, pretrained="runs"), saved) == ["fc.weight", "fc.bias"]
+    with pytest.warns(UserWarning, match="10 classes, not 3, so 'fc' is left untrained"):
+        net = models.resnet20(num_classes=3, pretrained="runs")
+    assert differing(net, saved) == ["fc.weight", "fc.bias"]
 
 
 def test_googlenet_leaves_out_auxiliary_heads_that_it_lacks(tmp_path):

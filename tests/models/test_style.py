@@ -65,4 +65,6 @@ def test_mistakes_are_named():
         style_transfer(net, image, image.byte(), ["3"], ["0"])
     with pytest.raises(FloatingPointError, match="not finite"):
         style_transfer(net, image, image * fl.nan, ["3"], ["0"])
+    with pytest.raises(TypeError, match="'0' must give one tensor"):
+        layer_outputs(nn.Sequential(nn.MaxPool2d(2, return_indices=True)), ["0"], image)
     assert net.training

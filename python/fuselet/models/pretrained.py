@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from pathlib import Path
 
 from fuselet import nn
@@ -12,6 +13,7 @@ from fuselet.serialization import load
 Source = str | os.PathLike[str] | None
 
 _HUB_FILE = "model.safetensors"
+_IMAGENET_CLASSES = 1000
 
 
 def load_pretrained(net: nn.Module, source: Source, *heads: str, unused: tuple[str, ...] = ()) -> None:
@@ -31,6 +33,12 @@ def load_pretrained(net: nn.Module, source: Source, *heads: str, unused: tuple[s
         ours, theirs = fresh[f"{head}.weight"], weights.get(f"{head}.weight")
         if isinstance(theirs, Tensor) and theirs.shape != ours.shape and theirs.shape[1:] == ours.shape[1:]:
             weights |= fresh
+            # Whoever replaces ImageNet's classes means to. Otherwise `num_classes` may have been forgotten.
+            if len(theirs) != _IMAGENET_CLASSES:
+                problem = (
+                    f"{source} has {len(theirs)} classes, not {len(ours)}, so '{head}' is left untrained"
+                )
+                warnings.warn(problem, stacklevel=3)
     try:
         net.load_state_dict(weights)
     except RuntimeError as error:

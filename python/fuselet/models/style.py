@@ -20,7 +20,9 @@ def layer_outputs(net: nn.Module, layers: Sequence[str], input: Tensor) -> list[
     """
     outputs: dict[str, Tensor] = {}
 
-    def keep(name: str, module: nn.Module, args: Any, output: Tensor) -> None:
+    def keep(name: str, module: nn.Module, args: Any, output: object) -> None:
+        if not isinstance(output, Tensor):
+            raise TypeError(f"the layer {name!r} must give one tensor, but gave a {type(output).__name__}")
         outputs.setdefault(name, output.clone())  # The next layer may work in place.
 
     modules = dict(net.named_modules(remove_duplicate=False))
