@@ -1,5 +1,12 @@
 """A checkpoint between epochs holds all that a run needs to go on."""
 
+import io
+import pickle
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
 import fuselet as fl
 import fuselet.nn.functional as F
 from fuselet import nn
@@ -37,3 +44,48 @@ def test_a_resumed_run_equals_an_unbroken_one_bit_for_bit(device, tmp_path):
     fl.set_rng_state(random_state)
     train_an_epoch(loader, *resumed)
     assert_same_state(resumed[0], unbroken[0], tolerance=0)
+
+
+def through_a_file(state):
+    fl.save(state, file := io.BytesIO())
+    return fl.load(io.BytesIO(file.getvalue()))
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("copied", [through_a_file, lambda state: pickle.loads(pickle.dumps(state))])
+def test_sums_over_trained_filters_round_as_before(copied, device):
+    def start():
+        convolutions = nn.Conv2d(4, 8, 4, 2, 1), nn.Conv2d(8, 8, 3), nn.Conv2d(8, 8, 1)
+        net = nn.Sequential(nn.utils.spectral_norm(convolutions[0]), nn.utils.weight_norm(convolutions[1]))
+        net = net.append(convolutions[2]).to(device)
+        return net, fl.optim.Adam(net.parameters(), lr=0.1)
+
+    def train(net, optimizer):
+        for _ in range(2):
+            optimizer.zero_grad()
+            net(x).square().mean().backward()
+            nn.utils.clip_grad_norm_(net.parameters(), 1e-3)
+            optimizer.step()
+
+    x, unbroken, resumed = fl.rand(8, 4, 8, 8, device=device), start(), start()
+    train(*unbroken)
+    for part, twin in zip(unbroken, resumed, strict=True):
+        twin.load_state_dict(copied(part.state_dict()))
+    train(*unbroken)
+    train(*resumed)
+    assert_same_state(resumed[0], unbroken[0], tolerance=0)
+
+
+def test_a_file_is_row_major_whatever_order_it_records(tmp_path):
+    values = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
+    fl.save({"x": fl.tensor(values).permute(2, 0, 1)}, path := tmp_path / "file")
+    loaded = np.from_dlpack(fl.load(path)["x"])
+    assert loaded.strides == values.transpose(2, 0, 1).strides
+    assert (
+        loaded.tolist()
+        == safetensors.numpy.load_file(path)["x"].tolist()
+        == values.transpose(2, 0, 1).tolist()
+    )
+    path.write_bytes(path.read_bytes().replace(b"[1, 2, 0]", b"[1, 1, 0]"))
+    with pytest.raises(ValueError, match="has 3 axes, but the order"):
+        fl.load(path)

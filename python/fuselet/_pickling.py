@@ -19,8 +19,37 @@ def dtype_name(dtype: _core.dtype) -> str:
 
 def host_array(tensor: Tensor) -> NDArray[Any]:
     """The tensor's values, from any device. NumPy lacks bfloat16, so that comes as float32."""
+    return _on_host(tensor).numpy()
+
+
+def memory_order(tensor: Tensor) -> list[int] | None:
+    """The axes from the outermost in memory to the innermost, or None if the tensor is row-major.
+
+    Sums over a tensor follow its memory. So only a copy in the same order goes on to give the same bits.
+    """
+    import numpy as np
+
+    if tensor.ndim < 2 or not tensor.numel():
+        return None
+    array = np.from_dlpack(_on_host(tensor))
+    return None if array.flags.c_contiguous else sorted(range(array.ndim), key=lambda a: -array.strides[a])
+
+
+def tensor_in_order(
+    array: NDArray[Any], order: list[int] | None, dtype: _core.dtype | None, device: _core.device
+) -> Tensor:
+    """The inverse of `host_array` and `memory_order`."""
+    if order is None:
+        return _core.tensor(array, dtype=dtype, device=device)
+    stored = _core.tensor(array.transpose(order), dtype=dtype, device=device)
+    tensor = stored.permute([order.index(axis) for axis in range(array.ndim)]).clone()
+    _core.evaluate()
+    return tensor
+
+
+def _on_host(tensor: Tensor) -> Tensor:
     host = tensor.detach().cpu()
-    return (host.float() if host.dtype == _core.bfloat16 else host).numpy()
+    return host.float() if host.dtype == _core.bfloat16 else host
 
 
 def _named_dtype(name: str) -> _core.dtype:
@@ -28,12 +57,19 @@ def _named_dtype(name: str) -> _core.dtype:
     return dtype
 
 
-def _rebuild_tensor(array: NDArray[Any], dtype: _core.dtype, device: _core.device, tracked: bool) -> Tensor:
-    return _core.tensor(array, dtype=dtype, device=device, requires_grad=tracked)
+def _rebuild_tensor(
+    array: NDArray[Any],
+    dtype: _core.dtype,
+    device: _core.device,
+    tracked: bool,
+    order: list[int] | None = None,
+) -> Tensor:
+    return tensor_in_order(array, order, dtype, device).requires_grad_(tracked)
 
 
 def _reduce_tensor(tensor: Tensor) -> tuple[Any, ...]:
-    parts = host_array(tensor), tensor.dtype, tensor.device, tensor.requires_grad
+    host = tensor.detach().cpu()
+    parts = host_array(host), tensor.dtype, tensor.device, tensor.requires_grad, memory_order(host)
     return _rebuild_tensor, parts, vars(tensor) or None
 
 

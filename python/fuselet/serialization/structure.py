@@ -15,14 +15,14 @@ import numpy as np
 
 from fuselet import _core
 from fuselet._core import Tensor
-from fuselet._pickling import dtype_name, host_array
+from fuselet._pickling import dtype_name, host_array, memory_order, tensor_in_order
 from fuselet.serialization.container import METADATA_KEY, Entry
 
 FORMAT_VERSION = "1"
 MAX_DEPTH = 100
 MAX_ITEMS = 5_000_000
 
-_VERSION_KEY, _OUTLINE_KEY = "fuselet.version", "fuselet.outline"
+_VERSION_KEY, _OUTLINE_KEY, _ORDERS_KEY = "fuselet.version", "fuselet.outline", "fuselet.orders"
 # Files of other programs may hold dtypes that tensors lack. These hold all of their values.
 _WIDER = {"float16": "float32", "int8": "int32", "int16": "int32", "uint16": "int32", "uint32": "int64"}
 
@@ -31,7 +31,8 @@ def flatten(obj: Any) -> tuple[dict[str, Entry], dict[str, str]]:
     """Returns the arrays and the metadata of a safetensors file."""
     writer = _OutlineWriter()
     outline = json.dumps(writer.outline(obj, ()), separators=(",", ":"))
-    return writer.entries, {"format": "pt", _VERSION_KEY: FORMAT_VERSION, _OUTLINE_KEY: outline}
+    metadata = {"format": "pt", _VERSION_KEY: FORMAT_VERSION, _OUTLINE_KEY: outline}
+    return writer.entries, metadata | ({_ORDERS_KEY: json.dumps(writer.orders)} if writer.orders else {})
 
 
 def unflatten(entries: dict[str, Entry], metadata: dict[str, str], device: _core.device) -> Any:
@@ -54,12 +55,13 @@ def unflatten(entries: dict[str, Entry], metadata: dict[str, str], device: _core
                 return {rebuild(key, depth + 1): rebuild(value, depth + 1) for key, value in pairs}
             # Each is used once, so that the result cannot be much larger than the file.
             case {"tensor": name}:
-                return _tensor(name, entries.pop(name), device)
+                return _tensor(name, entries.pop(name), device, orders.get(name))
             case {"array": name}:
                 return entries.pop(name).array
         raise TypeError(f"unknown item {str(node)[:80]}")
 
     try:
+        orders = dict(json.loads(metadata.get(_ORDERS_KEY, "{}")))
         return rebuild(json.loads(metadata[_OUTLINE_KEY]), 0)
     except RecursionError:
         raise ValueError(f"it is nested more than {MAX_DEPTH} deep") from None
@@ -70,6 +72,7 @@ def unflatten(entries: dict[str, Entry], metadata: dict[str, str], device: _core
 class _OutlineWriter:
     def __init__(self) -> None:
         self.entries: dict[str, Entry] = {}
+        self.orders: dict[str, list[int]] = {}
         self._items = 0
 
     def outline(self, value: Any, path: tuple[Any, ...]) -> Any:
@@ -85,7 +88,11 @@ class _OutlineWriter:
                 "dict": [[self.outline(x, (*path, key)) for x in (key, item)] for key, item in value.items()]
             }
         if isinstance(value, Tensor):
-            return {"tensor": self._add(Entry(dtype_name(value.dtype), host_array(value)), path)}
+            host = value.detach().cpu()
+            name = self._add(Entry(dtype_name(host.dtype), host_array(host)), path)
+            if order := memory_order(host):
+                self.orders[name] = order
+            return {"tensor": name}
         if type(value) in (np.ndarray, np.memmap):
             return {"array": self._add(Entry(value.dtype.name, value), path)}
         if isinstance(value, np.bool | np.integer | np.float16 | np.float32):
@@ -115,8 +122,10 @@ def _dotted(path: tuple[Any, ...]) -> str:
     return ".".join(map(str, path)).encode(errors="replace").decode()
 
 
-def _tensor(name: str, entry: Entry, device: _core.device) -> Tensor:
+def _tensor(name: str, entry: Entry, device: _core.device, order: Any = None) -> Tensor:
     if entry.dtype == "uint64":
         raise ValueError(f"'{name}' has the unsupported dtype U64")
+    if order is not None and sorted(order) != list(range(entry.array.ndim)):
+        raise ValueError(f"'{name}' has {entry.array.ndim} axes, but the order {str(order)[:80]}")
     array = entry.array.astype(_WIDER.get(entry.dtype, entry.array.dtype), copy=False)
-    return _core.tensor(array, dtype=_core.bfloat16 if entry.dtype == "bfloat16" else None, device=device)
+    return tensor_in_order(array, order, _core.bfloat16 if entry.dtype == "bfloat16" else None, device)
