@@ -70,8 +70,10 @@ if _os.environ.get("FUSELET_PROFILE", "") not in ("", "0"):
 # Names that are imported on first use, each with the module that it is, or that holds it.
 _LAZY = {
     **dict.fromkeys(("boltzmann", "BoltzmannTrainer", "DBMTrainer", "DBNTrainer", "RBMTrainer"), "boltzmann"),
+    "GANTrainer": "gan",
     "Trainer": "train",
     "distributed": "distributed",
+    "gan": "gan",
     "interop": "interop",
     "export_onnx": "export",
     "models": "models",
@@ -84,6 +86,7 @@ if _typing.TYPE_CHECKING:
     from fuselet import (
         boltzmann as boltzmann,
         distributed as distributed,
+        gan as gan,
         interop as interop,
         models as models,
         train as train,
@@ -96,6 +99,7 @@ if _typing.TYPE_CHECKING:
         RBMTrainer as RBMTrainer,
     )
     from fuselet.export import export_onnx as export_onnx
+    from fuselet.gan import GANTrainer as GANTrainer
     from fuselet.profiling import profile as profile
     from fuselet.train import Trainer as Trainer
 else:

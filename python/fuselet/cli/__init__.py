@@ -9,13 +9,14 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from fuselet import __version__
-from fuselet.cli import predict, sample, train_classifier, train_rbm, training
+from fuselet.cli import predict, sample, train_classifier, train_gan, train_rbm, training
 from fuselet.cli.arguments import add_device, positive
 from fuselet.cli.demo import demo
 from fuselet.cli.info import info
 
 _TRAINERS = [
     train_classifier,
+    train_gan,
     train_rbm,
 ]
 _COMMANDS = [

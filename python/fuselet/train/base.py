@@ -41,7 +41,7 @@ class BaseTrainer:
     update, unless `schedule_every` says otherwise.
     """
 
-    default_epochs: ClassVar[int] = 10
+    default_epochs: int = 10  # `prepare` may choose one that suits the data.
     default_batch_size: ClassVar[int] = 64
 
     def __init__(

@@ -17,6 +17,7 @@ from fuselet.train.supervised import Trainer
 
 # For each kind of run, the module whose `rebuild(description)` makes its untrained model.
 _BUILDERS = {
+    "gan": "fuselet.gan.description",
     "boltzmann": "fuselet.boltzmann.runs",
     "classifier": "fuselet.train.architecture",
     "regressor": "fuselet.train.architecture",

@@ -1,0 +1,109 @@
+"""Measures a GAN against real data, in the space of a feature extractor."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from fuselet import _core, nn
+from fuselet._core import Tensor
+from fuselet.autograd import no_grad
+from fuselet.data import Batches, DataLoader, as_dataset
+from fuselet.gan.distances import frechet_distance, kernel_distance, precision_recall
+from fuselet.gan.model import GAN
+from fuselet.models import resnet18
+from fuselet.nn._modes import evaluating
+from fuselet.nn.functional import interpolate
+
+Extractor = Callable[[Tensor], Tensor]
+
+_BATCH_SIZE = 64
+_IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+class Measures(NamedTuple):
+    """These compare with one another only under the same extractor and number of samples."""
+
+    kernel_distance: float
+    frechet_distance: float
+    precision: float
+    recall: float
+
+
+class ResNetFeatures(nn.Module):
+    """The 512 pooled features of a ResNet-18, for grey or colour images in [0, 1], enlarged to `size`.
+
+    `pretrained` is a Hugging Face name or a safetensors file. Distances over these features are not FID or
+    KID, which are defined on an Inception network's.
+    """
+
+    def __init__(self, pretrained: str = "timm/resnet18.a1_in1k", size: int = 96) -> None:
+        super().__init__()
+        self.size = size
+        stream = _core.default_generator.get_state()
+        self.net = resnet18(pretrained=pretrained).requires_grad_(False).eval()
+        _core.default_generator.set_state(stream)  # The weights that were replaced drew from it.
+        self.net.add_module("fc", nn.Identity())
+        self.register_buffer("mean", _core.tensor(_IMAGENET_MEAN).reshape(3, 1, 1))
+        self.register_buffer("deviation", _core.tensor(_IMAGENET_DEVIATION).reshape(3, 1, 1))
+
+    def forward(self, images: Tensor) -> Tensor:
+        if images.ndim != 4 or images.shape[1] not in (1, 3):
+            raise ValueError(
+                f"ResNetFeatures needs (N, 1 or 3, H, W), but got {images.shape}: give an extractor"
+            )
+        size = [max(self.size, side) for side in images.shape[2:]]
+        images = interpolate(images.to(self.mean.dtype), size, mode="bilinear")
+        features: Tensor = self.net((images - self.mean) / self.deviation)
+        return features
+
+
+def measure(gan: GAN, data: Any, count: int = 5000, *, extractor: Extractor | None = None) -> Measures:
+    """Compares up to `count` samples of `data`, with as many of the GAN's, from a seed."""
+    if not isinstance(count, int) or count < 1:
+        raise ValueError(f"count must be a positive integer, but got {count!r}")
+    dataset = data.dataset if isinstance(data, DataLoader) else as_dataset(data)
+    real = next(Batches(dataset, count, shuffle=True).epoch(0))[0][:count]
+    fake = gan.sample(len(real), generator=_core.Generator().manual_seed(0))
+    return compare(real, fake, extractor=extractor)
+
+
+@no_grad()
+def compare(real: Any, fake: Any, *, extractor: Extractor | None = None) -> Measures:
+    """Compares two sets of samples, on the device of `fake`.
+
+    The default extractor for images is `ResNetFeatures`, after the real ones' range is mapped to [0, 1].
+    Other samples are their own features, in units of each real column's deviation.
+    """
+    fake = _core.as_tensor(fake, _core.float32)
+    real = _core.as_tensor(real, _core.float32, fake.device)
+    if real.shape[1:] != fake.shape[1:] or real.ndim < 2 or not real.numel():
+        raise ValueError(f"expected two sets of samples of one shape, but got {real.shape} and {fake.shape}")
+    extractor = _default_extractor(real) if extractor is None else extractor
+    x, y = features(real, extractor), features(fake, extractor)
+    return Measures(kernel_distance(x, y), frechet_distance(x, y), *precision_recall(x, y))
+
+
+@no_grad()
+def features(samples: Tensor, extractor: Extractor) -> Tensor:
+    """A row for each sample. An extractor that is a module runs in evaluation mode."""
+    rows = []
+    with evaluating(*[extractor] if isinstance(extractor, nn.Module) else []):
+        for batch in samples.split(_BATCH_SIZE):
+            rows.append(extractor(batch).flatten(1))
+            _core.evaluate()
+    return _core.cat(rows)
+
+
+def _default_extractor(real: Tensor) -> Extractor:
+    if real.ndim == 4:
+        network, low, high = _pretrained(str(real.device)), float(real.min()), float(real.max())
+        return lambda images: network((images - low) / (high - low or 1))
+    center, deviation = real.mean(0), real.std(0)
+    return lambda samples: (samples - center) / deviation.masked_fill(deviation == 0, 1)
+
+
+@functools.cache
+def _pretrained(device: str) -> ResNetFeatures:
+    return ResNetFeatures().to(device)
