@@ -14,7 +14,7 @@ from engines import Settings
 from support.compare import to_numpy
 from workloads import WORKLOADS
 
-BATCH_SIZES = {"mlp": 16, "lenet": 8, "convnet": 12, "resnet20": 8, "resnet9": 4, "dcgan": 6}
+BATCH_SIZES = {"mlp": 16, "lenet": 8, "convnet": 12, "resnet20": 8, "resnet9": 4, "dcgan": 6, "wgan-gp": 6}
 NETS = [pytest.param(n, marks=[pytest.mark.large] * (n not in ("mlp", "lenet"))) for n in BATCH_SIZES]
 STEPS = 4
 

@@ -77,6 +77,7 @@ class Jax(Engine):
 
     def gan_step(self, states: Tree, real: Array, latent: Array) -> tuple[Tree, Array]:
         (generator, discriminator), (maker, judge) = self.models, states
+        weight = generator.workload.gradient_penalty
 
         def generate(parameters: Tree) -> tuple[Array, Tree]:
             return generator(parameters, maker["statistics"], latent)
@@ -86,16 +87,25 @@ class Jax(Engine):
             on_fake, statistics = discriminator(parameters, statistics, fake)
             return jax.nn.softplus(-on_real).mean() + jax.nn.softplus(on_fake).mean(), statistics
 
+        def critic_loss(parameters: Tree) -> tuple[Array, Tree]:
+            def score(images: Array) -> Array:
+                return discriminator(parameters, judge["statistics"], images)[0].sum()
+
+            slopes = jax.grad(score)(fake + jax.nn.sigmoid(latent[..., :1]) * (real - fake))
+            penalty = jnp.square(jnp.sqrt(jnp.square(slopes).sum((1, 2, 3))) - 1).mean()
+            return (score(fake) - score(real)) / len(real) + weight * penalty, judge["statistics"]
+
         def generator_loss(images: Array) -> tuple[Array, Tree]:
             verdict, statistics = discriminator(judge["parameters"], judge["statistics"], images)
-            return jax.nn.softplus(-verdict).mean(), statistics
+            return (-verdict if weight else jax.nn.softplus(-verdict)).mean(), statistics
 
         fake, pull_back, maker_statistics = jax.vjp(generate, maker["parameters"], has_aux=True)
-        grads, statistics = jax.grad(discriminator_loss, has_aux=True)(judge["parameters"])
+        judge_loss = jax.value_and_grad(critic_loss if weight else discriminator_loss, has_aux=True)
+        (first_loss, statistics), grads = judge_loss(judge["parameters"])
         judge = discriminator.updated(judge, statistics, grads)
         (loss, statistics), fake_grad = jax.value_and_grad(generator_loss, has_aux=True)(fake)
         maker = generator.updated(maker, maker_statistics, *pull_back(fake_grad))
-        return [maker, {**judge, "statistics": statistics}], loss
+        return [maker, {**judge, "statistics": statistics}], first_loss if weight else loss
 
     def step(self, images: Any, companions: Any) -> Array:
         self.states, loss = self.compiled_step(self.states, images, companions)

@@ -64,7 +64,14 @@ class Loop(Engine):
         return self._verdict_loss(real, 1.0) + self._verdict_loss(fake, 0.0)
 
     def _generator_loss(self, fake: Any) -> Any:
-        return self._verdict_loss(fake, 1.0)
+        return -self.nets[1](fake).mean() if self.workload.gradient_penalty else self._verdict_loss(fake, 1.0)
+
+    def critic_loss(self, real: Any, fake: Any, share: Any) -> Any:
+        """Never compiled, because torch.compile has no second derivatives."""
+        critic, between = self.nets[1], fake.lerp(real, share).requires_grad_()
+        (slopes,) = self.library.autograd.grad(critic(between).sum(), between, create_graph=True)
+        penalty = (slopes.square().sum((1, 2, 3)).sqrt() - 1).square().mean()
+        return critic(fake).mean() - critic(real).mean() + self.workload.gradient_penalty * penalty
 
     def update(self, optimizer: Any, loss_function: Callable[..., Any], *inputs: Any) -> Any:
         optimizer.zero_grad()
@@ -81,8 +88,13 @@ class Loop(Engine):
             return self.update(self.optimizers[0], self.classifier_loss, images, companions)
         with self.autocast():
             fake = self.generate(companions)
-        self.update(self.optimizers[1], self.discriminator_loss, images, fake.detach())
-        return self.update(self.optimizers[0], self.generator_loss, fake)
+        if not self.workload.gradient_penalty:
+            self.update(self.optimizers[1], self.discriminator_loss, images, fake.detach())
+            return self.update(self.optimizers[0], self.generator_loss, fake)
+        share = companions[:, :1].sigmoid()  # The same for every engine, unlike a random number.
+        loss = self.update(self.optimizers[1], self.critic_loss, images, fake.detach(), share)
+        self.update(self.optimizers[0], self.generator_loss, fake)
+        return loss
 
     def set_dropout(self, enabled: bool) -> None:
         for module in self.nets[0].modules():

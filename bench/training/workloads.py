@@ -115,14 +115,18 @@ def generator(nn: Library, channels: int = 3) -> Net:
     return nn.Sequential(*up(LATENT, 256, 1), *up(256, 128), *up(128, 64), last, nn.Tanh())
 
 
-def discriminator(nn: Library, channels: int = 3) -> Net:
-    def down(inputs: int, outputs: int, normalised: bool = True) -> list[Net]:
+def discriminator(nn: Library, channels: int = 3, batch_norm: bool = True) -> Net:
+    def down(inputs: int, outputs: int, normalised: bool = batch_norm) -> list[Net]:
         conv = nn.Conv2d(inputs, outputs, 4, 2, padding=1, bias=False)
         norm = [nn.BatchNorm2d(outputs)] if normalised else []
         return [conv, *norm, nn.LeakyReLU(0.2, inplace=True)]
 
     last = nn.Conv2d(256, 1, 4, bias=False)
     return nn.Sequential(*down(channels, 64, False), *down(64, 128), *down(128, 256), last, nn.Flatten())
+
+
+def critic(nn: Library) -> Net:
+    return discriminator(nn, batch_norm=False)
 
 
 @dataclass(frozen=True)
@@ -134,6 +138,7 @@ class Workload:
     gpu_target: float
     learning_rate: float = 1e-3
     betas: tuple[float, float] = (0.9, 0.999)
+    gradient_penalty: float = 0.0  # With one, a GAN plays the Wasserstein game.
 
     @property
     def is_gan(self) -> bool:
@@ -166,6 +171,7 @@ WORKLOADS = {
     "resnet20": Workload((resnet20,), (3, 32, 32), 128, 2.0, 1.2),
     "resnet9": Workload((resnet9,), (3, 32, 32), 64, 2.5, 1.2),
     "dcgan": Workload((generator, discriminator), (3, 32, 32), 64, 1.7, 2.0, 2e-4, (0.5, 0.999)),
+    "wgan-gp": Workload((generator, critic), (3, 32, 32), 64, 1.4, 2.0, 1e-4, (0.5, 0.9), 10.0),
     "lstm": Workload((lstm,), (28, 28), 64, 1.6, 2.0),
 }
 
