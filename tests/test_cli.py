@@ -2,17 +2,21 @@ import re
 import sys
 
 import pytest
+from PIL import Image
 
 import fuselet as fl
 from fuselet.cli import main
 
 
 @pytest.mark.large
-def test_the_demo_learns_the_digits(device, capsys):
-    main(["demo", "--epochs", "4", "--device", device])
+def test_the_demo_learns_the_digits(device, capsys, tmp_path):
+    main(["demo", "--epochs", "4", "--device", device, "--out", str(tmp_path / "demo.png")])
     printed = capsys.readouterr()
     assert "4/4" in printed.err
     assert float(re.search(r"test accuracy: ([\d.]+)%", printed.out)[1]) > 96
+    assert float(re.search(r"asked for in ([\d.]+)%", printed.out)[1]) > 50
+    with Image.open(tmp_path / "demo.png") as picture:
+        assert picture.width > 2 * picture.height
 
 
 def test_the_demo_says_what_it_lacks(monkeypatch):

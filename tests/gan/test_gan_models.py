@@ -111,7 +111,7 @@ def test_a_watched_and_resumed_run_equals_an_unbroken_one(tmp_path):
 
     def run(updates, seed=0, **options):
         fl.manual_seed(seed)
-        gan = DCGAN((1, 8, 8), width=4, classes=2)
+        gan = DCGAN((1, 8, 8), width=4, classes=2, norm="spectral")
         trainer = fl.GANTrainer(gan, discriminator_steps=2, extractor=nn.Flatten())
         trainer.fit(data, updates=updates, batch_size=8, progress=False, **options)
         return gan

@@ -75,11 +75,14 @@ def _parser() -> argparse.ArgumentParser:
         module.register(commands)
 
     demo_parser = commands.add_parser(
-        "demo", help="train a small convolutional net and an RBM on handwritten digits"
+        "demo", help="train a classifier, an RBM and a GAN on handwritten digits"
     )
     demo_parser.add_argument("--epochs", type=positive, default=20, help="passes over the data (default: 20)")
+    demo_parser.add_argument(
+        "--out", default="fuselet-demo.png", metavar="FILE", help="for the picture (default: %(default)s)"
+    )
     add_device(demo_parser)
-    demo_parser.set_defaults(command=lambda args: demo(args.epochs, args.device))
+    demo_parser.set_defaults(command=lambda args: demo(args.epochs, args.device, args.out))
 
     info_parser = commands.add_parser("info", help="show the version, instruction set, threads and GPUs")
     info_parser.set_defaults(command=lambda args: info())

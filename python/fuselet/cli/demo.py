@@ -1,4 +1,4 @@
-"""`fuselet demo`: trains a classifier and an RBM on scikit-learn's 8x8 digits (Alpaydin and Kaynak)."""
+"""`fuselet demo`: a classifier, an RBM and a GAN on the 8x8 digits of Alpaydin and Kaynak."""
 
 from __future__ import annotations
 
@@ -7,19 +7,26 @@ import time
 import fuselet as fl
 import fuselet.nn.functional as F
 from fuselet import nn
+from fuselet.data.grid import as_picture
 
 _TEST_IMAGES = 360
-_SHADES = " .+#"
+_SIDE = 10  # Of each grid, in digits.
+_ZOOM = 4
 
 
-def demo(epochs: int, device: str) -> None:
+def demo(epochs: int, device: str, out: str) -> None:
     fl.manual_seed(0)
     images, labels = _shuffled_digits(device)
-    _classify(images, labels, epochs, device)
-    _generate(fl.boltzmann.binarize(images), epochs, device)
+    net = _trained_classifier(images, labels, epochs, device)
+    panels = {
+        "Test digits, a row for each verdict": _rows_by_verdict(net, images[:_TEST_IMAGES]),
+        "Samples of the RBM": _sample_rbm(fl.boltzmann.binarize(images), epochs, device),
+        "Samples of the GAN, a row for each digit": _sample_gan(images, labels, net, epochs, device),
+    }
+    _draw(panels, out)
 
 
-def _classify(images: fl.Tensor, labels: fl.Tensor, epochs: int, device: str) -> None:
+def _trained_classifier(images: fl.Tensor, labels: fl.Tensor, epochs: int, device: str) -> nn.Module:
     from tqdm import trange
 
     train = fl.data.TensorDataset(images[_TEST_IMAGES:], labels[_TEST_IMAGES:])
@@ -38,24 +45,59 @@ def _classify(images: fl.Tensor, labels: fl.Tensor, epochs: int, device: str) ->
                 optimizer.step()
                 schedule.step()
             progress.set_postfix(loss=f"{loss.item():.4f}", refresh=False)
-    print(f"{epochs * len(loader)} steps on {len(train)} images in {time.perf_counter() - start:.2f} s")
+    print(f"classifier: {epochs * len(loader)} steps in {time.perf_counter() - start:.2f} s")
 
     with fl.no_grad():
         correct = net.eval()(images[:_TEST_IMAGES]).argmax(1) == labels[:_TEST_IMAGES]
     print(f"test accuracy: {correct.float().mean().item():.1%} on {_TEST_IMAGES} images")
+    return net
 
 
-def _generate(images: fl.Tensor, epochs: int, device: str) -> None:
+def _sample_rbm(images: fl.Tensor, epochs: int, device: str) -> fl.Tensor:
     train, test = images[_TEST_IMAGES:], images[:_TEST_IMAGES]
     rbm = fl.boltzmann.RBM(64, 20, device=device)
     trainer = fl.RBMTrainer(rbm, k=5, lr=0.03, optimizer=fl.optim.Adam)
     start = time.perf_counter()
     trainer.fit(train, 5 * epochs, progress=False)
-    print(f"\nRBM: {trainer.updates} steps on the same digits in {time.perf_counter() - start:.2f} s")
-    print(f"test log-likelihood: {rbm.log_likelihood(test)}. Its samples:\n")
-    shades = (rbm.sample(6, means=True) * (len(_SHADES) - 1)).round().long().reshape(-1, 8, 8)
-    for line in shades.transpose(0, 1).tolist():
-        print("".join(2 * _SHADES[shade] for row in line for shade in row))
+    print(f"RBM: {trainer.updates} steps in {time.perf_counter() - start:.2f} s")
+    print(f"test log-likelihood: {rbm.log_likelihood(test)}")
+    return rbm.sample(_SIDE * _SIDE, means=True).reshape(-1, *images.shape[1:])
+
+
+def _sample_gan(
+    images: fl.Tensor, labels: fl.Tensor, judge: nn.Module, epochs: int, device: str
+) -> fl.Tensor:
+    gan = fl.gan.DCGAN(images.shape[1:], classes=10, latent_size=32, width=16).to(device)
+    trainer = fl.GANTrainer(gan, lr=2e-3, diff_augment=False)
+    start = time.perf_counter()
+    trainer.fit((images[_TEST_IMAGES:], labels[_TEST_IMAGES:]), 3 * epochs, progress=False)
+    print(f"GAN: {trainer.updates} steps in {time.perf_counter() - start:.2f} s")
+    asked = fl.arange(1000, device=device) % 10
+    with fl.no_grad():
+        agreement = (judge(gan.sample(len(asked), asked)).argmax(1) == asked).float().mean().item()
+    print(f"the classifier sees the digit that was asked for in {agreement:.1%} of its samples")
+    return gan.sample(_SIDE * _SIDE, fl.arange(_SIDE * _SIDE) // _SIDE)
+
+
+@fl.no_grad()
+def _rows_by_verdict(net: nn.Module, images: fl.Tensor) -> fl.Tensor:
+    """The first images that the net takes for each digit, and blanks where there are too few."""
+    verdicts, blanks = net(images).argmax(1), fl.zeros_like(images[:_SIDE])
+    return fl.cat([fl.cat([images[verdicts == digit], blanks])[:_SIDE] for digit in range(10)])
+
+
+def _draw(panels: dict[str, fl.Tensor], out: str) -> None:
+    from PIL import Image, ImageDraw
+
+    grids = [as_picture(fl.data.make_grid(1 - x, _SIDE, padding=1, pad_value=1)) for x in panels.values()]
+    side, margin = _ZOOM * grids[0].width, 32
+    picture = Image.new("L", (len(grids) * (side + margin) + margin, side + 2 * margin), "white")
+    for index, (title, grid) in enumerate(zip(panels, grids, strict=True)):
+        left = margin + index * (side + margin)
+        picture.paste(grid.resize((side, side), Image.Resampling.NEAREST), (left, 3 * margin // 2))
+        ImageDraw.Draw(picture).text((left, margin // 2), title, "black", font_size=18)
+    picture.save(out)
+    print(f"the picture is in {out}")
 
 
 def _shuffled_digits(device: str) -> tuple[fl.Tensor, fl.Tensor]:

@@ -24,6 +24,8 @@ def register(commands: Subparsers) -> None:
     parser.add_argument("--overwrite", action="store_true", help="replace FILE if it exists")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="of all randomness (default: 0)")
     add_device(parser)
+    add = parser.add_argument_group("conditional GANs").add_argument
+    add("--class", dest="class_name", metavar="NAME", help="(default: all, as frequent as in the data)")
     add = parser.add_argument_group("Boltzmann machines").add_argument
     add("--steps", type=positive, metavar="N", help="Gibbs sweeps (default: 1000)")
     add("--temperature", type=positive_number, metavar="T", help="(default: 1)")
@@ -44,6 +46,8 @@ def sample(args: argparse.Namespace) -> None:
         raise ValueError(
             f"--{next(iter(options))} is for Boltzmann machines, but {run.path} holds a {run.kind}"
         )
+    if args.class_name is not None:
+        options["labels"] = _label(run, args.class_name)
     fl.manual_seed(args.seed)
     samples = model.sample(args.count, **options).cpu()
     if (shape := run.description.get("sample_shape")) and fl.Size(shape).numel() == samples[0].numel():
@@ -67,3 +71,12 @@ def sample(args: argparse.Namespace) -> None:
         )
     atomic.write(out, content.getvalue())
     print(f"wrote {args.count} samples to {out}")
+
+
+def _label(run: fl.train.Run, name: str) -> int:
+    names: list[str] | None = run.description.get("class_names")
+    if not names:
+        raise ValueError(f"--class is for a conditional GAN, and {run.path} holds none")
+    if name not in names:
+        raise ValueError(f"'{name}' is not one of the run's classes: {', '.join(names)}")
+    return names.index(name)

@@ -183,7 +183,8 @@ class GANTrainer(BaseTrainer):
         self._steps = state["steps"]
 
     def describe(self) -> dict[str, Any]:
-        return description_of(self.gan) | {"class_names": self._class_names if self.gan.classes else None}
+        names = self._class_names or list(map(str, range(self.gan.classes or 0)))
+        return description_of(self.gan) | {"class_names": names if self.gan.classes else None}
 
     def _check_penalties(self) -> None:
         for name, weight in {"gradient_penalty": self.gradient_penalty, "r1": self.r1}.items():
