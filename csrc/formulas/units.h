@@ -166,4 +166,8 @@ FUSELET_FORMULA auto with_unit(UnitKind unit, const F& body) {
   __builtin_unreachable();
 }
 
+FUSELET_FORMULA bool is_quadratic(UnitKind unit) {
+  return with_unit(unit, [&]<class Kind>() { return Kind::kQuadratic; });
+}
+
 }  // namespace fl

@@ -63,6 +63,7 @@ class BlockSweeps final : public Kernel {
     T* states;
     LeftFactor<T> news;  ///< The states, as their neighbours' products read them.
     T* inputs[2];        ///< From each side.
+    T* tile_sums;        ///< Null, or the input from below, tile by tile. See `sums_by_tile`.
   };
   using Layers = std::array<Layer, kMaxGibbsLayers>;
   /// For each layer, the weights that lead to it from each side.
@@ -114,11 +115,20 @@ class BlockSweeps final : public Kernel {
     Layers layers;
     for (int l = 0; l < step_.layer_count; ++l) {
       const int64_t size = step_.layers[l].size, pitch = pitch_of<T>(size);
-      layers[l] = {pitch, carver.take<T>(rows * pitch), {carver, rows, size}, {}};
+      layers[l] = {pitch, carver.take<T>(rows * pitch), {carver, rows, size}, {}, nullptr};
+      if (sums_by_tile(l)) layers[l].tile_sums = carver.take<T>(layers[l - 1].news.tiles() * rows * pitch);
       for (int side = 0; side < 2; ++side)
         if (step_.feeds(neighbour(l, side), l)) layers[l].inputs[side] = carver.take<T>(rows * pitch);
     }
     return layers;
+  }
+
+  /// With few chains and weights that are used once, the cost lies in fetching the weights. Threads then
+  /// divide
+  /// them by rows, as the gradient and the update do, so that each finds its part in its own cache.
+  bool sums_by_tile(int l) const {
+    return step_.feeds(l - 1, l) && step_.turns_of(l) == 1 && phase_threads_ > 1 && step_.chains <= 32 &&
+           step_.layers[l - 1].size >= 2 * phase_threads_ * kSparseDepth;
   }
 
   bool is_drawn(int l, int64_t turn) const { return !step_.layers[l].frozen && step_.is_turn_of(l, turn); }
@@ -161,13 +171,31 @@ class BlockSweeps final : public Kernel {
     const int from = neighbour(l, side);
     if (!step_.feeds(from, l) || (step_.layers[from].frozen && turn > 1)) return;
     const RightFactor<T>& link = group.links[l][side];
+    const LeftFactor<T>& news = group.layers[from].news;
+    const Layer& layer = group.layers[l];
     const int64_t rows = group.chains.size();
+    if (side == 0 && layer.tile_sums)
+      return parallel_for(phase_threads_, news.tiles(), [&](int64_t tile, int) {
+        for (int64_t panel = 0; panel < link.panels(); ++panel)
+          news.multiply({0, rows}, {tile, tile + 1}, link, panel, layer.tile_sums + tile * rows * layer.pitch,
+                        layer.pitch);
+      });
     const int64_t slices =
         phase_threads_ > 1 ? std::min(ceil_div(2 * phase_threads_, link.panels()), ceil_div(rows, 8)) : 1;
     parallel_for(phase_threads_, link.panels() * slices, [&](int64_t task, int) {
-      group.layers[from].news.multiply(share(rows, slices, task % slices), link, task / slices,
-                                       group.layers[l].inputs[side], group.layers[l].pitch);
+      news.multiply(share(rows, slices, task % slices), {0, news.tiles()}, link, task / slices,
+                    layer.inputs[side], layer.pitch);
     });
+  }
+
+  void add_tile_sums(const Group& group, int l, int64_t row) const {
+    const Layer& layer = group.layers[l];
+    const int64_t tiles = group.layers[l - 1].news.tiles(), step = group.chains.size() * layer.pitch;
+    for (int64_t i = row * layer.pitch, end = i + step_.layers[l].size; i < end; i += kLanes<T>) {
+      Vec<T> sum = load(layer.tile_sums + i);
+      for (int64_t tile = 1; tile < tiles; ++tile) sum += load(layer.tile_sums + tile * step + i);
+      store(layer.inputs[0] + i, sum);
+    }
   }
 
   void take_turn(const Group& group, const Chain<T>& chain, int64_t row, int64_t turn, T* spare) const {
@@ -179,6 +207,7 @@ class BlockSweeps final : public Kernel {
       const auto row_of = [&](T* rows) { return rows ? rows + row * layer.pitch : nullptr; };
       const Influences<T> influences(chain, step_.layers[l], units_[l].quadratic, row_of(layer.inputs[0]),
                                      row_of(layer.inputs[1]));
+      if (drawn && layer.tile_sums) add_tile_sums(group, l, row);
       if (drawn) draw(layer, l, chain, row, influences, turn, spare);
       if (measures) chain.tally() += influences.harmony(row_of(layer.states), drawn);
       if (weighs && !drawn)

@@ -3,6 +3,7 @@
 
 #include "cpu/gibbs/unit_rows.h"
 #include "cpu/kernel.h"
+#include "cpu/matmul/tile.h"
 
 namespace fl::cpu::FUSELET_ISA {
 
@@ -57,8 +58,13 @@ struct Influences {
   /// The fields of the units in [first, end), which go to the start of `out`.
   void fields(formulas::Tempering<T> tempering, int64_t first, int64_t end, T* out) const {
     const Influences self = *this;  // Or each store would have the compiler load the members again.
-    for (int64_t i = first; i < end; i += kLanes<T>)
-      store(out + i - first, tempering.field(load(self.bias + i) + self.input(i), read(self.base, i)));
+    const auto fill = [&](const auto& input, const T* base) FUSELET_INLINED {
+      for (int64_t i = first; i < end; i += kLanes<T>)
+        store(out + i - first, tempering.field(load(self.bias + i) + input(i), read(base, i)));
+    };
+    const auto sole_input = [&](int64_t i) FUSELET_INLINED { return load(self.inputs[0] + i); };
+    if (!inputs[0] || inputs[1]) return fill([&](int64_t i) FUSELET_INLINED { return self.input(i); }, base);
+    base ? fill(sole_input, base) : fill(sole_input, nullptr);
   }
 
   /// `coupling` is the share of the layer's inputs that is counted with it.

@@ -19,38 +19,50 @@ constexpr auto kDepths = [] {
   return depths;
 }();
 
-/// Appends the elements of `now - before` in [first, end) that are not zero, with their distances from
-/// `first`, to a list of `count`. Returns its new length, past which it may spoil eight entries.
-template <bool Changes, class T>
-int32_t append(const T* now, const T* before, int64_t first, int64_t end, T* values, uint8_t* positions,
-               int32_t count) {
+/// For each mask, the numbers of its set bits, a byte each.
+[[maybe_unused]] constexpr auto kSetBits = [] {
+  std::array<uint64_t, 256> table{};
+  for (int mask = 0; mask < 256; ++mask)
+    for (int bit = 7; bit >= 0; --bit)
+      if (mask >> bit & 1) table[mask] = table[mask] << 8 | bit;
+  return table;
+}();
+
+/// The values of a binary list are a window on this.
+template <class T>
+constexpr auto kSigns = [] {
+  std::array<T, 2 * kSparseDepth> signs{};
+  for (int64_t i = 0; i < 2 * kSparseDepth; ++i) signs[i] = i < kSparseDepth ? 1 : -1;
+  return signs;
+}();
+
+/// Lists the positions below `size` at which a formula is true or, if there are `values` to keep, not zero.
+/// The formula reads its operands with a function that it is given, and so works for vectors too. Returns the
+/// list's length, past which it may spoil eight positions.
+template <class T, class At>
+FUSELET_INLINE int append(int64_t size, const At& at, uint8_t* positions, auto values) {
+  constexpr bool has_values = !std::is_null_pointer_v<decltype(values)>;
+  int64_t count = 0;
 #if defined(__AVX2__)
   if constexpr (sizeof(T) == 4) {
-    // For each mask, the numbers of its set bits, a byte each.
-    static constexpr auto kSetBits = [] {
-      std::array<uint64_t, 256> table{};
-      for (int mask = 0; mask < 256; ++mask)
-        for (int bit = 7; bit >= 0; --bit)
-          if (mask >> bit & 1) table[mask] = table[mask] << 8 | bit;
-      return table;
-    }();
     uint64_t offsets = 0;
-    for (int64_t i = first; i < end; i += 8, offsets += 0x0808080808080808) {
-      const __m256 x = Changes ? load<T, 8>(now + i) - load<T, 8>(before + i) : load<T, 8>(now + i);
-      const int mask = _mm256_movemask_ps((__m256)(x != 0));
-      const uint64_t places = kSetBits[mask] + offsets;
-      const __m128i lanes = _mm_loadl_epi64(reinterpret_cast<const __m128i*>(&kSetBits[mask]));
-      _mm256_storeu_ps(values + count, _mm256_permutevar8x32_ps(x, _mm256_cvtepu8_epi32(lanes)));
+    for (int64_t i = 0; i < size; i += 8, offsets += 0x0808080808080808) {
+      const auto x = at([&](const T* from) FUSELET_INLINED { return load<T, 8>(from + i); });
+      const unsigned mask = _mm256_movemask_ps(has_values ? (__m256)(x != 0) : (__m256)x);
+      const uint64_t lanes = kSetBits[mask], places = lanes + offsets;
+      if constexpr (has_values)
+        _mm256_storeu_ps(values + count,
+                         _mm256_permutevar8x32_ps(x, _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(lanes))));
       std::memcpy(positions + count, &places, sizeof places);
       count += __builtin_popcount(mask);
     }
     return count;
   }
 #endif
-  for (int64_t i = first; i < end; ++i) {
-    const T x = Changes ? now[i] - before[i] : now[i];
-    values[count] = x;
-    positions[count] = i - first;
+  for (int64_t i = 0; i < size; ++i) {
+    const auto x = at([&](const T* from) { return from[i]; });
+    if constexpr (has_values) values[count] = x;
+    positions[count] = i;
     count += x != 0;
   }
   return count;
@@ -69,55 +81,70 @@ void RightFactor<T>::pack_panel(int64_t panel) const {
 
 template <class T>
 LeftFactor<T>::LeftFactor(Carver& carver, int64_t rows, int64_t depth)
-    : depth_(depth),
-      pitch_(pitch_of<T>(depth + 8)),
-      head_pitch_(ceil_div(depth, kSparseDepth) + 2),
+    : rows_(rows),
+      depth_(depth),
+      pitch_(pitch_of<T>(depth)),
       values_(carver.take<T>(rows * pitch_)),
-      positions_(carver.take<uint8_t>(rows * pitch_)),
-      heads_(carver.take<int32_t>(rows * head_pitch_)) {}
+      lists_(carver.take<List>(rows * tiles())) {}
 
 template <class T>
 void LeftFactor<T>::set(int64_t row, const T* now, const T* before) const {
-  MaskOf<Vec<T>> entry_lanes{}, change_lanes{};
+  using Mask = MaskOf<Vec<T>>;
+  Mask entry_lanes{}, change_lanes{}, flaws{};
   const T* other = before ? before : now;
   for (int64_t i = 0; i < depth_; i += kLanes<T>) {
-    entry_lanes -= load(now + i) != 0;
-    change_lanes -= load(now + i) != load(other + i);
+    const Vec<T> a = load(now + i), b = load(other + i);
+    entry_lanes -= a != 0;
+    change_lanes -= a != b;
+    flaws |= (Mask)(a * a - a) | (Mask)(b * b - b);
   }
   const int64_t entries = sum_lanes(entry_lanes), changes = before ? sum_lanes(change_lanes) : entries;
-  const Form form = std::min(entries, changes) > kDenseShare * depth_ ? Dense
-                    : changes < entries                               ? Changes
-                                                                      : Entries;
-  int32_t* start = head(row);
-  T* values = values_ + row * pitch_;
-  uint8_t* positions = positions_ + row * pitch_;
-  *start++ = form;
-  if (form == Dense) return void(std::memcpy(values, now, depth_ * sizeof(T)));
-  *start = 0;
-  for (int64_t first = 0; first < depth_; first += kSparseDepth, ++start) {
-    const int64_t end = std::min(first + kSparseDepth, depth_);
-    start[1] = form == Changes ? append<true>(now, before, first, end, values, positions, start[0])
-                               : append<false>(now, before, first, end, values, positions, start[0]);
+  const bool binary = sum_lanes(flaws != 0) == 0;
+  const Form form = std::min(entries, changes) > kDenseShare * depth_ ? Form::Dense
+                    : changes < entries                               ? Form::Changes
+                                                                      : Form::Entries;
+  for (int64_t first = 0; first < depth_; first += kSparseDepth) {
+    const int64_t size = std::min(kSparseDepth, depth_ - first);
+    const T *a = now + first, *b = other + first;
+    T* values = values_ + row * pitch_ + first;
+    List& to = list(first / kSparseDepth, row);
+    to.form = form, to.binary = binary;
+    if (form == Form::Dense) {
+      std::copy_n(a, size, values);
+    } else if (form == Form::Entries && binary) {
+      to.count = to.rises = append<T>(size, [=](auto read) { return read(a) != 0; }, to.positions, nullptr);
+    } else if (form == Form::Entries) {
+      to.count = append<T>(size, [=](auto read) { return read(a); }, to.positions, values);
+    } else if (binary) {
+      to.rises = append<T>(size, [=](auto read) { return read(a) > read(b); }, to.positions, nullptr);
+      to.count =
+          to.rises +
+          append<T>(size, [=](auto read) { return read(a) < read(b); }, to.positions + to.rises, nullptr);
+    } else {
+      to.count = append<T>(size, [=](auto read) { return read(a) - read(b); }, to.positions, values);
+    }
   }
 }
 
 template <class T>
 template <int Vectors>
-[[gnu::noinline]] void LeftFactor<T>::add_listed(Range rows, int64_t tile, const T* right, int64_t right_step,
-                                                 T* out, int64_t out_step, int last_lanes,
-                                                 bool accumulate) const {
+[[gnu::noinline]] void LeftFactor<T>::add_listed(Range rows, int64_t tile, RightTile right, T* out,
+                                                 int64_t out_step, int last_lanes, bool accumulate) const {
   constexpr int lanes = kLanes<T>;
+  const List* lists = &list(tile, 0);
   for (int64_t row = rows.begin; row < rows.end; ++row) {
-    const int32_t* starts = head(row);
-    if (starts[0] == Dense) continue;
-    const bool adds = accumulate || starts[0] == Changes;
-    const T* values = values_ + row * pitch_;
-    const uint8_t* positions = positions_ + row * pitch_;
+    const List& from = lists[row];
+    if (from.form == Form::Dense) continue;
+    const bool adds = accumulate || from.form == Form::Changes;
+    const T* values = from.binary ? kSigns<T>.data() + kSparseDepth - from.rises
+                                  : values_ + row * pitch_ + tile * kSparseDepth;
     Tile<T, 1, Vectors> sums{};
-    for (int64_t i = starts[tile + 1], end = starts[tile + 2]; i < end; ++i) {
-      const T* from = opaque(right + positions[i] * right_step);
+    for (int64_t i = 0, count = from.count; i < count; ++i) {
+      const T* weights = opaque(right.data + from.positions[i] * right.step);
+      __builtin_prefetch(right.next, 0, 2);
+      right.next = std::min(right.next + kCacheLine / sizeof(T), right.next_end);
       sums.add([&](int) FUSELET_INLINED { return splat(values[i]); },
-               [&](int j) FUSELET_INLINED { return load(from + j * lanes); });
+               [&](int j) FUSELET_INLINED { return load(weights + j * lanes); });
     }
     T* to = out + row * out_step;
     if (adds)
@@ -132,24 +159,26 @@ template <int Vectors>
 }
 
 template <class T>
-void LeftFactor<T>::multiply(Range rows, const RightFactor<T>& right, int64_t panel, T* out, int64_t out_step,
-                             bool accumulate) const {
+void LeftFactor<T>::multiply(Range rows, Range tiles, const RightFactor<T>& right, int64_t panel, T* out,
+                             int64_t out_step, bool accumulate) const {
   constexpr int64_t width = kSparseColumns<T>;
   const int64_t column = panel * width, columns = std::min(width, right.columns - column);
   const int vectors = ceil_div(columns, kLanes<T>);
   int64_t dense_from[kSparseRows], dense_to[kSparseRows], dense = 0, listed = 0;
   for (int64_t row = rows.begin; row < rows.end; ++row) {
-    if (head(row)[0] == Dense)
+    const List& middle = list((tiles.begin + tiles.end) / 2, row);
+    if (middle.form == Form::Dense)
       dense_from[dense] = row * pitch_, dense_to[dense++] = row * out_step;
     else
-      listed += head(row)[head_pitch_ - 1];
+      listed += middle.count;
   }
-  const bool copies = right.column_step != 1 || dense + listed / depth_ >= kUsesToRepayACopy;
+  const bool copies =
+      right.column_step != 1 || dense + listed / std::min(depth_, kSparseDepth) >= kUsesToRepayACopy;
 
   alignas(kCacheLine) T copy[kSparseDepth * width];
-  for (int64_t first = 0, tile = 0; first < depth_; first += kSparseDepth, ++tile) {
+  for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
     if (tile % 256 == 255) check_interrupt();
-    const int64_t depth = std::min(kSparseDepth, depth_ - first);
+    const int64_t first = tile * kSparseDepth, depth = std::min(kSparseDepth, depth_ - first);
     const T* from = right.packed ? right.packed_row(panel, first)
                                  : right.data + first * right.row_step + column * right.column_step;
     if (!right.packed && copies) {
@@ -157,10 +186,14 @@ void LeftFactor<T>::multiply(Range rows, const RightFactor<T>& right, int64_t pa
       from = copy;
     }
     const int64_t step = right.packed || copies ? width : right.row_step;
-    const bool adds = accumulate || tile > 0;
+    const bool adds = accumulate || tile > tiles.begin;
+    const T* next = right.packed ? from + depth * width : from;
+    const T* next_end =
+        right.packed ? std::min<const T*>(next + kSparseDepth * width, right.packed + right.packed_size())
+                     : from;
     if (dense < rows.size())
       with_constant<kSparseVectors>(vectors, [&]<int Vectors>() {
-        add_listed<Vectors>(rows, tile, from, step, out + column, out_step,
+        add_listed<Vectors>(rows, tile, {from, step, next, next_end}, out + column, out_step,
                             columns - (Vectors - 1) * kLanes<T>, adds);
       });
     for (int64_t j = 0; dense > 0 && j < columns; j += kTileColumns<T>)

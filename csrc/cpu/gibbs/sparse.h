@@ -69,25 +69,42 @@ class LeftFactor {
   /// changes alone may be multiplied. Both are padded with zeros to whole vectors.
   void set(int64_t row, const T* now, const T* before = nullptr) const;
 
-  /// One panel of `out[row * out_step + j]`, for some rows. It adds to `out` if `accumulate` is set.
-  void multiply(Range rows, const RightFactor<T>& right, int64_t panel, T* out, int64_t out_step,
+  int64_t tiles() const { return ceil_div(depth_, kSparseDepth); }
+
+  /// One panel of `out[row * out_step + j]`, for some rows, summed over some tiles. It adds to `out` if
+  /// `accumulate` is set. Each tile's sum is complete before it is added to those of earlier tiles.
+  void multiply(Range rows, Range tiles, const RightFactor<T>& right, int64_t panel, T* out, int64_t out_step,
                 bool accumulate = false) const;
 
  private:
   /// What a row holds: a list of its entries that are not zero, a list of its changes, or all its entries.
-  enum Form : int32_t { Entries, Changes, Dense };
+  enum class Form : uint8_t { Entries, Changes, Dense };
 
-  /// The row's form, and then where each tile's part of its list starts, and where the last ends.
-  int32_t* head(int64_t row) const { return heads_ + row * head_pitch_; }
+  /// A row's list within one tile.
+  struct alignas(kCacheLine) List {
+    Form form;
+    /// Then it has no values, but lists `rises` ones and then minus ones, and is a fifth of the size.
+    bool binary;
+    uint8_t count, rises;
+    uint8_t positions[kSparseDepth + 8];
+  };
+
+  /// Where a tile of the right factor is read from, and what to fetch meanwhile.
+  struct RightTile {
+    const T* data;
+    int64_t step;
+    const T *next, *next_end;
+  };
+
+  List& list(int64_t tile, int64_t row) const { return lists_[tile * rows_ + row]; }
 
   template <int Vectors>
-  void add_listed(Range rows, int64_t tile, const T* right, int64_t right_step, T* out, int64_t out_step,
-                  int last_lanes, bool accumulate) const;
+  void add_listed(Range rows, int64_t tile, RightTile right, T* out, int64_t out_step, int last_lanes,
+                  bool accumulate) const;
 
-  int64_t depth_, pitch_, head_pitch_;
-  T* values_;
-  uint8_t* positions_;  ///< Within a tile.
-  int32_t* heads_;
+  int64_t rows_, depth_, pitch_;
+  T* values_;  ///< A row for each row. Each tile's start where the tile does.
+  List* lists_;
 };
 
 }  // namespace fl::cpu::FUSELET_ISA

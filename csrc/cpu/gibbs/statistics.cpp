@@ -160,8 +160,8 @@ class Statistics final : public Kernel {
             shifted_dot<T>(column, nullptr, round.x_gains, depth) + (accumulate ? dx[first + i] : 0);
     }
     for (int64_t panel = 0; panel < round.right.panels(); ++panel)
-      left.multiply({0, units}, round.right, panel, round.at(step_.dw) + first * step_.y_size, step_.y_size,
-                    accumulate);
+      left.multiply({0, units}, {0, left.tiles()}, round.right, panel,
+                    round.at(step_.dw) + first * step_.y_size, step_.y_size, accumulate);
   }
 
   StatisticsStep step_;

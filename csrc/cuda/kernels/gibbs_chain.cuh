@@ -13,16 +13,18 @@ template <class T>
 struct UpdateMemory {
   T* partials;  ///< 16 bytes for each thread, or a whole row if that is more.
   T* changes;
-  int* positions;
+  unsigned* offsets;  ///< Of the rows of weights that the changes multiply.
 };
 
 /// Lists where `now` differs from `seen`, in order, and brings `seen` up to date. Returns the list's length.
-template <class T>
-FUSELET_DEVICE int list_changes(const T* now, T* seen, int size, bool anew, const UpdateMemory<T>& memory) {
+/// Zeros fill it up to a whole step.
+template <int Threads, class T>
+FUSELET_DEVICE int list_changes(const T* now, T* seen, int size, int pitch, bool anew,
+                                const UpdateMemory<T>& memory) {
   __shared__ int of_warp[kWarpSize];
   const int lane = threadIdx.x % kWarpSize, warp = threadIdx.x / kWarpSize;
   int count = 0;
-  for (int first = 0; first < size; first += blockDim.x) {
+  for (int first = 0; first < size; first += Threads) {
     const int i = first + threadIdx.x;
     T change = 0;
     if (i < size) {
@@ -33,50 +35,52 @@ FUSELET_DEVICE int list_changes(const T* now, T* seen, int size, bool anew, cons
     if (lane == 0) of_warp[warp] = __popc(changed);
     __syncthreads();
     // The low half counts the changes of earlier warps, and the high half those of all.
-    int counts = lane < blockDim.x / kWarpSize ? of_warp[lane] * (0x10000 + (lane < warp)) : 0;
+    int counts = lane < Threads / kWarpSize ? of_warp[lane] * (0x10000 + (lane < warp)) : 0;
 #pragma unroll
     for (int distance = 1; distance < kWarpSize; distance *= 2)
       counts += __shfl_xor_sync(kAllLanes, counts, distance);
     if (change != 0) {
       const int place = count + (counts & 0xffff) + __popc(changed & ((1u << lane) - 1));
       memory.changes[place] = change;
-      memory.positions[place] = i;
+      memory.offsets[place] = i * pitch;
     }
     count += counts >> 16;
+    if (const int place = count + threadIdx.x;
+        first + Threads >= size && threadIdx.x < (-count & (kListStep - 1)))
+      memory.changes[place] = 0, memory.offsets[place] = 0;
     __syncthreads();
   }
   return count;
 }
 
-/// input += sum over the list of change * weights[position]. A thread takes 16 bytes of a row, and as many
+/// input += sum over the list of change * weights[offset]. A thread takes 16 bytes of a row, and as many
 /// teams as the block holds take turns through the list.
-template <class T>
+template <int Threads, class T>
 FUSELET_DEVICE void add_listed(int count, const T* weights, int pitch, T* input, int size, bool anew,
                                const UpdateMemory<T>& memory) {
-  constexpr int kWidth = 16 / sizeof(T), kInFlight = 8, kMostTeams = 16;
-  const unsigned packs = pitch / kWidth, teams = min(max(blockDim.x / packs, 1u), unsigned(kMostTeams));
-  for (unsigned item = threadIdx.x; item < teams * packs; item += blockDim.x) {
+  constexpr int kWidth = 16 / sizeof(T), kMostTeams = 16;
+  const unsigned packs = pitch / kWidth, teams = min(max(Threads / packs, 1u), unsigned(kMostTeams));
+  for (unsigned item = threadIdx.x; item < teams * packs; item += Threads) {
     const unsigned team = item / packs;
     const T* column = weights + (item - team * packs) * kWidth;
     Pack<T, kWidth> sum{};
-    for (int first = team; first < count; first += kInFlight * teams) {
-      Pack<T, kWidth> rows[kInFlight]{};
+#pragma unroll 2
+    for (int first = team * kListStep; first < count; first += teams * kListStep) {
+      const auto offsets = load<kListStep>(memory.offsets + first);
+      const auto changes = load<kListStep>(memory.changes + first);
+      Pack<T, kWidth> rows[kListStep];
 #pragma unroll
-      for (int k = 0; k < kInFlight; ++k)
-        if (const int i = first + k * teams; i < count)
-          rows[k] = load<kWidth>(column + memory.positions[i] * pitch);
+      for (int k = 0; k < kListStep; ++k) rows[k] = load<kWidth>(column + offsets[k]);
 #pragma unroll
-      for (int k = 0; k < kInFlight; ++k) {
-        const int i = first + k * teams;
-        const T change = i < count ? memory.changes[i] : 0;
+      for (int k = 0; k < kListStep; ++k) {
 #pragma unroll
-        for (int j = 0; j < kWidth; ++j) sum[j] += change * rows[k][j];
+        for (int j = 0; j < kWidth; ++j) sum[j] += changes[k] * rows[k][j];
       }
     }
     store(memory.partials + item * kWidth, sum);
   }
   __syncthreads();
-  for (int i = threadIdx.x; i < size; i += blockDim.x) {
+  for (int i = threadIdx.x; i < size; i += Threads) {
     T sum = memory.partials[i];
 #pragma unroll 4
     for (unsigned team = 1; team < teams; ++team) sum += memory.partials[team * pitch + i];
@@ -86,31 +90,35 @@ FUSELET_DEVICE void add_listed(int count, const T* weights, int pitch, T* input,
 }
 
 /// Shared memory starts with `partials` elements for an update's partial sums, then twice `longest` for its
-/// list. Weights are found in `copies`, at the offset that the table gives, if `copied` has their link's bit.
-template <class T>
-FUSELET_DEVICE void gibbs_chain(Word first, Word second, Word third, const T* betas, double* tallies,
+/// list.
+template <class T, int Threads, class Model>
+FUSELET_DEVICE void gibbs_chain(Word chains, Word turn_count, Word flags, const T* betas, double* tallies,
                                 unsigned long long seed, unsigned long long counter, T beta,
-                                const LayerWords<Word>* table, const T* copies, unsigned copied, int partials,
-                                int longest) {
-  const Chain<T> chain{unpacked<GibbsAttributes>(first, second, third), betas, tallies, seed, counter, beta};
+                                const LayerWords<Word>* table, const T* copies, int partials, int longest) {
+  const Chain<T> chain{unpacked<GibbsAttributes>(chains, turn_count, Model::flags(flags)),
+                       betas,
+                       tallies,
+                       seed,
+                       counter,
+                       beta};
   T* const shared = dynamic_shared<T>();
   const UpdateMemory<T> memory{shared, shared + partials,
-                               reinterpret_cast<int*>(shared + partials + longest)};
+                               reinterpret_cast<unsigned*>(shared + partials + longest)};
   const auto row_at = [&](int offset) { return offset < 0 ? nullptr : shared + offset; };
 
   // The stream of weights would push all of this out of L1.
   __shared__ LayerWords<Word> layers[kMaxGibbsLayers];
   __shared__ Turn<T> turns[kWarpSize];
-  for (int i = threadIdx.x; i < chain.layer_count * sizeof *table / sizeof(Word); i += blockDim.x)
+  for (int i = threadIdx.x; i < chain.layer_count * sizeof *table / sizeof(Word); i += Threads)
     reinterpret_cast<Word*>(layers)[i] = reinterpret_cast<const Word*>(table)[i];
-  __syncthreads();
+#pragma unroll
   for (int l = 0; l < chain.layer_count; ++l) {
-    const LayerRows<T> layer(layers[l]);
-    const auto& rows = layers[l].rows;
-    for (int i = threadIdx.x; i < layer.size; i += blockDim.x) {
-      row_at(rows.bias)[i] = layer.bias[i];
-      if (layer.base) row_at(rows.base)[i] = layer.base[i];
-      if (layer.given) row_at(rows.state)[i] = layer.given[i];
+    const LayerWords<Word> words = Model::layer(table, l);
+    const LayerRows<T> layer(words, Threads);
+    for (int i = threadIdx.x; i < layer.size; i += Threads) {
+      row_at(words.rows.bias)[i] = layer.bias[i];
+      if (layer.base) row_at(words.rows.base)[i] = layer.base[i];
+      if (layer.given) row_at(words.rows.state)[i] = layer.given[i];
     }
   }
 
@@ -122,32 +130,28 @@ FUSELET_DEVICE void gibbs_chain(Word first, Word second, Word third, const T* be
         turns[threadIdx.x] = chain.at(number + threadIdx.x);
     }
     __syncthreads();
+#pragma unroll
     for (int l = 0; l < chain.layer_count; ++l) {
-      const auto& rows = layers[l].rows;
-      const bool is_its_turn = chain.is_turn_of(l, number);
-      if (!is_its_turn && !chain.weighs(number) && !chain.measures(number)) continue;
-#pragma unroll 1
-      for (int side = 0; side < 2 && is_its_turn; ++side) {
-        T* input = row_at(rows.inputs[side]);
-        if (!input) continue;
-        const LayerWords<Word>& from = layers[neighbour(l, side)];
+      const LayerWords<Word> words = Model::layer(layers, l);
+      LayerRows<T> layer(words, Threads);
+      layer.bias = row_at(words.rows.bias), layer.base = row_at(words.rows.base);
+      layer.state = row_at(words.rows.state), layer.spare = row_at(words.rows.spare);
+#pragma unroll
+      for (int side = 0; side < 2; ++side) {
+        layer.inputs[side] = row_at(words.rows.inputs[side]);
+        if (int(words.rows.inputs[side]) < 0 || !chain.is_turn_of(l, number)) continue;
+        const LayerWords<Word> from = Model::layer(layers, neighbour(l, side));
         const auto source = unpacked<LayerAttributes>(from.attributes);
         if (source.frozen && number > 1) continue;
-        const bool anew = number / 2 % formulas::kSweepsBetweenSums == 0;
-        const int count =
-            list_changes(row_at(from.rows.state), row_at(rows.seen[side]), source.size, anew, memory);
-        const Word where = layers[l].weights[side];
-        const T* weights =
-            Word{copied >> (2 * l + side) & 1 ? reinterpret_cast<unsigned long long>(copies) + where.bits
-                                              : where.bits};
-        add_listed(count, weights, layers[l].weight_pitch, input,
-                   unpacked<LayerAttributes>(layers[l].attributes).size, anew, memory);
+        const bool anew = (number & (2 * formulas::kSweepsBetweenSums - 1)) < 2;
+        const int count = list_changes<Threads>(row_at(from.rows.state), row_at(words.rows.seen[side]),
+                                                source.size, words.weight_pitch, anew, memory);
+        const long long copy = words.weights_copy[side];
+        const T* weights = words.weights[side];
+        add_listed<Threads>(count, copy < 0 ? weights : copies + copy, words.weight_pitch, layer.inputs[side],
+                            layer.size, anew, memory);
       }
-      LayerRows<T> layer(layers[l]);
-      layer.bias = row_at(rows.bias), layer.base = row_at(rows.base);
-      layer.state = row_at(rows.state), layer.spare = row_at(rows.spare);
-      layer.inputs[0] = row_at(rows.inputs[0]), layer.inputs[1] = row_at(rows.inputs[1]);
-      tally += take_turn(chain, layer, l, number, turns[number % kWarpSize]);
+      tally += take_turn(chain, layer, l, number, turns[number & (kWarpSize - 1)]);
     }
   }
   chain.add_to_tally(tally, true);

@@ -39,11 +39,11 @@ FUSELET_DEVICE void sweep_sites(const Chain<T>& chain, const LayerRows<T>& layer
 
 /// A block takes a chain, whose states and inputs are its two rows of `memory`.
 template <class T>
-FUSELET_DEVICE void gibbs_sites(Word first, Word second, Word third, const T* betas, double* tallies,
+FUSELET_DEVICE void gibbs_sites(Word chains, Word turns, Word flags, const T* betas, double* tallies,
                                 unsigned long long seed, unsigned long long counter, T beta,
                                 const LayerWords<Word>* table, const T* weights, T* memory) {
-  const Chain<T> chain{unpacked<GibbsAttributes>(first, second, third), betas, tallies, seed, counter, beta};
-  LayerRows<T> layer(table[0]);
+  const Chain<T> chain{unpacked<GibbsAttributes>(chains, turns, flags), betas, tallies, seed, counter, beta};
+  LayerRows<T> layer(table[0], blockDim.x);
   layer.state = memory + 2ll * layer.size * blockIdx.x;
   layer.inputs[0] = layer.state + layer.size;
   for (int i = threadIdx.x; i < layer.size; i += blockDim.x) layer.state[i] = layer.given[i];

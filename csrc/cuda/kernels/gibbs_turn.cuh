@@ -15,6 +15,14 @@ FUSELET_DEVICE Fields unpacked(Bits... words) {
   return fields;
 }
 
+/// How a kernel reads its step. The host may instead supply a struct like this that has all the constants
+/// spelt out. That makes a kernel for one model alone, in which loops over layers unroll and most branches
+/// vanish.
+struct AnyModel {
+  FUSELET_DEVICE static Word flags(Word given) { return given; }
+  FUSELET_DEVICE static LayerWords<Word> layer(const LayerWords<Word>* table, int l) { return table[l]; }
+};
+
 /// The sum over the block, in its first thread.
 template <class T>
 FUSELET_DEVICE T block_sum(T value) {
@@ -63,8 +71,9 @@ struct Chain : GibbsAttributes {
 /// The rows of one layer of the block's chain. Those that it lacks are null.
 template <class T>
 struct LayerRows : LayerAttributes {
-  FUSELET_DEVICE explicit LayerRows(const LayerWords<Word>& words)
+  FUSELET_DEVICE LayerRows(const LayerWords<Word>& words, int threads)
       : LayerAttributes(unpacked<LayerAttributes>(words.attributes)),
+        threads(threads),
         first_unit(words.first_unit),
         bias(row_of<const T>(words.bias, bias_for_each_chain)),
         base(words.base),
@@ -85,14 +94,15 @@ struct LayerRows : LayerAttributes {
 
   /// This thread's share. `coupling` is the share of the layer's inputs that is counted with it.
   FUSELET_DEVICE T harmony(const T* x, T coupling) const {
-    const bool narrows = !base && with_unit(unit, []<class Kind>() { return Kind::kQuadratic; });
+    const bool narrows = !base && is_quadratic(unit);
     T sum = 0;
-    for (int i = threadIdx.x; i < size; i += blockDim.x)
+    for (int i = threadIdx.x; i < size; i += threads)
       sum +=
           formulas::harmony(x[i], bias[i] - base_at(i) + (coupling == 0 ? 0 : coupling * input(i)), narrows);
     return sum;
   }
 
+  int threads;
   unsigned first_unit;
   const T *bias, *base, *given;
   const bool* clamp;
@@ -128,7 +138,7 @@ FUSELET_DEVICE double draw_layer(const Chain<T>& chain, const LayerRows<T>& laye
   double tally = 0;
   if constexpr (formulas::kHasSites<Kind>) {
     const int count = chain.categories;
-    for (int site = threadIdx.x; site < layer.size / count; site += blockDim.x) {
+    for (int site = threadIdx.x; site < layer.size / count; site += layer.threads) {
       const int first = site * count;
       T* weights = layer.spare + first;
       const auto weigh = [&](formulas::Tempering<T> tempering) {
@@ -148,7 +158,7 @@ FUSELET_DEVICE double draw_layer(const Chain<T>& chain, const LayerRows<T>& laye
                is_last);
     }
   } else {
-    for (int i = threadIdx.x; i < layer.size; i += blockDim.x) {
+    for (int i = threadIdx.x; i < layer.size; i += layer.threads) {
       const T pull = layer.bias[i] + layer.input(i), base = layer.base_at(i), field = now.field(pull, base);
       if (sums) {
         const formulas::Partition<T> top = Kind::partition(field);
@@ -185,20 +195,24 @@ FUSELET_DEVICE double take_turn(const Chain<T>& chain, const LayerRows<T>& layer
 }
 
 /// A turn whose inputs come from dense products. A row of working memory is a matrix there, with all chains.
-template <class T>
-FUSELET_DEVICE void gibbs_turn(Word first, Word second, Word third, const T* betas, double* tallies,
+template <class T, int Threads, class Model>
+FUSELET_DEVICE void gibbs_turn(Word chains, Word turns, Word flags, const T* betas, double* tallies,
                                unsigned long long seed, unsigned long long counter, T beta,
                                const LayerWords<Word>* table, T* memory, long long number) {
-  const Chain<T> chain{unpacked<GibbsAttributes>(first, second, third), betas, tallies, seed, counter, beta};
+  const Chain<T> chain{
+      unpacked<GibbsAttributes>(chains, turns, Model::flags(flags)), betas, tallies, seed, counter, beta};
   const Turn<T> turn = chain.at(number);
   double tally = 0;
+
+#pragma unroll
   for (int l = 0; l < chain.layer_count; ++l) {
-    LayerRows<T> layer(table[l]);
+    const LayerWords<Word> words = Model::layer(table, l);
+    LayerRows<T> layer(words, Threads);
     const auto row_at = [&](long long offset) {
       return offset < 0 ? nullptr
                         : memory + offset * chain.chains + static_cast<long long>(blockIdx.x) * layer.size;
     };
-    const auto& rows = table[l].rows;
+    const auto& rows = words.rows;
     layer.state = row_at(rows.state), layer.spare = row_at(rows.spare);
     layer.inputs[0] = row_at(rows.inputs[0]), layer.inputs[1] = row_at(rows.inputs[1]);
     tally += take_turn(chain, layer, l, number, turn);

@@ -6,13 +6,17 @@
 
 namespace fl::cuda {
 
+/// The changed units that a thread reads at once.
+inline constexpr int kListStep = 4;
+
 /// One entry of the step's table.
 template <class W>
 struct LayerWords {
   W attributes, first_unit;
   W bias, base, state, clamp, new_state, mean;
-  /// What leads here from each side: a row for each unit there, `weight_pitch` long. Null if nothing does.
-  W weights[2], weight_pitch;
+  /// What leads here from each side has a row for each unit there, `weight_pitch` long. It is in `weights`,
+  /// or at the offset `weights_copy` among the step's copies if that is not negative.
+  W weights[2], weights_copy[2], weight_pitch;
 
   /// Where the layer's rows lie in a chain's working memory, in elements. Negative if there is none.
   struct Rows {

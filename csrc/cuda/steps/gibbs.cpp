@@ -14,6 +14,11 @@ namespace {
 
 constexpr const char* kChainHeader = "cuda/kernels/gibbs_chain.cuh";
 constexpr const char* kSitesHeader = "cuda/kernels/gibbs_sites.cuh";
+constexpr int64_t kSmallLayer = 32;
+
+auto words_of(const LayerWords<Operand>& layer) {
+  return std::bit_cast<std::array<Operand, sizeof layer / sizeof(Operand)>>(layer);
+}
 
 class GibbsLowering {
  public:
@@ -31,9 +36,10 @@ class GibbsLowering {
                         slot(layer.new_state),
                         slot(layer.mean),
                         {null, null},
+                        {none, none},
                         integer(pitch(l)),
                         {none, none, {none, none}, {none, none}, none, none}});
-      longest_ = std::max(longest_, pitch(l));
+      longest_ = std::max(longest_, round_up(size(l), kListStep));
       for (int side = 0; side < 2; ++side)
         if (const int from = neighbour(l, side); step_.feeds(from, l))
           links_.push_back({from, l, side, step_.layers[std::min(from, l)].weights});
@@ -61,7 +67,7 @@ class GibbsLowering {
     return step_.layers[link.from].frozen ? 1 : step_.turns_of(link.to);
   }
   /// There are few choices, since each is a kernel of its own.
-  int threads() const { return longest_ <= 32 ? 32 : longest_ <= 256 ? 256 : 1024; }
+  int threads() const { return longest_ <= kSmallLayer ? 32 : longest_ <= 256 ? 256 : 1024; }
 
   /// Compares estimates of their cycles.
   bool chains_are_faster() const {
@@ -87,8 +93,7 @@ class GibbsLowering {
   std::vector<Operand> operands() {
     std::vector<Operand> words;
     for (const LayerWords<Operand>& layer : table_)
-      for (Operand word : std::bit_cast<std::array<Operand, sizeof layer / sizeof(Operand)>>(layer))
-        words.push_back(word);
+      for (Operand word : words_of(layer)) words.push_back(word);
     return {integer(routine_.attributes[0]),
             integer(routine_.attributes[1]),
             integer(routine_.attributes[2]),
@@ -100,11 +105,31 @@ class GibbsLowering {
             commands_.table(words)};
   }
 
-  void launch(const char* header, const char* function, int threads, int shared_bytes,
-              std::vector<Operand> all, std::initializer_list<Operand> more) {
+  /// Small models share one kernel. See `AnyModel`.
+  Kernel kernel(const char* header, const char* function, int threads) const {
+    if (longest_ <= kSmallLayer)
+      return {header, instance(function, type_name(step_.dtype), threads, "AnyModel"), threads};
+    std::string layers;
+    for (int l = 0; l < step_.layer_count; ++l) {
+      layers += text(l + 1 < step_.layer_count ? text("if (l == ", l, ") ") : "", "return {");
+      for (int i = 0; Operand word : words_of(table_[l])) {
+        layers += word.kind == Operand::Kind::Constant ? text(uint64_t(word.value), "ull,")
+                                                       : text("words[", i, "].bits,");
+        ++i;
+      }
+      layers += "};\n";
+    }
+    return {header, instance(function, type_name(step_.dtype), threads, "Model"), threads,
+            text("struct Model {\nFUSELET_DEVICE static Word flags(Word) { return {", routine_.attributes[2],
+                 "ull}; }\n",
+                 "FUSELET_DEVICE static LayerWords<Word> layer(const LayerWords<Word>* table, int l) {\n",
+                 "const Word* words = reinterpret_cast<const Word*>(table + l);\n", layers, "}\n};")};
+  }
+
+  void launch(Kernel kernel, int shared_bytes, std::vector<Operand> all,
+              std::initializer_list<Operand> more) {
     all.insert(all.end(), more);
-    commands_.launch({header, instance(function, type_name(step_.dtype)), threads},
-                     {step_.chains, 1, 1, shared_bytes}, std::move(all));
+    commands_.launch(std::move(kernel), {step_.chains, 1, 1, shared_bytes}, std::move(all));
   }
 
   /// A copy with a row for each unit that the link leads from.
@@ -144,16 +169,18 @@ class GibbsLowering {
     const int64_t bytes = place_rows(partials + 2 * longest_, 1, true) * element_;
     if (bytes + kStaticBytes > commands_.device.shared_bytes) return false;
     const Operand copies = commands_.workspace(0);
-    int64_t copied = 0;
+
     for (const Link& link : links_) {
       const bool in_place =
           link.side == 0 && pitch(link.to) == size(link.to) && alignment(link.weights) % 16 == 0;
-      table_[link.to].weights[link.side] =
-          in_place ? slot(link.weights) : integer(laid_out(link, pitch(link.to)).value - copies.value);
-      copied |= int64_t{!in_place} << (2 * link.to + link.side);
+      if (in_place)
+        table_[link.to].weights[link.side] = slot(link.weights);
+      else
+        table_[link.to].weights_copy[link.side] =
+            integer((laid_out(link, pitch(link.to)).value - copies.value) / element_);
     }
-    launch(kChainHeader, "gibbs_chain", threads(), bytes, operands(),
-           {copies, integer(copied), integer(partials), integer(longest_)});
+    launch(kernel(kChainHeader, "gibbs_chain", threads()), bytes, operands(),
+           {copies, integer(partials), integer(longest_)});
     return true;
   }
 
@@ -175,6 +202,7 @@ class GibbsLowering {
           copies ? laid_out(link, size(link.to)) : slot(link.weights));
     }
     const std::vector<Operand> common = operands();
+    const Kernel draw = kernel("cuda/kernels/gibbs_turn.cuh", "gibbs_turn", few_threads());
     for (int64_t turn = 0; turn < step_.turns; ++turn) {
       for (size_t i = 0; i < links_.size(); ++i) {
         const auto [from, to, side, weights] = links_[i];
@@ -184,7 +212,7 @@ class GibbsLowering {
             source.frozen || turn == 0 ? slot(source.state) : matrix_at(table_[from].rows.state),
             products[i].second, matrix_at(table_[to].rows.inputs[side]), commands_);
       }
-      launch("cuda/kernels/gibbs_turn.cuh", "gibbs_turn", few_threads(), 0, common, {memory, integer(turn)});
+      launch(draw, 0, common, {memory, integer(turn)});
     }
   }
 
@@ -194,7 +222,8 @@ class GibbsLowering {
   }
 
   void launch_sites() {
-    launch(kSitesHeader, "gibbs_sites", std::min(threads(), 256), 0, operands(),
+    launch({kSitesHeader, instance("gibbs_sites", type_name(step_.dtype)), std::min(threads(), 256)}, 0,
+           operands(),
            {slot(step_.layers[0].weights), commands_.workspace(2 * step_.chains * size(0) * element_)});
   }
 

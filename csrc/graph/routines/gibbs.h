@@ -8,10 +8,6 @@
 
 namespace fl {
 
-inline bool is_quadratic(UnitKind unit) {
-  return with_unit(unit, []<class Kind>() { return Kind::kQuadratic; });
-}
-
 struct GibbsLayer : LayerAttributes {
   SlotId bias, base;
   SlotId state;    ///< [chains, size]. Left out if nothing reads it before it is drawn.
