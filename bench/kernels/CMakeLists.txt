@@ -1,4 +1,4 @@
-add_executable(bench_kernels conv.cpp machine.cpp main.cpp map.cpp matmul.cpp steps.cpp trial.cpp)
+add_executable(bench_kernels conv.cpp gibbs.cpp machine.cpp main.cpp map.cpp matmul.cpp steps.cpp trial.cpp)
 target_link_libraries(bench_kernels PRIVATE fuselet_cpu)
 set_target_properties(bench_kernels PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR})
 

@@ -93,6 +93,7 @@ int main(int count, char** words) try {
   add_matmul_cases(cases);
   add_conv_cases(cases);
   add_map_cases(cases);
+  add_gibbs_cases(cases);
   add_other_cases(cases);
   bool passed = true;
   for (const std::string& instruction_set : options.instruction_sets) {

@@ -77,6 +77,7 @@ struct Cases {
 void add_matmul_cases(Cases& cases);
 void add_conv_cases(Cases& cases);
 void add_map_cases(Cases& cases);
+void add_gibbs_cases(Cases& cases);
 void add_other_cases(Cases& cases);
 
 }  // namespace fl::bench

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from rbm_workloads import RbmWorkload
 from workloads import Workload
 
 # Each engine's module and class. An engine's process imports no other engine.
@@ -20,6 +21,15 @@ ENGINES = {
     "torch-compile": ("engine_torch", "Compiled"),
     "torch-graphs": ("engine_torch", "ReduceOverhead"),
     "jax": ("engine_jax", "Jax"),
+}
+RBM_ENGINES = {
+    "fuselet": ("rbm_fuselet", "Fuselet"),
+    "torch": ("rbm_torch", "Eager"),
+    "torch-compile": ("rbm_torch", "Compiled"),
+    "torch-graphs": ("rbm_torch", "Graphed"),
+    "jax": ("rbm_jax", "Jax"),
+    "jax-rbg": ("rbm_jax", "JaxRbg"),
+    "sklearn": ("rbm_sklearn", "Sklearn"),
 }
 
 # Seconds before each turn, for the last engine's threads to stop spinning. OpenMP's go on for some 20 ms.
@@ -76,8 +86,15 @@ class Engine(ABC):
         return losses, estimate
 
 
-def engine_class(name: str) -> Any:
-    module, attribute = ENGINES[name]
+def engines_for(workload: Workload | RbmWorkload) -> dict[str, tuple[str, str]]:
+    if isinstance(workload, Workload):
+        return ENGINES
+    suits_sklearn = (workload.task, workload.sweeps) == ("pcd", 1)
+    return {name: place for name, place in RBM_ENGINES.items() if name != "sklearn" or suits_sklearn}
+
+
+def engine_class(name: str, engines: dict[str, tuple[str, str]] = ENGINES) -> Any:
+    module, attribute = engines[name]
     return getattr(importlib.import_module(module), attribute)
 
 
@@ -88,10 +105,10 @@ def keep_freed_memory() -> None:
     ctypes.CDLL(None).mallopt(mmap_max, 0)
 
 
-def make_engine(name: str, workload: Workload, settings: Settings) -> Engine:
+def make_engine(name: str, workload: Workload | RbmWorkload, settings: Settings) -> Engine:
     if settings.threads:
         # JAX has no thread setting: it follows the affinity mask.
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: settings.threads])
     if name != "fuselet":
         keep_freed_memory()
-    return engine_class(name)(workload, settings)
+    return engine_class(name, engines_for(workload))(workload, settings)

@@ -18,18 +18,21 @@ from typing import Any
 
 import numpy as np
 
-from engines import ENGINES, PAUSE, Settings, make_engine
+from engines import ENGINES, PAUSE, RBM_ENGINES, Settings, engines_for, make_engine
+from rbm_workloads import OTHER_RBM_WORKLOADS, RBM_WORKLOADS, RbmWorkload
 from remote import Remote, RemoteError
 from report import cpu_name, print_table
 from workloads import WORKLOADS
 
 DEFAULT_ENGINES = {
-    "cpu": ["fuselet", "torch", "torch-nhwc", "torch-compile", "jax"],
-    "cuda": ["fuselet", "torch", "torch-nhwc", "torch-graphs", "jax"],
+    "cpu": ["fuselet", "torch", "torch-nhwc", "torch-compile", "jax", "jax-rbg", "sklearn"],
+    "cuda": ["fuselet", "torch", "torch-nhwc", "torch-graphs", "jax", "jax-rbg"],
 }
+ALL_WORKLOADS = {**WORKLOADS, **RBM_WORKLOADS, **OTHER_RBM_WORKLOADS}
 ROUNDS = 7
 # Adam's first updates are nearly sign(gradient), which magnifies rounding. The GPU uses TF32.
 LOSS_TOLERANCE = {"cpu": 5e-3, "cuda": 2e-2, "bfloat16": 1e-1}
+SAMPLING_TOLERANCE = 0.1  # Each engine has its own random numbers.
 
 
 @dataclass
@@ -67,8 +70,10 @@ class Race:
         return [entry for entry in self.entries.values() if not entry.error]
 
     def start(self, engines: list[str], cleanup: ExitStack) -> None:
-        workload = WORKLOADS[self.workload]
-        for name in engines:
+        workload = ALL_WORKLOADS[self.workload]
+        if isinstance(workload, RbmWorkload):
+            workload = workload.prepared()
+        for name in filter(engines_for(workload).__contains__, engines):
             if name == "torch-nhwc" and len(workload.sample_shape) == 1 and "torch" in engines:
                 continue
             remote = Remote(make_engine, name, workload, self.settings)
@@ -85,6 +90,8 @@ class Race:
         peers = [entry for name, entry in self.entries.items() if name != "fuselet"]
         reference = next((entry.losses for entry in peers if entry.losses), None)
         tolerance = LOSS_TOLERANCE.get(self.settings.precision, LOSS_TOLERANCE[self.settings.device])
+        if self.workload not in WORKLOADS:
+            tolerance = SAMPLING_TOLERANCE
         for entry in self.running():
             if not np.allclose(entry.losses, reference or entry.losses, rtol=tolerance):
                 entry.error = f"wrong losses: {entry.losses}, against {reference}"
@@ -107,7 +114,7 @@ class Race:
         times = {name: entry.milliseconds for name, entry in self.entries.items()}
         ours = times.pop("fuselet", None)
         best_peer = min(filter(None, times.values()), default=None)
-        workload = WORKLOADS[self.workload]
+        workload = ALL_WORKLOADS[self.workload]
         return {
             "workload": self.workload,
             "precision": self.settings.precision,
@@ -140,6 +147,7 @@ def print_results(results: list[dict[str, Any]], engines: list[str]) -> None:
         return form.format(value) if value else "-"
 
     rows, notes = [], []
+    engines = [name for name in engines if any(name in result["engines"] for result in results)]
     for result in results:
         label = f"{result['workload']} {result['precision']}"
         outcomes = [result["engines"].get(name, {}) for name in engines]
@@ -156,8 +164,8 @@ def print_results(results: list[dict[str, Any]], engines: list[str]) -> None:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("workloads", nargs="*", help=f"of {', '.join(WORKLOADS)}; add :bfloat16 for autocast")
-    add("--engines", nargs="+", choices=ENGINES)
+    add("workloads", nargs="*", help=f"of {', '.join(ALL_WORKLOADS)}; add :bfloat16 for autocast")
+    add("--engines", nargs="+", choices=ENGINES | RBM_ENGINES)
     add("--quick", action="store_true", help="Fuselet alone, and so unchecked: for tuning")
     add("--device", choices=DEFAULT_ENGINES, default="cpu")
     add("--threads", type=int)
@@ -168,11 +176,11 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     on_gpu = options.device == "cuda"
     mixed = ["convnet:bfloat16", "resnet20:bfloat16", "resnet9:bfloat16"] if on_gpu else []
-    options.workloads = options.workloads or [*WORKLOADS, *mixed]
+    options.workloads = options.workloads or [*WORKLOADS, *RBM_WORKLOADS, *mixed]
     options.engines = options.engines or DEFAULT_ENGINES[options.device][: options.quick or None]
     options.seconds = options.seconds or (0.35 if on_gpu or options.quick else 2.0)
     for workload in options.workloads:
-        if workload.removesuffix(":bfloat16") not in WORKLOADS:
+        if workload.removesuffix(":bfloat16") not in WORKLOADS and workload not in ALL_WORKLOADS:
             parser.error(f"unknown workload {workload}")
     return options
 
@@ -186,7 +194,7 @@ def main() -> int:
     for workload in options.workloads:
         name, _, precision = workload.partition(":")
         if options.batch_size:
-            WORKLOADS[name] = replace(WORKLOADS[name], batch_size=options.batch_size)
+            ALL_WORKLOADS[name] = replace(ALL_WORKLOADS[name], batch_size=options.batch_size)
         races.append(Race(name, Settings(options.device, precision or "float32", options.threads)))
     # A GPU's host has the cores and the memory to warm everything up at once.
     waves = [races] if options.device == "cuda" else [[race] for race in races]
