@@ -9,9 +9,9 @@ from fuselet.boltzmann import RBM, binarize, draw_filters, draw_samples
 
 IMAGE = (28, 28)
 RBM_OPTIONS = {
-    "epochs": 40,
-    "lr": 3e-3,
-    "k": 10,
+    "epochs": 60,
+    "lr": 4e-3,
+    "k": 5,
     "batch_size": 200,
     "weight_decay": 1e-4,
     "ais_steps": 30_000,

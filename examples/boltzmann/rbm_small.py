@@ -7,7 +7,7 @@ from common import mnist, parse, saving
 
 import fuselet as fl
 
-args = parse(__doc__, epochs=20, lr=0.01, k=5, batch_size=100)
+args = parse(__doc__, epochs=10, lr=0.01, k=5, batch_size=100)
 train, test = mnist(args, "threshold")
 for name, flip in ("plain", lambda x: x), ("inverted", lambda x: 1 - x):
     rbm = fl.boltzmann.RBM(784, 16, device=args.device)
