@@ -82,8 +82,8 @@ def test_sample_weights_apply_to_chains_that_start_at_the_samples():
 def test_a_centred_step_is_the_gradient_in_centred_parameters(name):
     model = random_model(name)
     exact, before = Exact(model), copy.deepcopy(model)
-    x = some_data(exact, N)
-    BoltzmannTrainer(model, k=30, lr=1, chains=8 * N).step(x)
+    x = some_data(exact, 8 * N)
+    BoltzmannTrainer(model, k=15, lr=1, chains=8 * N).step(x)
     offsets, after = np.concatenate([array(offset) for offset in model.offsets]), Exact(model)
     weight_grad, *bias_grads = exact.gradients(exact.posterior(x), offsets)
     centred_bias_step = exact.bias - after.bias + offsets @ (exact.couplings - after.couplings)

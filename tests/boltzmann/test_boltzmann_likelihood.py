@@ -39,8 +39,7 @@ def test_a_gaussian_density_follows_the_scale_of_the_data():
     np.testing.assert_allclose(np.cov(array(rbm.sample(20_000, steps=40)).T), covariance, rtol=0.1)
     with fl.no_grad():
         rbm.weight *= 2
-    with pytest.raises(ValueError, match="no finite log Z"):
-        rbm.log_partition()
+    assert rbm.log_partition().value == np.inf
 
 
 @pytest.mark.large

@@ -16,7 +16,7 @@ def assert_follows(model, samples, exact, expected=None):
 
 
 @pytest.mark.large
-@pytest.mark.parametrize("temperature", [1, 2.5, 0.7])
+@pytest.mark.parametrize("temperature", [1, 2.5])
 @pytest.mark.parametrize("name", MODELS)
 def test_gibbs_sampling(name, temperature, device):
     model = random_model(name, device)

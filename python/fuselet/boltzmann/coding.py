@@ -52,6 +52,7 @@ def shaped_like(given: Tensor, result: Tensor) -> Tensor:
 class Summary(NamedTuple):
     """Of each column, in float64."""
 
+    rows: int
     mean: Tensor
     deviation: Tensor
     span: Tensor
@@ -130,7 +131,7 @@ class Coding(nn.Module):
         if sums is None:
             raise ValueError("there are no samples")
         variance = (squares / rows - (sums / rows).square()).clamp_min(0)
-        return Summary(origin + sums / rows, variance.sqrt(), (high - low).double())
+        return Summary(rows, origin + sums / rows, variance.sqrt(), (high - low).double())
 
     def fit(self, summary: Summary) -> None:
         """Sets the Gaussian units' location and scale."""

@@ -76,7 +76,7 @@ class DBMTrainer(BoltzmannTrainer):
         dbm, (first, *interior, last) = self.model, self.model.sizes
         if not interior:
             raise ValueError("a DBM with one hidden layer is an RBM, and needs no pre-training")
-        place = {"device": self.device, "dtype": dbm.offset_0.dtype}
+        place: dict[str, Any] = {"device": self.device, "dtype": dbm.offset_0.dtype}
         stack = DBN(
             [2 * first, *interior, 2 * last], dbm.visible, dbm.hidden, categories=dbm.categories, **place
         )

@@ -56,6 +56,9 @@ class LayeredEnergy(nn.Module):
         names = [layer.units.name for layer in self.layers]
         return _core.Machine(names, list(self.biases), list(self.weights), self.layers[0].units.categories)
 
+    def check_parameters(self) -> None:
+        """Raises if they define no model of this kind. This may read them."""
+
     # From data to states
 
     def placed(self, v: Any) -> Tensor:
@@ -65,6 +68,7 @@ class LayeredEnergy(nn.Module):
     def encode(self, v: Any) -> Tensor:
         """Checks data, and returns it as visible states."""
         v = self.placed(v)
+        self.check_parameters()
         self.coding.check(v)
         return self.coding.forward(v)
 
@@ -168,11 +172,13 @@ class LayeredEnergy(nn.Module):
     @no_grad()
     def start_from(self, pieces: Iterable[Tensor], *, biases: bool) -> None:
         """Sets the visible offsets to the data's means and, if asked, the biases to match all offsets."""
+        self.check_parameters()
         summary = self.coding.summarise(pieces)
         if biases and self.coding.standardises:
             self.coding.fit(summary)
         mean = self.coding.forward(summary.mean.to(self.offset_0.dtype))
-        self.offset_0.copy_(self.with_visible(mean, self.offset_0)[0])
+        # The old offset counts as one more row, since a few rows prove no column constant.
+        self.offset_0.lerp_(self.with_visible(mean, self.offset_0)[0], summary.rows / (summary.rows + 1))
         if biases:
             received = self.inputs(self.offsets)
             for bias, base, total in zip(self.biases, self.base_biases(), received, strict=True):

@@ -46,17 +46,12 @@ class BoltzmannMachine(Model):
     ) -> Self:
         """The machine with these parameters, such as an Ising model. The last `n_hidden` units are hidden."""
         weight = as_tensor(weight)
-        if (
-            weight.ndim != 2
-            or not _core.equal(weight, weight.T)
-            or not _core.equal(weight.triu(), weight.triu(1))
-        ):
-            raise ValueError(
-                f"weight must be symmetric with a zero diagonal, and this {weight.shape} one is not"
-            )
+        if weight.ndim != 2:
+            raise ValueError(f"weight must be a square matrix, but has shape {weight.shape}")
         machine = cls(len(weight) - n_hidden, n_hidden, units, device=weight.device)
         bias = machine.bias if bias is None else as_tensor(bias)
         machine.load_state_dict({"weight": weight, "bias": bias})
+        machine.check_parameters()
         return machine
 
     @property
@@ -66,6 +61,11 @@ class BoltzmannMachine(Model):
     @property
     def biases(self) -> list[nn.Parameter]:
         return [self.bias]
+
+    def check_parameters(self) -> None:
+        upper = self.weight.detach().triu(1)
+        if (errors := (self.weight - upper - upper.T).abs().max().item()) > 0:
+            raise ValueError(f"weight must be symmetric with a zero diagonal, but is off by up to {errors:g}")
 
     def inputs(self, states: States) -> list[Tensor | float]:
         return [0.0 if x is None else x @ self.weight for x in states]

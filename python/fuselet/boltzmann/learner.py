@@ -69,9 +69,9 @@ class Learner:
 
         offsets = model.offsets if self._centred else None
         if offsets is not None:
-            means = distributed.average(*[_mean(x, weights) for x in positive])
-            for offset, mean in zip(offsets, means, strict=True):
-                offset.lerp_(mean, _OFFSET_RATE)
+            drifts = [_mean(x, weights) - offset for x, offset in zip(positive, offsets, strict=True)]
+            for offset, drift in zip(offsets, distributed.average(*_times(drifts, worth)), strict=True):
+                offset.add_(drift, alpha=_OFFSET_RATE)
         if settings.sparsity is not None:
             positive[1:] = [
                 x + settings.sparsity_cost * (settings.sparsity - _mean(x, weights)) for x in positive[1:]
@@ -86,9 +86,7 @@ class Learner:
         if following is not None:
             pairs = zip(positive, negative, strict=True)
             bias_grads = [_mean(free, negative_weights) - _mean(held, weights) for held, free in pairs]
-        grads = [*weight_grads, *bias_grads, *scale_grads]
-        if worth is not None:
-            grads = [grad * worth for grad in grads]
+        grads = _times([*weight_grads, *bias_grads, *scale_grads], worth)
         if settings.weight_decay:
             for i, weight in enumerate(model.weights):
                 grads[i] = grads[i].add(weight, alpha=settings.weight_decay)
@@ -132,6 +130,10 @@ class Learner:
 
 def _mean(x: Tensor, weights: Tensor | None) -> Tensor:
     return x.mean(0) if weights is None else (x * weights[:, None]).sum(0) / weights.sum()
+
+
+def _times(tensors: list[Tensor], factor: Tensor | None) -> list[Tensor]:
+    return tensors if factor is None else [tensor * factor for tensor in tensors]
 
 
 def _positive_weights(weights: Tensor | None) -> tuple[Tensor | None, Tensor | None]:

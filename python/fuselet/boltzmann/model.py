@@ -56,6 +56,7 @@ class Model(LayeredEnergy):
     @no_grad()
     def sample(self, n: int, steps: int = 1000, *, temperature: float = 1.0, means: bool = False) -> Tensor:
         """Runs `n` chains from noise. With `means`, gives the last sweep's means instead of its draws."""
+        self.check_parameters()
         return self._run(self.noise(count("n", n, least=0)), steps, temperature, None, means)
 
     @no_grad()
@@ -83,6 +84,7 @@ class Model(LayeredEnergy):
     @no_grad()
     def temper(self, n: int, rounds: int = 1000, temperatures: int | Sequence[float] = 10) -> Tensor:
         """Like `sample`, but by parallel tempering, which crosses between modes that trap a plain chain."""
+        self.check_parameters()
         betas = self.ladder(temperatures)
         start = self.ladders(count("n", n), len(betas))
         states, _ = self.machine().temper(start, betas, count("rounds", rounds), base=self.base_biases())
@@ -101,6 +103,7 @@ class Model(LayeredEnergy):
 
         `clamp` has None, True or a mask for each layer, so it can hold hidden units too.
         """
+        self.check_parameters()
         return self.machine().sample(list(states), steps, beta=_beta(temperature), clamp=clamp)[0]
 
     def ladder(self, temperatures: int | Sequence[float]) -> Tensor:
@@ -181,6 +184,7 @@ class Model(LayeredEnergy):
         """
         if method not in _METHODS:
             raise ValueError(f"method must be one of {_METHODS}, but got {method!r}")
+        self.check_parameters()
         is_quick = partition.is_gaussian(self) or Enumeration(self, visible_given=False).is_quick
         if method == "exact" or (method == "auto" and is_quick):
             return partition.exact(self)

@@ -118,7 +118,7 @@ def _gaussian_integral(model: LayeredEnergy) -> float:
         upper[edges[i] : edges[i + 1], edges[i + 1] : edges[i + 2]] = weight.numpy(force=True)
     precisions, axes = np.linalg.eigh(np.eye(len(upper)) - upper - upper.T)
     if precisions.min() <= 0:
-        raise ValueError("the weights are too large for Gaussian layers: the model has no finite log Z")
+        return math.inf
     bias = _core.cat(list(model.biases)).numpy(force=True) @ axes
     return float((np.log(2 * np.pi / precisions) + bias**2 / precisions).sum() / 2)
 
