@@ -36,12 +36,16 @@ def exported_ops(net, shape, path, batches=(1, 3), device="cpu"):
     return Counter(node.op_type for node in onnx.load(path).graph.node if node.op_type != "Identity")
 
 
-def used(net):
-    """With running statistics and scales that are not the initial ones."""
+def calibrated(net, shape):
+    """Batch norm gets real statistics, lest the signal die out, and weights that start equal get noise."""
     for layer in net.modules():
         if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
-            for tensor in (layer.running_mean, layer.running_var, *layer.parameters()):
+            layer.momentum = 1.0
+        if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d | models.Perceptron):
+            for tensor in layer.parameters():
                 tensor.data += fl.rand_like(tensor) * 0.2
+    with fl.no_grad():
+        net(fl.randn(16, *shape))
     return net
 
 
@@ -63,13 +67,16 @@ MODELS = {
 
 @pytest.mark.parametrize("source", MODELS)
 def test_models_give_our_outputs(source, tmp_path):
-    ops = exported_ops(used(eval(source, vars(models))), MODELS[source], tmp_path / "net.onnx")
+    net = calibrated(eval(source, vars(models)), shape := MODELS[source])
+    ops = exported_ops(net, shape, tmp_path / "net.onnx")
+    assert not fl.allclose(*net(fl.randn(2, *shape)), rtol=1e-3)
     assert not ops.keys() & {"Where", "Transpose", "Sqrt", "Cast"}
 
 
 def test_a_convnet_becomes_the_usual_ops_under_its_own_names(tmp_path, device):
     layers = nn.Conv2d(3, 4, 3), nn.BatchNorm2d(4), nn.ReLU(True), nn.Dropout(), nn.AdaptiveAvgPool2d(1)
-    net, path = used(nn.Sequential(*layers, nn.Flatten(), nn.Linear(4, 2))).to(device), tmp_path / "net.onnx"
+    net = calibrated(nn.Sequential(*layers, nn.Flatten(), nn.Linear(4, 2)), (3, 5, 5)).to(device)
+    path = tmp_path / "net.onnx"
     fl.export_onnx(net, np.zeros((1, 3, 5, 5)), path, input_names=["image"], output_names=["logits"])
     graph = onnx.load(path).graph
     assert net.training and not any(layer._hooks for layer in net.modules())
@@ -180,6 +187,7 @@ def test_several_inputs_named_outputs_and_a_fixed_batch(tmp_path):
         ("x if x.sum() > 0 else -x", "reads a value"),
         ("x[x > 0]", "reads a value"),
         ("x.sort().values", "'sort'"),
+        ("gru(x[None])[0]", "'recurrence'"),
         ("x + fl.randn_like(x)", "random numbers"),
         ("x + fl.tensor(np.random.rand(3))", "changes from call to call"),
         ("fl.stack(list(x))", "dynamic_batch=False"),
@@ -192,7 +200,9 @@ def test_several_inputs_named_outputs_and_a_fixed_batch(tmp_path):
 def test_what_cannot_be_exported_is_named_and_leaves_the_old_file(formula, message, tmp_path):
     (path := tmp_path / "net.onnx").write_text("old")
     with pytest.raises(ExportError, match=message):
-        fl.export_onnx(eval(f"lambda x: {formula}", {"fl": fl, "np": np}), fl.ones(2, 3), path)
+        fl.export_onnx(
+            eval(f"lambda x: {formula}", {"fl": fl, "np": np, "gru": nn.GRU(3, 2)}), fl.ones(2, 3), path
+        )
     assert path.read_text() == "old"
 
 

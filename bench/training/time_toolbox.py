@@ -125,9 +125,12 @@ class ToolboxRunner(Runner):
         return self.update("SGD")
 
     def lbfgs(self) -> Any:
-        """Twenty iterations from a fresh start, on a cheap loss, so that the optimizer is what counts."""
+        """Twenty iterations from a fresh start, on a cheap loss, so that the optimizer is what counts.
+
+        It is float64, because in float32 rounding sends the libraries' line searches down different paths.
+        """
         shape = (self.widths[0], self.widths[0] // 4)
-        x, scales = self.cotangent(shape).clone().requires_grad_(), self.cotangent(shape, "scales").exp()
+        x, scales = self.cotangent(shape).double().requires_grad_(), self.cotangent(shape, "scales").exp()
         optimizer = self.lib.optim.LBFGS([x], line_search_fn="strong_wolfe")
 
         def closure() -> Any:
@@ -154,7 +157,8 @@ def main() -> None:
             cleanup.enter_context(closing(Remote(ToolboxRunner, engine, *settings))) for engine in engines
         ]
         cases = [case for case in CASES if re.search(options.pattern, case)]
-        rows = [race(case, runners, options.seconds, PAUSE[options.device]) for case in cases]
+        pause = 0 if options.threads == 1 else PAUSE[options.device]  # One thread leaves none spinning.
+        rows = [race(case, runners, options.seconds, pause) for case in cases]
     print(f"Microseconds on {options.device}, with {cpu_name(options.threads)}; the target is 0.9x")
     print_table(["operation", *engines, "ratio"], rows)
 

@@ -66,7 +66,7 @@ def gelu(input: Tensor, approximate: str = "none") -> Tensor:
     """x times the standard normal's distribution function, or with "tanh", times an approximation of it."""
     x = widened("gelu", input)
     if approximate == "none":
-        return result(input, with_gradient("gelu", lambda x: x * _normal_cdf(x), x, _gelu_backward))
+        return result(input, x * with_gradient("normal_cdf", _normal_cdf, x, _times_normal_density))
     if approximate != "tanh":
         raise ValueError(f"gelu: approximate must be 'none' or 'tanh', but got {approximate!r}")
     slope = math.sqrt(8 / math.pi)  # (1 + tanh(u)) / 2 is sigmoid(2u).
@@ -127,9 +127,8 @@ def _normal_cdf(x: Tensor) -> Tensor:
     return x.new_full((), 0.5).add((x * math.sqrt(0.5)).erf(), alpha=0.5)
 
 
-def _gelu_backward(grad: Tensor, x: Tensor) -> Tensor:
-    density = x.new_full((), -0.5 * math.log(2 * math.pi)).add(x.square(), alpha=-0.5).exp()
-    return grad * _normal_cdf(x).addcmul(x, density)
+def _times_normal_density(grad: Tensor, x: Tensor) -> Tensor:
+    return grad * x.new_full((), -0.5 * math.log(2 * math.pi)).add(x.square(), alpha=-0.5).exp()
 
 
 def _in_groups(name: str, input: Tensor, dim: int, *sizes: int) -> Tensor:
