@@ -103,6 +103,20 @@ def test_a_loaders_choices_are_taken_over():
         assert min(values(batches)[0]) == 5
 
 
+def test_a_trainer_keeps_a_batch_samplers_batches():
+    dataset = as_dataset(fl.ones(9, 1), fl.ones(9))
+    for sampler in (fl.data.BatchSampler(range(9), 3, False), [[0, 1], [2], [3, 4, 5]]):
+        trainer = fl.Trainer(fl.nn.Linear(1, 1))
+        trainer.fit(DataLoader(dataset, batch_sampler=sampler), 1, progress=False)
+        assert trainer.updates == 3
+
+
+def test_each_part_of_a_split_has_its_own_transform():
+    first, second = fl.data.random_split(as_dataset(fl.ones(4)), [2, 2])
+    assert values(Batches(first.with_transform(fl.neg), 2)) == [[-1, -1]]
+    assert values(Batches(second, 2)) == [[1, 1]]
+
+
 X = np.array([[0, 1], [200, 3], [4, 5]])
 
 
@@ -161,6 +175,7 @@ def test_data_sets_pass_through():
         ("as_dataset(Noisy(), [1])", TypeError, "Noisy"),
         ("as_dataset({'x': X})", TypeError, "tuple"),
         ("as_dataset(iter(X))", TypeError, "__len__"),
+        ("as_dataset(fl.data.IterableDataset())", TypeError, "trainer.step"),
         ("Batches(numbers(1), 4, world_size=2)", ValueError, "2 ranks"),
         ("Batches(numbers(2), 4, weights=[1])", ValueError, "each of 2"),
         ("Batches(numbers(2), 4, weights=[1, -1])", ValueError, "-1"),

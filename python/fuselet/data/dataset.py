@@ -96,6 +96,11 @@ class Subset(Dataset[Any]):
         moved.dataset = self.dataset.to(device)
         return moved
 
+    def with_transform(self, transform: Callable[[Tensor], Tensor] | None) -> Self:
+        changed = copy.copy(self)
+        changed.dataset = self.dataset.with_transform(transform)
+        return changed
+
 
 class ConcatDataset(Dataset[Any]):
     """The samples of several sets, one set after another."""
@@ -162,6 +167,8 @@ def classes_of(dataset: Any) -> list[str] | None:
 
 
 def check_indexable(dataset: Any) -> None:
+    if isinstance(dataset, IterableDataset):
+        raise TypeError("an IterableDataset cannot be resumed or shared: call trainer.step on its batches")
     if not (hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")):
         raise TypeError(f"a data set needs __len__ and __getitem__, which {type(dataset).__name__} lacks")
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 SUFFIXES = (
     *(".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".webp", ".avif"),
     *(".tif", ".tiff", ".ppm", ".pgm", ".pbm"),
+    *(".heic", ".heif"),  # Pillow cannot decode these, and an error is better than leaving photos out.
 )
 MODES = {1: "L", 3: "RGB"}
 MAX_PIXELS = 2**28

@@ -65,7 +65,7 @@ class DataLoader:
         if batch_sampler is None:
             batch_sampler = BatchSampler(sampler, batch_size, drop_last)
         self.dataset, self.sampler, self.batch_sampler = dataset, sampler, batch_sampler
-        self.batch_size = positive("batch_size", batch_size)
+        self.batch_size: Any = batch_sampler.batch_size if type(batch_sampler) is BatchSampler else None
         self.shuffle, self.drop_last, self.generator = bool(shuffle), drop_last, generator
         self.collate_fn = collate_fn or default_collate
         self.num_workers = num_workers

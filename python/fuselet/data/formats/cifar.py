@@ -49,7 +49,7 @@ class CifarFiles:
                 "Its Python version is made of pickles, which Fuselet does not read."
             )
         label_bytes, count = (2, 100) if f"{split}.bin" in files else (1, 10)
-        classes = text.split() or [str(label) for label in range(count)]
+        classes = text.split() if names_file else [str(label) for label in range(count)]
         if len(set(classes)) != count or len(classes) != count or not "".join(classes).isprintable():
             raise ValueError(f"{self.path / names_file} must list {count} names in UTF-8: {classes[:12]}")
         records = [self._records(name, files[name], label_bytes, count) for name in sorted(files)]
