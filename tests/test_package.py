@@ -74,7 +74,15 @@ def test_the_mnist_example_trains_and_saves(bars, monkeypatch, capsys):
 
 def test_the_code_in_the_manual_runs(bars):
     scope = {}
-    for page in ("README.md", "docs/data.md", "docs/training.md", "docs/saving.md", "docs/pytorch.md"):
+    for page in (
+        "README.md",
+        "docs/data.md",
+        "docs/transforms.md",
+        "docs/interop.md",
+        "docs/training.md",
+        "docs/saving.md",
+        "docs/pytorch.md",
+    ):
         for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
             exec(block, scope)
     assert scope["loss"].isfinite()
