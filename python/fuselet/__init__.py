@@ -15,13 +15,11 @@ from fuselet import (
     autograd as autograd,
     backends as backends,
     cuda as cuda,
-    data as data,
     metrics as metrics,
     nn as nn,
     optim as optim,
     regularize as regularize,
     uncertainty as uncertainty,
-    utils as utils,
 )
 from fuselet._composed import *  # noqa: F403
 from fuselet._core import *  # noqa: F403  Tensors, dtypes and every tensor function.
@@ -72,6 +70,7 @@ _LAZY = {
     **dict.fromkeys(("boltzmann", "BoltzmannTrainer", "DBMTrainer", "DBNTrainer", "RBMTrainer"), "boltzmann"),
     "GANTrainer": "gan",
     "Trainer": "train",
+    "data": "data",
     "distributed": "distributed",
     "gan": "gan",
     "interop": "interop",
@@ -79,17 +78,20 @@ _LAZY = {
     "models": "models",
     "profile": "profiling",
     "train": "train",
+    "utils": "utils",
     "summary": "_summary",
 }
 
 if _typing.TYPE_CHECKING:
     from fuselet import (
         boltzmann as boltzmann,
+        data as data,
         distributed as distributed,
         gan as gan,
         interop as interop,
         models as models,
         train as train,
+        utils as utils,
     )
     from fuselet._summary import summary as summary
     from fuselet.boltzmann import (
