@@ -64,11 +64,11 @@ def read_picture(file: str | os.PathLike[str], channels: int = 3, at_least: int 
             # Pillow would take longer to parse this header in Python than to decode the pixels.
             mode = "L" if header.grey else "RGB"
             image = Image.frombytes(mode, header.size[::-1], content, "jpeg", mode, "")
-        else:
-            image = _open(io.BytesIO(content), len(content))
-            if at_least:
-                image.draft(None, (2 * at_least, 2 * at_least))  # The margin keeps the result sharp.
-            ImageOps.exif_transpose(image, in_place=True)
+            return image if mode == MODES[channels] else image.convert(MODES[channels])
+        image = _open(io.BytesIO(content), len(content))
+        if at_least:
+            image.draft(None, (2 * at_least, 2 * at_least))  # The margin keeps the result sharp.
+        ImageOps.exif_transpose(image, in_place=True)
         return in_mode(image, channels)
 
 
