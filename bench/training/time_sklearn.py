@@ -2,7 +2,7 @@
 
 python bench/training/time_sklearn.py FOLDER
 
-Each turn fits a new model for one pass. scikit-learn gets float32, in which it is fastest.
+Each turn fits a new model for one pass. By default the data is float32, in which scikit-learn is fastest.
 """
 
 import argparse
