@@ -37,7 +37,7 @@ LAYERS = [
     layer("F.conv_transpose2d(x, w, stride=2, padding=1)", (2, 16, 4, 4), (16, 3, 4, 4)),
     layer("F.conv_transpose2d(x, w)", (5, 20, 1, 1), (20, 16, 4, 4)),
     layer("F.conv2d(x, w, stride=2, padding=2, groups=72)", (2, 72, 7, 8), (72, 1, 5, 5)),
-    layer("F.conv2d(x, w, padding=1)", (6, 64, 8, 8), (64, 64, 3, 3)),
+    layer("F.conv2d(x, w, padding=1)", (16, 64, 8, 8), (64, 64, 3, 3)),  # Enough for warpgroups.
     layer("F.conv2d(x, w, padding=1)", (64, 16, 32, 32), (16, 16, 3, 3), LARGE),
     layer("F.conv2d(x, w, padding=1)", (37, 32, 28, 28), (32, 32, 3, 3), LARGE),
     layer("F.conv2d(x, w, padding=1, groups=96)", (16, 96, 40, 40), (96, 1, 3, 3), LARGE),

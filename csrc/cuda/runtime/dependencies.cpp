@@ -1,5 +1,7 @@
 #include "cuda/runtime/dependencies.h"
 
+#include <algorithm>
+
 namespace fl::cuda {
 namespace {
 
@@ -29,6 +31,21 @@ std::vector<std::vector<int>> find_dependencies(std::span<const Footprint> tasks
     }
   }
   return direct;
+}
+
+std::vector<int> find_slack(std::span<const std::vector<int>> dependencies) {
+  const int count = std::ssize(dependencies);
+  std::vector<int> before(count), behind(count), slack(count);
+  int longest = 0;
+  for (int task = 0; task < count; ++task) {
+    for (int earlier : dependencies[task]) before[task] = std::max(before[task], before[earlier] + 1);
+    longest = std::max(longest, before[task]);
+  }
+  for (int task = count - 1; task >= 0; --task) {
+    for (int earlier : dependencies[task]) behind[earlier] = std::max(behind[earlier], behind[task] + 1);
+    slack[task] = longest - before[task] - behind[task];
+  }
+  return slack;
 }
 
 }  // namespace fl::cuda

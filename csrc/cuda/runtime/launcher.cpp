@@ -5,11 +5,6 @@
 #include "cuda/runtime/driver.h"
 
 namespace fl::cuda {
-namespace {
-
-constexpr int kEarlyStartArchitecture = 90;
-
-}  // namespace
 
 uint64_t Launcher::value_of(Operand operand) const {
   using enum Operand::Kind;
@@ -86,8 +81,7 @@ void Launcher::queue_captured() const {
     for (int earlier : task.after) before.insert(before.end(), tails[earlier].begin(), tails[earlier].end());
     FUSELET_DRIVER(cuStreamUpdateCaptureDependencies, stream, before.data(), nullptr, before.size(),
                    CU_STREAM_SET_CAPTURE_DEPENDENCIES);
-    const bool is_first = task.after.empty() || (!schedule_.block.empty() && task.after == std::vector{0});
-    queue(task, stream, context_.info.architecture >= kEarlyStartArchitecture && !is_first);
+    queue(task, stream, task.starts_early);
 
     CUstreamCaptureStatus capturing;
     const CUgraphNode* nodes;

@@ -10,6 +10,7 @@ namespace fl::cuda {
 namespace {
 
 constexpr int kTransferThreads = 256;
+constexpr int kEarlyStartArchitecture = 90, kUrgentSlack = 1;
 /// Steps get workspaces of their own, so that they can overlap, until this much is taken.
 constexpr int64_t kSpreadWorkspaceBytes = 128 << 20;
 
@@ -113,11 +114,13 @@ class Builder {
     const std::vector<std::shared_ptr<LoadedKernel>> kernels = context_.kernels.get(sources);
     std::vector<std::vector<int>> after(commands_.size());
     if (mode_ == Mode::Graph) after = find_dependencies(footprints_);
+    const std::vector<int> slack = find_slack(after);
 
     auto kernel = kernels.begin();
     for (size_t i = 0; i < commands_.size(); ++i) {
       Task& task = schedule_.tasks.emplace_back(Task{std::move(operands_of(commands_[i]))});
       task.after = std::move(after[i]);
+      task.starts_early = starts_early(task, slack[i]);
       if (const auto* launch = std::get_if<KernelLaunch>(&commands_[i])) {
         task.kernel = *kernel++;
         task.grid = launch->grid;
@@ -131,6 +134,13 @@ class Builder {
   }
 
  private:
+  /// Starting early saves a microsecond, but blocks that wait keep others from running. So it is for the
+  /// tasks that hold up the graph, and a weight gradient leaves the GPU to the input gradient beside it.
+  bool starts_early(const Task& task, int slack) const {
+    const bool is_first = task.after.empty() || (!schedule_.block.empty() && task.after == std::vector{0});
+    return context_.info.architecture >= kEarlyStartArchitecture && !is_first && slack <= kUrgentSlack;
+  }
+
   Footprint footprint_of(const SlotUse& use) const {
     Footprint footprint{{{kArgumentBlock, 0, 1}}};
     for (SlotId id : use.reads) footprint.reads.push_back(range_of(plan_, id));

@@ -16,7 +16,8 @@ struct Task {
   Grid grid;
   int threads = 0;
   LibraryFunction library;
-  std::vector<int> after;  ///< The earlier tasks that it waits for, in a graph.
+  std::vector<int> after;     ///< The earlier tasks that it waits for, in a graph.
+  bool starts_early = false;  ///< In a graph, its blocks are placed while its predecessors still run.
 };
 
 enum class Mode {

@@ -10,7 +10,7 @@ namespace fl::cuda {
 namespace {
 
 // Cycles of a multiprocessor.
-constexpr double kExactFragment = 4.8, kWarpFragment = 1.6, kWarpgroupFragment = 1.1;
+constexpr double kExactFragment = 4.8, kWarpFragment = 1.6, kWarpgroupFragment = 0.85;
 constexpr double kExactRead = 1.9, kWordRead = 2.3, kMatrixRead = 1.4,
                  kWarpgroupRead = 0.5;  // For 8 lines at one step.
 constexpr double kStagedByte = 0.013, kSummedByte = 0.014;
@@ -19,6 +19,8 @@ constexpr double kPlainCopy = 0.47, kGatheredCopy = 4.2, kPatchCopy = 7.7, kHalf
 // Cycles of waiting.
 constexpr double kLaunch = 1800, kSecondLaunch = 2300, kWave = 390, kRound = 260, kLoad = 93, kStep = 3.4;
 constexpr double kCopyInLine = 3.1, kFragmentInLine = 0.42;
+// Warpgroups gained on products of 30 microseconds and more, and lost on those of 15 and less.
+constexpr double kWarpgroupStart = 4000;
 // Pure numbers.
 constexpr double kOverlap = 2.1, kLoneThreads = 5.5, kLoneEnds = 0.97, kRereads = 1, kChunkRereads = 0.58;
 
@@ -99,7 +101,8 @@ double estimate_cycles(const Product& product, const ProductSchedule& schedule, 
   const double partials = static_cast<double>(schedule.splits) * product.batch * product.m * product.n;
   const double summing =
       t.split ? kSecondLaunch + partials * sum_bytes * kPartialByte / device.multiprocessors : 0;
-  return kLaunch + blocks * work * crowding + ceil_div(blocks, schedule.resident_blocks) * latency + summing;
+  const double start = kLaunch + (t.unit == Unit::Warpgroups ? kWarpgroupStart : 0);
+  return start + blocks * work * crowding + ceil_div(blocks, schedule.resident_blocks) * latency + summing;
 }
 
 }  // namespace fl::cuda

@@ -1,8 +1,6 @@
 // Chooses how to tile a product, by estimating the cycles of every tiling that fits. Nothing is timed, so the
 // choice, and with it the rounding, depends on the shapes and the device alone.
 #include <algorithm>
-
-#include <cstdlib>
 #include <numeric>
 #include <utility>
 
@@ -42,8 +40,8 @@ class Scheduler {
         step_(depth_step(product.tensor_cores(), bytes_)) {}
 
   std::vector<ProductSchedule> all() && {
-    const bool has_warpgroups = std::getenv("FUSELET_CUDA_WARPGROUPS") && device_.architecture == 90 &&
-                                product_.tensor_cores() && bytes_ == 4 && product_.b.staging.vector == 4;
+    const bool has_warpgroups = device_.architecture == 90 && product_.tensor_cores() && bytes_ == 4 &&
+                                product_.b.staging.vector == 4;
     for (int m : {1, 2, 4}) {
       for (int n : {1, 2, 4, 8, 9, 18})
         if (m * n * sum_bytes_ <= (product_.tensor_cores() ? 144 : 64)) try_warps(m, n);
