@@ -30,8 +30,9 @@ DEFAULT_ENGINES = {
 }
 ALL_WORKLOADS = {**WORKLOADS, **RBM_WORKLOADS, **OTHER_RBM_WORKLOADS}
 ROUNDS = 7
-# Adam's first updates are nearly sign(gradient), which magnifies rounding. The GPU uses TF32.
-LOSS_TOLERANCE = {"cpu": 5e-3, "cuda": 2e-2, "bfloat16": 1e-1}
+# Adam's first updates are nearly sign(gradient), which magnifies rounding. The GPU uses TF32, in which
+# PyTorch's own modes differ by 2% at the third loss.
+LOSS_TOLERANCE = {"cpu": 5e-3, "cuda": 4e-2, "bfloat16": 1e-1}
 SAMPLING_TOLERANCE = 0.1  # Each engine has its own random numbers.
 
 

@@ -68,6 +68,7 @@ def test_a_graph_follows_the_arena_when_it_moves():
 
 
 @pytest.mark.gpu
+@pytest.mark.large
 def test_a_library_operand_may_move_and_settle():
     matrices = [fl.full((1024, 1024), float(value), device="cuda") for value in range(3)]
     fl.synchronize()

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import fuselet as fl
-from support.mpi import launch
+from support.mpi import MPIEXEC, launch
 
 JOBS = Path(__file__).with_name("jobs.py")
 
@@ -107,7 +107,8 @@ def test_a_script_for_mpi_also_runs_alone():
 @pytest.mark.cuda
 @pytest.mark.large
 def test_ranks_on_gpus_end_with_the_same_weights(tmp_path):
-    pytest.importorskip("mpi4py")  # A machine that only checks the GPU need not have it.
+    if not MPIEXEC.exists():
+        pytest.skip("a machine that only checks the GPU need not have the mpich wheel")
     with launch(JOBS, "on_gpus", tmp_path) as process:
         status, _, errors = finish(process)
     assert status == 0, errors

@@ -115,6 +115,8 @@ LAYERS |= COMPOSED
 
 @pytest.mark.parametrize("source", SOURCES)
 def test_layer_matches_pytorchs(source, device):
+    if source.startswith("LPPool2d(float('inf')") and torch.__version__ < "2.13":
+        pytest.skip("this PyTorch has no infinite norm to compare with")
     ours, theirs = twins(lambda library: eval(source, vars(library.nn)), device)
     for training in (True, True, False):
         x = torch.randn(LAYERS[source], requires_grad=True)

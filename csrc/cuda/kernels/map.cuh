@@ -9,6 +9,13 @@
 #include "cuda/kernels/reducers.cuh"
 #include "cuda/kernels/status.h"
 
+/// CUDA's erff may be two units of rounding off, which 1 + erf(x) magnifies in GELU's tail.
+template <>
+FUSELET_FORMULA float fl::formulas::erf(float x) {
+  const float size = Math<float>::fabs(x);
+  return size < 1 ? Math<float>::erf(x) : Math<float>::copysign(1 - FUSELET_LIBM(erfcf)(size), x);
+}
+
 namespace fl::cuda {
 
 /// A thread's part of a loop. Counts and positions are in elements.
