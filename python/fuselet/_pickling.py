@@ -31,7 +31,8 @@ def memory_order(tensor: Tensor) -> list[int] | None:
 
     if tensor.ndim < 2 or not tensor.numel():
         return None
-    array = np.from_dlpack(_on_host(tensor))
+    host: Any = _on_host(tensor)
+    array = np.from_dlpack(host)
     return None if array.flags.c_contiguous else sorted(range(array.ndim), key=lambda a: -array.strides[a])
 
 
