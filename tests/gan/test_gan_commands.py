@@ -41,6 +41,12 @@ def test_a_folder_of_images_becomes_samples_and_pictures(photos, tmp_path):
         sampled(tmp_path / "run", tmp_path / "birds.npy", "--class", "bird")
 
 
+def test_a_run_keeps_the_norm_that_a_penalty_chose(photos, tmp_path):
+    train(photos, tmp_path / "run", "--objective", "wasserstein")
+    judge, images = fl.train.load_run(tmp_path / "run").model().discriminator, fl.rand(3, 3, 9, 14)
+    assert_close(judge(images)[:1], judge(images[:1]), 1e-4)
+
+
 def test_a_table_becomes_rows(tmp_path):
     np.save(tmp_path / "table.npy", np.random.default_rng(0).uniform(100, 200, (40, 3)))
     train(tmp_path / "table.npy", tmp_path / "run", "--objective", "wasserstein")

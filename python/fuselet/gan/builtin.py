@@ -12,11 +12,23 @@ from fuselet.gan.networks import Norm
 from fuselet.gan.scaling import Scaling
 
 
-class DCGAN(GAN):
+class BuiltInGAN(GAN):
+    arguments: dict[str, Any]  # Those that make the same networks again.
+    discriminator: networks.Discriminator
+
+    def expect_penalty(self, name: str) -> None:
+        if self.arguments["norm"] == "auto":
+            self.discriminator.use_layer_norm()
+            self.arguments["norm"] = "layer"
+        super().expect_penalty(name)
+
+
+class DCGAN(BuiltInGAN):
     """Radford et al.'s strided convolutions, for images of any (channels, height, width).
 
     The smallest map has 4 * `width` channels, and each larger one half as many. By default `width` is 64,
-    or 32 for images of one channel. `norm` is the discriminator's normalisation.
+    or 32 for images of one channel. `norm` is the discriminator's normalisation: "auto" is batch norm, which
+    learns fastest, or layer norm once a trainer uses a penalty.
     """
 
     recipe = Recipe(lr=4e-4, discriminator_lr=4e-4, augment_below=5000)
@@ -28,7 +40,7 @@ class DCGAN(GAN):
         classes: int | None = None,
         latent_size: int = 100,
         width: int | None = None,
-        norm: Norm = "layer",
+        norm: Norm = "auto",
     ) -> None:
         shape = positive_sizes("image_shape", image_shape)
         if len(shape) != 3:
@@ -40,7 +52,7 @@ class DCGAN(GAN):
         discriminator = networks.convolutional_discriminator(shape, width, classes, norm)
         super().__init__(generator, discriminator, latent_size, classes=classes, scaling=Scaling(None))
         self.sample_shape = shape
-        self.arguments: dict[str, Any] = {
+        self.arguments = {
             "image_shape": shape,
             "classes": classes,
             "latent_size": latent_size,
@@ -49,7 +61,7 @@ class DCGAN(GAN):
         }
 
 
-class MLPGAN(GAN):
+class MLPGAN(BuiltInGAN):
     """Two multilayer perceptrons, for a table with `shape` columns or for samples of any other shape."""
 
     recipe = Recipe(lr=1e-3, discriminator_lr=2e-3, gradient_penalty=0.1, r1=0.2, samples=320_000)
@@ -72,7 +84,7 @@ class MLPGAN(GAN):
         scaling = Scaling(shape[0] if is_table else None)
         super().__init__(generator, discriminator, latent_size, classes=classes, scaling=scaling)
         self.sample_shape = shape
-        self.arguments: dict[str, Any] = {
+        self.arguments = {
             "shape": shape,
             "classes": classes,
             "latent_size": latent_size,

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, NamedTuple
 from fuselet import _core, nn
 from fuselet._core import Tensor
 from fuselet.autograd import no_grad
-from fuselet.gan.average import MovingAverage
+from fuselet.gan.average import BATCH_NORMS, MovingAverage
 from fuselet.gan.scaling import Scaling
 from fuselet.nn._modes import evaluating
 
@@ -146,6 +146,14 @@ class GAN(nn.Module):
                         f"label {label} is not one of this GAN's classes, 0 to {self.classes - 1}"
                     )
         return (labels.to(self._weight.device, _core.int64).expand(count),)
+
+    def expect_penalty(self, name: str) -> None:
+        """A penalty needs each sample's own slope, so no layer of the discriminator may mix the samples."""
+        if any(isinstance(layer, BATCH_NORMS) for layer in self.discriminator.modules()):
+            raise ValueError(
+                f"{name} needs each sample's own slope, but the discriminator's batch norm mixes the samples: "
+                f"use layer norm or none, or set {name}=0"
+            )
 
     def checked(self, data: Tensor) -> Tensor:
         """A batch of data in the networks' floating-point type."""

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, get_args
 from fuselet import _core, nn
 from fuselet._core import Tensor
 
-Norm = Literal["batch", "layer", "spectral", "none"]
+Norm = Literal["auto", "batch", "layer", "spectral", "none"]
 
 _SLOPE = 0.2
 _SMALLEST_HALVED = 6  # An axis is halved until it is shorter than this.
@@ -51,6 +51,14 @@ class Discriminator(nn.Module):
         if self.class_scores is not None and labels is not None:
             scores = scores + self.class_scores(features).gather(1, labels.unsqueeze(1))
         return scores
+
+    def use_layer_norm(self) -> None:
+        """Swaps each batch norm for a layer norm, which takes over its parameters."""
+        for name, layer in list(self.body.named_children()):
+            if isinstance(layer, nn.BatchNorm1d | nn.BatchNorm2d):
+                replacement = nn.GroupNorm(1, layer.num_features)
+                replacement.weight, replacement.bias = layer.weight, layer.bias
+                self.body.add_module(name, replacement)
 
 
 def dense_generator(
@@ -141,7 +149,10 @@ def _judging_layers(
     if depth == 0 or norm in ("spectral", "none"):
         return [layer, nn.LeakyReLU(_SLOPE)]
     layer.bias = None
-    return [layer, batch_norm(outputs) if norm == "batch" else nn.GroupNorm(1, outputs), nn.LeakyReLU(_SLOPE)]
+    normalise = (
+        nn.GroupNorm(1, outputs) if norm == "layer" else batch_norm(outputs, track_running_stats=False)
+    )
+    return [layer, normalise, nn.LeakyReLU(_SLOPE)]
 
 
 def _with_small_weights(net: nn.Module) -> nn.Module:

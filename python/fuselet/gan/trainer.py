@@ -12,7 +12,6 @@ from fuselet._core import Tensor
 from fuselet.autograd import set_grad_enabled
 from fuselet.data import classes_of
 from fuselet.gan.augment import DiffAugment
-from fuselet.gan.average import BATCH_NORMS
 from fuselet.gan.description import description_of
 from fuselet.gan.measures import Extractor, measure
 from fuselet.gan.model import GAN
@@ -190,11 +189,8 @@ class GANTrainer(BaseTrainer):
         for name, weight in {"gradient_penalty": self.gradient_penalty, "r1": self.r1}.items():
             if not weight >= 0:
                 raise ValueError(f"{name} must be at least 0, but got {weight}")
-            if weight and any(isinstance(layer, BATCH_NORMS) for layer in self.gan.discriminator.modules()):
-                raise ValueError(
-                    f"{name} needs each sample's own slope, but the discriminator's batch norm mixes the "
-                    f"samples: use layer norm or none, or set {name}=0"
-                )
+            if weight:
+                self.gan.expect_penalty(name)
 
 
 def _adams(
