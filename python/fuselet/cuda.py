@@ -3,11 +3,13 @@
 from typing import Any
 
 from fuselet import _core
+from fuselet._composed.legacy import tensor_types
 
 Device = _core.device | str | int | None
 
 manual_seed = manual_seed_all = _core.manual_seed  # One random stream serves every device.
 empty_cache = _core.empty_cache
+BoolTensor, ByteTensor, IntTensor, LongTensor, BFloat16Tensor, FloatTensor, DoubleTensor = tensor_types(True)
 
 
 def device_count() -> int:

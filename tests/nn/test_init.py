@@ -20,6 +20,8 @@ def assert_same_distribution(ours, theirs):
     [
         "uniform_(w, -1, 3)",
         "normal_(w, 1, 0.1)",
+        "trunc_normal_(w, std=0.02)",
+        "trunc_normal_(w, 1, 2, -0.5, 6)",
         "constant_(w, 0.5)",
         "zeros_(w)",
         "ones_(w)",
@@ -81,3 +83,16 @@ def test_sparse_weights_have_their_share_of_zeros_in_each_column():
 
 def test_eye_fills_a_rectangle():
     assert fl.nn.init.eye_(fl.ones(2, 3)).tolist() == [[1, 0, 0], [0, 1, 0]]
+
+
+@pytest.mark.parametrize(("a", "b"), [(-np.inf, np.inf), (-0.01, 0.02), (4, 5)])
+def test_a_truncated_normal_maps_uniform_draws_by_its_quantiles(a, b):
+    from scipy.stats import truncnorm
+
+    fl.manual_seed(0)
+    shares = fl.empty(1000, dtype=fl.float64).uniform_().numpy()
+    fl.manual_seed(0)
+    drawn = nn.init.trunc_normal_(fl.empty(1000, dtype=fl.float64), a=a, b=b)
+    assert drawn.numpy() == pytest.approx(truncnorm.ppf(shares, a, b), abs=1e-6)
+    with pytest.raises(ValueError, match="nothing lies between 9 and 10"):
+        nn.init.trunc_normal_(drawn, a=9, b=10)

@@ -111,3 +111,10 @@ def test_a_resumed_schedule_equals_an_unbroken_one(source):
 def test_bad_arguments_raise(source, error):
     with pytest.raises(error):
         build(source, fl)
+
+
+def test_a_plateau_also_cuts_a_group_that_was_added_later():
+    optimizer, schedule = build("ReduceLROnPlateau(optimizer, patience=0, factor=0.5, min_lr=0.4)", fl)
+    optimizer.add_param_group({"params": fl.ones(1, requires_grad=True), "lr": 0.5})
+    schedule.step(1.0), schedule.step(1.0)
+    assert schedule.get_last_lr() == [0.1, 1.0, 0.4]

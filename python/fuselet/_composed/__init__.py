@@ -3,6 +3,16 @@
 from fuselet._composed.contraction import einsum, tensordot
 from fuselet._composed.counting import bincount, count_nonzero, histc, unique, unique_consecutive
 from fuselet._composed.diagonals import diag, diag_embed, diagonal, trace
+from fuselet._composed.legacy import (
+    BFloat16Tensor,
+    BoolTensor,
+    ByteTensor,
+    DoubleTensor,
+    FloatTensor,
+    IntTensor,
+    LongTensor,
+)
+from fuselet._composed.limits import finfo, iinfo
 from fuselet._composed.products import addmm, baddbmm, cdist, cross, dist, inner, kron, mv
 from fuselet._composed.rearrangement import (
     atleast_1d,
@@ -26,6 +36,7 @@ from fuselet._composed.rearrangement import (
     unfold,
     vstack,
 )
+from fuselet._composed.sampling import normal, randint_like
 from fuselet._composed.selection import (
     argwhere,
     bucketize,
@@ -57,6 +68,13 @@ from fuselet._composed.statistics import (
 )
 
 __all__ = [
+    "BFloat16Tensor",
+    "BoolTensor",
+    "ByteTensor",
+    "DoubleTensor",
+    "FloatTensor",
+    "IntTensor",
+    "LongTensor",
     "addmm",
     "argwhere",
     "atleast_1d",
@@ -80,10 +98,12 @@ __all__ = [
     "diff",
     "dist",
     "einsum",
+    "finfo",
     "fliplr",
     "flipud",
     "histc",
     "hstack",
+    "iinfo",
     "index_add",
     "index_copy",
     "index_fill",
@@ -101,7 +121,9 @@ __all__ = [
     "nan_to_num",
     "nanmean",
     "nansum",
+    "normal",
     "quantile",
+    "randint_like",
     "ravel",
     "repeat_interleave",
     "roll",

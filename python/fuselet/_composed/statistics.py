@@ -3,22 +3,16 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Sequence
 from typing import Any, overload
 
 from fuselet import _core
 from fuselet._composed._common import ValuesAndIndices, axis_of, method, with_in_place
+from fuselet._composed.limits import finfo
 from fuselet._composed.rearrangement import atleast_1d, atleast_2d
 from fuselet._core import Tensor
 
 Dims = int | Sequence[int] | None
-
-_GREATEST = {
-    _core.bfloat16: (2 - 2**-7) * 2**127,
-    _core.float32: (2 - 2**-23) * 2**127,
-    _core.float64: sys.float_info.max,
-}
 
 
 def _length(op: str, input: Tensor, dim: int) -> int:
@@ -144,7 +138,7 @@ def nan_to_num(
     """Infinities become the type's greatest numbers, unless others are given."""
     if not input.is_floating_point():
         return input.clone()
-    greatest = _GREATEST[input.dtype]
+    greatest = finfo(input.dtype).max
     result = input.masked_fill(input == math.inf, greatest if posinf is None else posinf)
     return result.masked_fill(input == -math.inf, -greatest if neginf is None else neginf).masked_fill(
         input.isnan(), nan

@@ -1,5 +1,6 @@
 """Reverse-mode differentiation: gradient modes, explicit gradients and user-defined functions."""
 
+from fuselet._composed.legacy import Variable
 from fuselet.autograd import functional
 from fuselet.autograd.function import Function, FunctionCtx
 from fuselet.autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
@@ -8,6 +9,7 @@ from fuselet.autograd.gradients import backward, grad
 __all__ = [
     "Function",
     "FunctionCtx",
+    "Variable",
     "backward",
     "enable_grad",
     "functional",

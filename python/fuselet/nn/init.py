@@ -35,6 +35,24 @@ def normal_(
         return tensor.normal_(mean, std, generator=generator)
 
 
+def trunc_normal_(
+    tensor: Tensor,
+    mean: float = 0.0,
+    std: float = 1.0,
+    a: float = -2.0,
+    b: float = 2.0,
+    generator: Generator | None = None,
+) -> Tensor:
+    """Normal values that lie between `a` and `b`, which are values and not multiples of `std`."""
+    width = std * math.sqrt(2)
+    low, high = (math.erf((bound - mean) / width) if std > 0 else 0.0 for bound in (a, b))
+    if not high - low > 1e-9:
+        raise ValueError(f"trunc_normal_: with {mean=} and {std=}, next to nothing lies between {a} and {b}")
+    draws = _core.empty_like(tensor, dtype=_core.float64).uniform_(low, high, generator=generator)
+    with no_grad():
+        return tensor.copy_((_inverse_erf(draws) * width + mean).clamp(a, b))
+
+
 def constant_(tensor: Tensor, val: float) -> Tensor:
     with no_grad():
         return tensor.fill_(val)
@@ -116,6 +134,16 @@ def fan_in_uniform_(weight: Tensor, bias: Tensor | None = None) -> None:
     uniform_(weight, -bound, bound)
     if bias is not None:
         uniform_(bias, -bound, bound)
+
+
+def _inverse_erf(x: Tensor) -> Tensor:
+    """Winitzki's approximation, which is good to three digits, and two of Newton's steps."""
+    a, tail = 0.147, (-x.square()).log1p().clamp_min(-36)
+    middle = tail / 2 + 2 / (a * math.pi)
+    root = x.sign() * ((middle.square() - tail / a).sqrt() - middle).relu().sqrt()
+    for _ in range(2):
+        root = root - (root.erf() - x) * root.square().exp() * (math.sqrt(math.pi) / 2)
+    return root
 
 
 def _matrix_shape(name: str, tensor: Tensor) -> tuple[int, ...]:

@@ -100,6 +100,20 @@ class Module(Registry):
                 raise AttributeError(f"'{name}' in '{target}' is not a Module")
         return module
 
+    def get_parameter(self, target: str) -> Parameter:
+        found: Parameter = self._member_at("parameter", target)
+        return found
+
+    def get_buffer(self, target: str) -> Tensor:
+        found: Tensor = self._member_at("buffer", target)
+        return found
+
+    def _member_at(self, kind: Kind, target: str) -> Any:
+        path, _, name = target.rpartition(".")
+        if name not in (members := self.get_submodule(path)._members[kind]):
+            raise AttributeError(f"'{target}' is not a {kind} of this {type(self).__name__}")
+        return members[name]
+
     def apply(self, fn: Callable[[Module], object]) -> Self:
         """Calls `fn` on every module, children first."""
         for child in self.children():

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from fuselet import _core
+from fuselet._composed import finfo
 from fuselet._core import Tensor
 from fuselet.autograd import enable_grad, grad
 from fuselet.optim.elementwise import require_non_negative
@@ -117,7 +118,7 @@ def _solve_explicitly(product: Product, gradient: Tensor, damping: float) -> Ten
         return _core.zeros_like(gradient)
     curvatures, axes = np.linalg.eigh(hessian)
     # A curvature within rounding error of zero would give a vast step along its axis.
-    noise = np.abs(curvatures).max() * (2.0**-52 if gradient.dtype == _core.float64 else 2.0**-23)
+    noise = np.abs(curvatures).max() * min(finfo(gradient.dtype).eps, finfo().eps)
     lengths = gradient.double().cpu().numpy() @ axes / np.maximum(np.abs(curvatures) + damping, noise)
     return _core.from_numpy(-axes @ lengths).to(gradient.device, gradient.dtype)
 

@@ -102,6 +102,18 @@ def softsign(input: Tensor) -> Tensor:
     return result(input, x / (x.abs() + 1))
 
 
+def gumbel_softmax(logits: Tensor, tau: float = 1.0, hard: bool = False, *, dim: int = -1) -> Tensor:
+    """A random class as a soft one-hot vector (Jang et al.). `hard` rounds it, and keeps its gradient."""
+    if not tau > 0:
+        raise ValueError(f"gumbel_softmax: tau must be above 0, but got {tau}")
+    x = widened("gumbel_softmax", logits)
+    soft = ((x - _core.empty_like(x).exponential_().log()) / tau).softmax(dim)
+    if not hard:
+        return result(logits, soft)
+    chosen = _core.zeros_like(soft).scatter(dim, soft.argmax(dim, True), 1.0)
+    return result(logits, chosen + (soft - soft.detach()))
+
+
 def glu(input: Tensor, dim: int = -1) -> Tensor:
     """The first half of axis `dim`, gated by the sigmoid of the second."""
     values, gates = _in_groups("glu", input, dim, 2, -1).unbind(dim % input.ndim)

@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 from fuselet import _core
+from fuselet._composed import finfo
 from fuselet._core import Tensor
 from fuselet.nn.functional._common import assign_state, per_channel, result, widened, with_gradient
 
@@ -34,7 +35,7 @@ def rms_norm(
     """Divides by the root mean square of the last axes. `eps` defaults to the arithmetic's precision."""
     x = widened("rms_norm", input)
     if eps is None:
-        eps = 2.0 ** (-52 if x.dtype == _core.float64 else -23)
+        eps = finfo(x.dtype).eps
     output = x * (x.square().mean(_last_axes("rms_norm", x, normalized_shape, weight), True) + eps).rsqrt()
     return result(input, output if weight is None else output * weight)
 

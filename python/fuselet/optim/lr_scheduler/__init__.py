@@ -27,3 +27,5 @@ __all__ = [
     "SequentialLR",
     "StepLR",
 ]
+
+_LRScheduler = LRScheduler  # Its older name, which many schedules still subclass.

@@ -43,6 +43,7 @@ class ReduceLROnPlateau(LRScheduler):
         self.threshold_mode = threshold_mode
         self.cooldown = cooldown
         self.min_lrs = per_group(optimizer, "min_lr", min_lr)
+        self.default_min_lr = None if isinstance(min_lr, Sequence) else min_lr  # For groups added later.
         self.eps = eps
         self.best = math.inf if mode == "min" else -math.inf
         self.last_epoch = self.num_bad_epochs = self.cooldown_counter = 0
@@ -50,6 +51,9 @@ class ReduceLROnPlateau(LRScheduler):
 
     def step(self, metrics: SupportsFloat) -> None:  # type: ignore[override]
         score = float(metrics)
+        if len(self.min_lrs) != len(self.optimizer.param_groups):
+            least_rates = self.min_lrs if self.default_min_lr is None else self.default_min_lr
+            self.min_lrs = per_group(self.optimizer, "min_lr", least_rates)
         self.last_epoch += 1
         self.num_bad_epochs += 1
         if self._improves(score):
