@@ -19,7 +19,8 @@ args = parser.parse_args()
 
 fl.manual_seed(0)
 data = fl.data.load(args.folder, split="train").to(args.device)
-train = fl.data.DataLoader(fl.data.TensorDataset(*data[: -args.holdout]), batch_size=128, shuffle=True)
+kept = len(data) - args.holdout
+train = fl.data.DataLoader(fl.data.TensorDataset(*data[:kept]), batch_size=128, shuffle=True)
 net = fl.models.from_pattern(PATTERN, (1, 28, 28), classes=10).to(args.device)
 optimizer = fl.optim.AdamW(net.parameters(), lr=4e-3, weight_decay=0.1)
 steps = args.epochs * len(train)
@@ -40,6 +41,6 @@ for epoch in range(1, args.epochs + 1):
         F.cross_entropy(net(fl.where(mirrored, x.flip(3), x)), y, label_smoothing=0.1).backward()
         optimizer.step()
         schedule.step()
-    print(f"epoch {epoch}: validation accuracy {accuracy(*data[-args.holdout :]):.2%}")
+    print(f"epoch {epoch}" + (f": validation accuracy {accuracy(*data[kept:]):.2%}" if args.holdout else ""))
 
 print(f"test accuracy {accuracy(*fl.data.load(args.folder, split='test').to(args.device)[:]):.2%}")

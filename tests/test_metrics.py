@@ -108,3 +108,19 @@ def test_an_update_runs_nothing_and_a_bad_batch_loses_nothing():
 def test_misuse_is_named(source, message):
     with pytest.raises(ValueError, match=message):
         eval(source, vars(metrics) | {"fl": fl})
+
+
+def test_a_mean_takes_numbers_and_a_weight_for_each_value():
+    mean = metrics.Mean()
+    mean.update(fl.tensor([1.0, 4.0]), fl.tensor([3.0, 1.0], requires_grad=True))
+    assert (mean.compute(), mean.totals.requires_grad) == (1.75, False)
+    mean.update(5.5, fl.tensor(2))
+    assert mean.compute() == 3
+    with pytest.raises(ValueError, match=r"\(3,\).*\(2,\)"):
+        mean.update(fl.ones(3), fl.ones(2))
+
+
+def test_labels_of_minus_one_are_not_scored_as_mistakes_of_one_logit():
+    with pytest.raises(IndexError, match="-1"):
+        score(metrics.Accuracy(), np.array([-2.0, 3.0] * 5), np.array([-1, 1] * 5))
+    assert score(metrics.Accuracy(ignore_index=-1), np.array([2.0, 3.0] * 5), np.array([-1, 1] * 5)) == 1

@@ -47,3 +47,16 @@ def test_an_ensemble_of_regressors_keeps_its_spread_beside_a_large_mean():
 def test_a_net_without_dropout_is_refused():
     with pytest.raises(ValueError, match="no dropout"):
         mc_dropout(nn.Linear(2, 2), fl.ones(1, 2))
+
+
+def test_dropout_between_recurrent_layers_is_sampled_too():
+    class Reader(nn.GRU):
+        def forward(self, x):
+            return super().forward(x)[0][-1]
+
+    net, x = Reader(2, 8, 2, dropout=0.5), fl.randn(3, 4, 2)
+    fl.manual_seed(1)
+    expected = fl.stack([net(x) for _ in range(3)]).var(0, unbiased=False)
+    fl.manual_seed(1)
+    assert_close(mc_dropout(net.eval(), x, 3, logits=False).variance, expected, 1e-4)
+    assert (bool(expected.min() > 0), net.training) == (True, False)

@@ -46,19 +46,23 @@ class Summary:
         return "\n".join([first, rule, *body, rule, last, *frozen])
 
 
-def summary(net: Module, input_shape: int | Sequence[int] | Tensor, *, verbose: bool = True) -> Summary:
+def summary(
+    net: Module, input_shape: int | Sequence[int] | Tensor | Sequence[Tensor], *, verbose: bool = True
+) -> Summary:
     """Prints and returns each layer's output shape, parameters and FLOPs, for a batch of one sample.
 
-    `input_shape` leaves out the batch, as in (3, 32, 32). A tensor in its place is used as the whole batch.
+    `input_shape` leaves out the batch, as in (3, 32, 32). A tensor in its place is used as the whole batch,
+    and several as the net's arguments.
     FLOPs are twice the multiply-adds of all products and convolutions. The net is only traced, in
     evaluation mode, so none of that arithmetic is done and the net stays as it was.
     """
     tracer = _Tracer(net)
-    if isinstance(input_shape, Tensor):
-        tracer.trace(input_shape)
+    given: Sequence[Any] = input_shape if isinstance(input_shape, Sequence) else [input_shape]
+    if given and all(isinstance(item, Tensor) for item in given):
+        tracer.trace(*given)
     else:
         like = next((p for p in net.parameters() if p.dtype.is_floating_point), _core.empty(0))
-        batch = like.new_zeros(1, *(input_shape if isinstance(input_shape, Sequence) else [input_shape]))
+        batch = like.new_zeros(1, *given)
         try:
             tracer.trace(batch)
         except (RuntimeError, ValueError) as error:
@@ -85,12 +89,14 @@ class _Tracer:
         self.calls: list[Row] = []  # Those under way, outermost first.
         self.counted: set[int] = set()
 
-    def trace(self, batch: Tensor) -> None:
+    def trace(self, *inputs: Tensor) -> None:
         with ExitStack() as hooks, evaluating(self.net), no_grad():
+            # A net may draw noise in any mode, as a variational autoencoder does.
+            hooks.callback(_core.default_generator.set_state, _core.default_generator.get_state())
             for module in self.names:
                 hooks.enter_context(module.register_forward_pre_hook(self.enter, prepend=True))
                 hooks.enter_context(module.register_forward_hook(self.leave))
-            self.net(batch.clone())  # A first layer may work in place.
+            self.net(*(x.clone() for x in inputs))  # A first layer may work in place.
 
     def enter(self, module: Module, args: Any) -> None:
         self.charge_current_call()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from fuselet import _core
 from fuselet._core import Tensor, where
 from fuselet.autograd import no_grad
-from fuselet.nn import Module
+from fuselet.nn import Module, RNNBase
 from fuselet.nn._modes import evaluating
 from fuselet.nn.dropout import _DropoutNd
 
@@ -25,14 +25,14 @@ class Prediction(NamedTuple):
 
 
 def mc_dropout(net: Module, input: Tensor, samples: int = 30, *, logits: bool = True) -> Prediction:
-    """Monte Carlo dropout (Gal and Ghahramani): `samples` passes in which only the dropout layers train.
+    """Monte Carlo dropout (Gal and Ghahramani): `samples` passes in which only dropout acts as in training.
 
     With `logits`, outputs (N, C, ...) are first turned into probabilities: by softmax, or by sigmoid if C is
     1. Batch norm uses its running statistics and leaves them alone, and every module gets its mode back.
     """
     if samples < 1:
         raise ValueError(f"mc_dropout: samples must be at least 1, but got {samples}")
-    layers = [module for module in net.modules() if isinstance(module, _DropoutNd)]
+    layers = [module for module in net.modules() if _drops_out(module)]
     if not layers:
         raise ValueError(f"mc_dropout: this {type(net).__name__} has no dropout layer, such as nn.Dropout")
     with evaluating(net), no_grad():
@@ -48,6 +48,12 @@ def ensemble(nets: Iterable[Module], input: Tensor, *, logits: bool = True) -> P
         raise ValueError("ensemble: expected at least one net")
     with evaluating(*members), no_grad():
         return _summarise(members, input, logits)
+
+
+def _drops_out(module: Module) -> bool:
+    if isinstance(module, RNNBase):
+        return module.dropout > 0 and module.num_layers > 1
+    return isinstance(module, _DropoutNd)
 
 
 def _summarise(passes: list[Module], input: Tensor, logits: bool) -> Prediction:

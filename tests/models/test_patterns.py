@@ -1,5 +1,6 @@
 import pickle
 
+import numpy as np
 import pytest
 
 import fuselet as fl
@@ -125,3 +126,9 @@ def test_the_message_points_at_line_and_column():
 )
 def test_the_default_net_suits_any_shape(shape):
     assert sum(fl.Size(weight).numel() for weight in weights(default_pattern(shape), shape)) < 5e6
+
+
+def test_a_shape_may_be_an_array_and_any_net_needs_a_class():
+    assert fl.models.classifier("FC", np.array([3, 4, 4]), 2)[-1].weight.shape == (2, 48)
+    with pytest.raises(ValueError, match="classes must be positive"):
+        fl.models.classifier("resnet20", (3, 8, 8), 0)

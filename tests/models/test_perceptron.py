@@ -43,3 +43,8 @@ def test_labels_that_are_not_classes_raise(labels):
 def test_divergence_is_reported():
     with pytest.raises(FloatingPointError, match="lower lr"):
         Perceptron(2, rule="delta").fit(CORNERS * 255, [0, 0, 0, 1], epochs=50)
+
+
+def test_one_sample_needs_a_batch_axis():
+    with pytest.raises(ValueError, match=r"\(N, 2\), but got shape \(2,\)"):
+        fl.models.Perceptron(2).predict([1, 2])

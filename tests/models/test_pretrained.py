@@ -90,3 +90,7 @@ def test_mistakes_are_named(saved):
         models.resnet20(pretrained=True)
     with pytest.raises(ImportError, match=r"fuselet\[hub\]"):
         models.resnet20(pretrained=NAME)
+
+
+def test_false_means_fresh_weights_as_in_torchvision():
+    assert models.lenet5(pretrained=False)(fl.zeros(1, 1, 28, 28)).shape == (1, 10)

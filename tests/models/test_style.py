@@ -68,3 +68,9 @@ def test_mistakes_are_named():
     with pytest.raises(TypeError, match="'0' must give one tensor"):
         layer_outputs(nn.Sequential(nn.MaxPool2d(2, return_indices=True)), ["0"], image)
     assert net.training
+
+
+def test_one_name_is_not_read_as_its_characters():
+    net = fl.nn.Sequential(*(fl.nn.Tanh() for _ in range(13)))
+    with pytest.raises(ValueError, match=r"\['12'\]"):
+        fl.models.layer_outputs(net, "12", fl.ones(1))

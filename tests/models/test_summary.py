@@ -77,3 +77,13 @@ def test_nothing_runs_and_nothing_changes_even_after_an_error(device):
 
 def test_groups_divide_the_flops():
     assert fl.summary(nn.Conv1d(6, 4, 3, groups=2), (6, 12)).flops == 2 * (4 * 10) * (3 * 3)
+
+
+def test_several_inputs_and_noise_that_leaves_the_random_stream_alone():
+    class Noisy(nn.Linear):
+        def forward(self, x, spread):
+            return super().forward(x + spread * fl.randn_like(x))
+
+    net, before = Noisy(3, 2), fl.get_rng_state()
+    assert fl.summary(net, (fl.ones(5, 3), fl.ones(5, 1)), verbose=False).flops == 60
+    assert fl.equal(before, fl.get_rng_state())

@@ -194,3 +194,16 @@ def test_padding_and_packing_agree_with_pytorch():
 def test_a_bad_call_names_its_cause(call, error, mention):
     with pytest.raises(error, match=mention):
         eval(call, {"fl": fl, "nn": nn, "rnn": nn.utils.rnn, "new": fl.zeros})
+
+
+def test_dropout_that_cannot_act_is_reported():
+    with pytest.warns(UserWarning, match="num_layers=1"):
+        nn.LSTM(2, 3, dropout=0.5)
+
+
+def test_a_packed_sequence_finds_the_way_back_from_its_order():
+    x, rnn = fl.randn(4, 3, 2), nn.utils.rnn
+    whole = rnn.pack_padded_sequence(x, [1, 4, 2], enforce_sorted=False)
+    rebuilt = rnn.PackedSequence(whole.data, whole.batch_sizes, whole.sorted_indices)
+    padded, lengths = rnn.pad_packed_sequence(rebuilt)
+    assert (lengths.tolist(), padded[0].tolist()) == ([1, 4, 2], x[0].tolist())

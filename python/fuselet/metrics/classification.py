@@ -29,12 +29,12 @@ class Accuracy(Ratio):
             self.name = f"top_{top_k}_accuracy"
 
     def _count(self, output: Tensor, target: Tensor) -> Tensor:
-        output, labels, _ = _lined_up(self.name, output, target)
+        output, labels, classes = _lined_up(self.name, output, target)
         counted = labels != self.ignore_index
         if output.ndim > labels.ndim:
             right = _rank(output, where(counted, labels, 0)) < self.top_k
         elif self.top_k == 1:
-            right = output == labels
+            right = output == (labels if classes is None else _in_range(where(counted, labels, 0), classes))
         else:
             raise ValueError(f"{self.name} needs a logit for each class, but got shape {output.shape}")
         return fraction((right & counted).sum(), counted.sum())
@@ -68,9 +68,7 @@ class ConfusionMatrix(_ClassCounts):
     name = "confusion_matrix"
 
     def _tally(self, predicted: Tensor, labels: Tensor, counted: Tensor, classes: int) -> Tensor:
-        # Looking both up checks their range, so that a bad one cannot land in another row.
-        known = _core.arange(classes, device=labels.device)
-        cells = known.index_select(0, labels) * classes + known.index_select(0, predicted)
+        cells = _in_range(labels, classes) * classes + _in_range(predicted, classes)
         return _histogram(cells, counted, classes * classes).reshape(classes, classes)
 
     def _score(self, totals: Tensor) -> Tensor:
@@ -161,6 +159,11 @@ def _lined_up(name: str, output: Tensor, target: Tensor) -> tuple[Tensor, Tensor
         f"{name}: a {output.dtype!r} output of shape {output.shape} does not fit "
         f"a {target.dtype!r} target of shape {target.shape}"
     )
+
+
+def _in_range(labels: Tensor, classes: int) -> Tensor:
+    """The same labels. Looking them up raises for one that is not a class."""
+    return _core.arange(classes, device=labels.device).index_select(0, labels.flatten()).view(labels.shape)
 
 
 def _rank(logits: Tensor, labels: Tensor) -> Tensor:

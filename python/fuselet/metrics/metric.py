@@ -67,9 +67,17 @@ class Mean(Ratio):
 
     name, higher_is_better = "mean", False
 
-    def update(self, value: Tensor, weight: Tensor | float = 1.0) -> None:
-        """`weight` is one number, which counts for each element of `value`."""
-        self._add(fraction(value.detach().sum(dtype=_core.float64), value.numel()) * weight)
+    def update(self, value: Tensor | float, weight: Tensor | float = 1.0) -> None:
+        """`weight` is one number, which counts for each element of `value`, or has a number for each."""
+        values = _core.as_tensor(value, _core.float64).detach()
+        if not isinstance(weight, Tensor):
+            self._add(fraction(values.sum(), values.numel()) * weight)
+            return
+        if weight.numel() != 1 and weight.shape != values.shape:
+            raise ValueError(f"mean: the values have shape {values.shape}, but the weights {weight.shape}")
+        weights = weight.detach().to(values.device, _core.float64)
+        weights = weights if weights.shape == values.shape else weights.reshape(()).expand_as(values)
+        self._add(fraction((values * weights).sum(), weights.sum()))
 
 
 class MeanSquaredError(Ratio):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from fuselet import nn
 
@@ -17,12 +17,17 @@ def layer_class(family: str, axes: int) -> Callable[..., nn.Module]:
 
 def sample_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
     """Checks the shape of one sample: features, or channels and up to three spatial axes."""
-    sizes = tuple(map(operator.index, shape if isinstance(shape, Sequence) else [shape]))
+    sizes = tuple(map(operator.index, shape if isinstance(shape, Iterable) else [shape]))
     if not 1 <= len(sizes) <= 4 or min(sizes) < 1:
         raise ValueError(
             f"input_shape must be 1 to 4 positive sizes without the batch, as in (3, 32, 32), but is {shape}"
         )
     return sizes
+
+
+def require_classes(classes: int) -> None:
+    if operator.index(classes) < 1:
+        raise ValueError(f"classes must be positive, but got {classes}")
 
 
 def conv_norm_relu(inputs: int, outputs: int, size: int = 3, eps: float = 1e-5, stride: int = 1) -> nn.Module:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from fuselet import nn
-from fuselet.models._layers import layer_class, sample_shape
+from fuselet.models._layers import layer_class, require_classes, sample_shape
 from fuselet.models.notation import PatternError, parse
 
 MAX_SIZE = 1_000_000
@@ -40,8 +39,7 @@ def from_pattern(pattern: str, input_shape: int | Sequence[int], classes: int) -
     A mistake raises `PatternError`, which shows where it is.
     """
     shape = sample_shape(input_shape)
-    if operator.index(classes) < 1:
-        raise ValueError(f"classes must be positive, but got {classes}")
+    require_classes(classes)
     return _Builder(pattern, shape, classes).build()
 
 

@@ -37,6 +37,8 @@ class Perceptron(nn.Linear):
         nn.init.zeros_(self.bias)
 
     def forward(self, input: Tensor) -> Tensor:
+        if input.ndim < 2:
+            raise ValueError(f"expected a batch (N, {self.in_features}), but got shape {input.shape}")
         return super().forward(input.flatten(1))
 
     @no_grad()

@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import warnings
 from pathlib import Path
+from typing import Literal
 
 from fuselet import nn
 from fuselet._core import Tensor
 from fuselet.serialization import load
 
-Source = str | os.PathLike[str] | None
+Source = str | os.PathLike[str] | Literal[False] | None
 
 _HUB_FILE = "model.safetensors"
 _IMAGENET_CLASSES = 1000
@@ -22,7 +23,7 @@ def load_pretrained(net: nn.Module, source: Source, *heads: str, unused: tuple[s
     `heads` name the layers that score the classes. If the weights are for another number of classes, these
     keep their fresh values, ready for fine-tuning. Keys that start with one of `unused` are left out.
     """
-    if source is None:
+    if source is None or source is False:
         return
     weights = load(_weights_file(source))
     if not isinstance(weights, dict):

@@ -18,6 +18,8 @@ def layer_outputs(net: nn.Module, layers: Sequence[str], input: Tensor) -> list[
 
     Evaluation is lazy, so the layers after the last of them cost nothing.
     """
+    if isinstance(layers, str):
+        raise ValueError(f"layers are given as lists of names, so write [{layers!r}]")
     outputs: dict[str, Tensor] = {}
 
     def keep(name: str, module: nn.Module, args: Any, output: object) -> None:
@@ -66,10 +68,8 @@ def style_transfer(
     Each layer's squared error is divided by its target's square, so the weights suit any extractor.
     `smoothness` weighs the mean squared difference of neighbouring pixels.
     """
-    if isinstance(content_layers, str) or isinstance(style_layers, str) or not style_layers:
-        raise ValueError(
-            "content_layers and style_layers must be lists of names, with at least one style layer"
-        )
+    if not style_layers:
+        raise ValueError("style_layers must name at least one layer")
     if start is not None and start.shape != content.shape:
         raise ValueError(f"start must have the content's shape {content.shape}, but has {start.shape}")
     contents, styles = _as_batch("content", content), _as_batch("style", style)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from typing import Any
 
 from fuselet import _core
@@ -106,6 +107,8 @@ class RNNBase(Recurrent):
             raise ValueError(f"num_layers must be positive, but got {num_layers}")
         if not 0 <= dropout <= 1:
             raise ValueError(f"dropout must lie in [0, 1], but got {dropout}")
+        if dropout and num_layers == 1:
+            warnings.warn("dropout falls between layers, so with num_layers=1 there is none", stacklevel=3)
         if not 0 <= proj_size < (hidden_size if mode == "LSTM" else 1):
             raise ValueError(f"proj_size needs an LSTM, and must be below hidden_size, but got {proj_size}")
         self.num_layers = num_layers

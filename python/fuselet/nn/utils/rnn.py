@@ -5,23 +5,36 @@ from __future__ import annotations
 import bisect
 import operator
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from fuselet import _core
 from fuselet._core import Tensor
 
 
-class PackedSequence(NamedTuple):
+class _PackedFields(NamedTuple):
+    data: Tensor
+    batch_sizes: Tensor
+    sorted_indices: Tensor | None
+    unsorted_indices: Tensor | None
+
+
+class PackedSequence(_PackedFields):
     """`data` has the first element of every sequence, then the second of those that have one, and so on.
 
     Within a time, sequences run from longest to shortest, and `sorted_indices` tells which those are, unless
     they were given in that order. `batch_sizes` counts the sequences at each time, and stays on the CPU.
     """
 
-    data: Tensor
-    batch_sizes: Tensor
-    sorted_indices: Tensor | None = None
-    unsorted_indices: Tensor | None = None
+    def __new__(
+        cls,
+        data: Tensor,
+        batch_sizes: Tensor,
+        sorted_indices: Tensor | None = None,
+        unsorted_indices: Tensor | None = None,
+    ) -> Self:
+        if sorted_indices is not None and unsorted_indices is None:
+            unsorted_indices = sorted_indices.argsort()
+        return super().__new__(cls, data, batch_sizes, sorted_indices, unsorted_indices)
 
     @property
     def is_cuda(self) -> bool:
