@@ -8,7 +8,7 @@ from pathlib import Path
 import fuselet as fl
 import fuselet.nn.functional as F
 from fuselet import nn
-from support.training import At, blobs, fit_stripes, timeless
+from support.training import At, blobs, fit_stripes, stripes, timeless
 
 
 def plain_net():
@@ -89,10 +89,23 @@ def resuming(folder):
     return {"runs": runs, "streams": streams}
 
 
+def adversaries(folder):
+    def fit(seed, **options):
+        fl.manual_seed(seed + fl.distributed.rank())
+        gan = fl.gan.DCGAN(image_shape=(1, 8, 8))
+        fl.GANTrainer(gan).fit(stripes(13), batch_size=3, progress=False, **options)
+        return gan.state_dict()
+
+    fit(1, updates=3, out=folder / "gan")
+    return [fit(1, updates=4), fit(3, updates=4, out=folder / "gan", resume=True), fit(1, updates=3)]
+
+
 def everything(folder):
     print("hello from rank", fl.distributed.rank())
     results = {"exchanges": exchanges(), "resuming": resuming(folder), "threads": fl.get_num_threads()}
-    fl.save(results | comparisons(12), folder / f"rank {fl.distributed.rank()}")
+    fl.save(
+        results | comparisons(12) | {"gan": adversaries(folder)}, folder / f"rank {fl.distributed.rank()}"
+    )
 
 
 def failing(action):

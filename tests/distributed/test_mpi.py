@@ -65,6 +65,13 @@ def test_ctrl_c_on_one_rank_stops_all_and_they_resume_bit_for_bit(job):
     assert all(run["history"] == runs[0]["history"] for run in runs)
 
 
+def test_a_gan_is_the_same_on_both_ranks_and_after_resuming(job):
+    (unbroken, resumed, earlier), (twin, resumed_twin, _) = (
+        map(listed, results["gan"]) for results in job["ranks"]
+    )
+    assert unbroken == twin == resumed == resumed_twin != earlier
+
+
 def test_ranks_have_their_own_noise_and_their_share_of_the_cores(job):
     first, second = job["ranks"]
     assert first["resuming"]["streams"] != second["resuming"]["streams"]
