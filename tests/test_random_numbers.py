@@ -143,3 +143,15 @@ def test_a_generator_is_independent_and_can_be_restored():
     assert fl.randn(10, generator=generator).tolist() == expected
     fl.manual_seed(0)
     assert fl.rand(4).tolist() == default_draw
+
+
+def test_multinomial_draws_in_proportion_to_the_weights(device):
+    weights = fl.tensor([0.0, 1.0, 3.0, 0.0, 6.0, 0.0], device=device)
+    drawn = to_numpy(weights.multinomial(4000, replacement=True))
+    pairs = to_numpy(weights.expand(1000, 6).multinomial(2))
+    assert {*drawn, *pairs.ravel()} == {1, 2, 4}
+    assert (pairs[:, 0] != pairs[:, 1]).all()
+    for position, share in ((1, 0.1), (2, 0.3), (4, 0.6)):
+        assert_rate(drawn == position, share)
+        assert_rate(pairs[:, 0] == position, share)
+    assert_rate(pairs[pairs[:, 0] == 4, 1] == 2, 0.75)

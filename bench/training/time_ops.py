@@ -35,6 +35,28 @@ FORWARD = [
     *("a.abs().log()", "a.abs() ** b", "lib.where(a > b, a, b)", "a.long()", "a.t() + b"),
     *("a.sum()", "a.sum(0)", "a.sum(1)", "a.var(1)", "a.amax(1)", "a.argmax(1)", "a.norm()"),
     *("lib.cat([a, b], 1)", "a.flip(1)", "a[labels]", "a.gather(1, labels[:, None])"),
+    *(
+        "a.sort()",
+        "a.flatten().argsort()",
+        "a.view(-1, 16).sort()",
+        "a.topk(5)",
+        "a.topk(100)",
+        "a.median(1)",
+    ),
+    *("a.cumsum(0)", "a.cumsum(1)", "a.cumprod(1)", "a.cummax(1)", "lib.bucketize(a, row.sort().values)"),
+    *("a.masked_select(b > 0)", "a.nonzero()", "a.index_add(0, labels, b)", "F.one_hot(labels, 1024)"),
+    *(
+        "(a * 9).long().unique()",
+        "(a * a).long().flatten().bincount()",
+        "a.roll(5, 1)",
+        "a.repeat_interleave(2, 1)",
+    ),
+    *(
+        "row.diag()",
+        "F.pad(maps, (1, 1, 1, 1))",
+        "lib.cdist(a[:, :64], b[:, :64])",
+        "lib.cdist(batch[0], batch[1], 1)",
+    ),
     *("a @ b", "a @ b.t()", "a @ row", "batch @ batch"),
 ]
 BACKWARD = [
@@ -48,9 +70,14 @@ BACKWARD = [
     "F.conv_transpose2d(maps[:8], w4, stride=2, padding=1)",
     *("F.max_pool2d(maps, 2)", "F.max_pool2d(maps, 3, 2, 1)", "F.avg_pool2d(maps, 2)"),
     "F.adaptive_avg_pool2d(maps, 1)",
+    "F.max_unpool2d(*F.max_pool2d(maps, 2, return_indices=True), 2)",
+    *("F.interpolate(maps[:8], scale_factor=2)", "F.interpolate(maps[:8], scale_factor=2, mode='bilinear')"),
+    *("F.interpolate(photos, 200, mode='bilinear')", "F.pixel_shuffle(maps, 2)"),
+    *("F.embedding(labels, a, 0)", "lib.einsum('bij,bkj->bik', batch, batch)"),
     "F.batch_norm(maps, None, None, channel, channel, training=True)",
 ]
 RANDOM = ["lib.rand_like(a)", "lib.randn_like(a)", "F.dropout(a, 0.3)"]
+RANDOM += ["a.abs().multinomial(1)", "a.abs().multinomial(20)", "a.abs().multinomial(200, True)"]
 CASES = [*FORWARD, *RANDOM, *(f"backward({expression})" for expression in BACKWARD)]
 
 
@@ -60,7 +87,7 @@ class Runner:
     ) -> None:
         self.lib = lib = importlib.import_module(engine.partition("-")[0])
         self.engine, self.device = engine, device
-        if engine != "fuselet":
+        if engine.startswith("torch"):
             keep_freed_memory()
         if threads:
             lib.set_num_threads(threads)
@@ -72,6 +99,10 @@ class Runner:
     def normal(self, shape: tuple[int, ...], seed: str = "") -> Any:
         array = np.random.default_rng(list(seed.encode())).standard_normal(shape, np.float32)
         tensor = self.lib.from_numpy(array).to(self.device)
+        if self.engine == "fuselet-nhwc" and tensor.ndim == 4:
+            pixels = self.lib.from_numpy(array.transpose(0, 2, 3, 1).copy()).to(self.device)
+            tensor = pixels.permute(0, 3, 1, 2).clone()
+            self.lib.synchronize()
         if self.engine == "torch-nhwc" and tensor.ndim == 4:
             return tensor.contiguous(memory_format=self.lib.channels_last)
         return tensor
@@ -88,7 +119,7 @@ class Runner:
             start = time.perf_counter()
             for _ in range(count):
                 result = eval(code, self.names)
-                if self.engine == "fuselet":
+                if self.engine.startswith("fuselet"):
                     self.lib.synchronize()
                 elif self.device == "cuda":
                     self.lib.cuda.synchronize()
@@ -96,7 +127,7 @@ class Runner:
 
     def norms(self, case: str) -> list[float]:
         result, _ = self.run(case, 2)
-        tensors = result if isinstance(result, list) else [result]
+        tensors = result if isinstance(result, list | tuple) else [result]
         return [np.linalg.norm(t.detach().cpu().numpy().astype(np.float64)) for t in tensors]
 
     def seconds(self, case: str, count: int) -> float:
@@ -124,8 +155,11 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--threads", type=int)
     parser.add_argument("--seconds", type=float, default=0.05, help="for each engine and case")
+    parser.add_argument(
+        "--inside-net", action="store_true", help="give Fuselet images laid out as a layer leaves them"
+    )
     options = parser.parse_args()
-    engines = ["fuselet", "torch", "torch-nhwc"]
+    engines = ["fuselet-nhwc" if options.inside_net else "fuselet", "torch", "torch-nhwc"]
     with ExitStack() as cleanup:
         runners = [Remote(Runner, engine, options.device, options.threads) for engine in engines]
         for runner in runners:

@@ -1,5 +1,6 @@
-// Sorting and searching. An element is sorted as one integer, with its key above its position, which makes
-// any sort stable. Long rows take a radix sort. For a few of many elements, a pass first sifts out the rest.
+// Sorting and searching. An element is sorted as one integer, with its key above its position. Long rows take
+// a radix sort. Where only the first are wanted, a histogram rules out most others beforehand, or for a very
+// few, they are inserted into a list as they come.
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -32,8 +33,8 @@ template <class T, class Item>
 class Sort final : public Kernel {
  public:
   Sort(const RoutineStep& step, int threads) : step_(step), sort_(step.attributes_as<SortAttributes>()) {
-    sifts_ = sort_.length >= 16 * sort_.count;
-    scratch_ = 2 * (sifts_ ? 2 * sort_.count : sort_.length) + kThreadGapBytes / sizeof(Item);
+    inserts_ = sort_.count <= kMaxInserted && sort_.length >= 16 * sort_.count;
+    scratch_ = (inserts_ ? sort_.count : 2 * sort_.length) + kThreadGapBytes / sizeof(Item);
     const int64_t cycles = sort_.rows * (2 * sort_.length + 30 * sort_.count);
     threads_ = std::min<int64_t>(useful_threads(threads, cycles), sort_.rows);
     tasks_ = std::clamp<int64_t>(cycles / kTaskCycles, threads_, sort_.rows);
@@ -58,38 +59,19 @@ class Sort final : public Kernel {
   Key key_at(const T* x, int64_t i) const { return formulas::sort_key(x[i], sort_.descending); }
   Item item_at(const T* x, int64_t i) const { return Item{key_at(x, i)} << kHalf | i; }
 
+  static int64_t position_of(Item item) { return item << kHalf >> kHalf; }
+
   void sort_row(const Frame& frame, int64_t row, Item* items) const {
     const T* x = frame.at<T>(step_.inputs[0]) + row * sort_.length;
-    if (!sifts_) {
-      interruptibly(sort_.length, [&](int64_t i) { items[i] = item_at(x, i); });
-      items = sorted(items, sort_.length);
-    } else if (sort_.count <= kMaxInserted) {
+    if (inserts_)
       insert_least(x, items);
-    } else {
-      sift_least(x, items);
-    }
+    else
+      items = sorted(items, gather_candidates(x, items));
     int64_t* positions = frame.at<int64_t>(step_.results[0]) + row * sort_.count;
     T* values = frame.at<T>(step_.results[1]);
     interruptibly(sort_.count, [&](int64_t i) {
-      positions[i] = items[i] << kHalf >> kHalf;
+      positions[i] = position_of(items[i]);
       if (values) values[row * sort_.count + i] = x[positions[i]];
-    });
-  }
-
-  /// Calls `body(item)` for the elements from `first` on whose key is below `bound`, which it may lower.
-  template <class F>
-  void for_each_below(const T* x, int64_t first, const Item& bound, const F& body) const {
-    constexpr int64_t kRun = 16;
-    interruptibly(ceil_div(sort_.length - first, kRun), [&](int64_t run) {
-      const int64_t begin = first + run * kRun, count = std::min(kRun, sort_.length - begin);
-      const T limit = x[int64_t(bound << kHalf >> kHalf)];
-      // Plain comparisons vectorize, and rule out most runs. They pass over no NaN and no tie.
-      int passed = 0;
-      if (count == kRun)
-        for (int64_t i = 0; i < kRun; ++i)
-          passed += sort_.descending ? x[begin + i] < limit : x[begin + i] > limit;
-      for (int64_t i = 0; passed < kRun && i < count; ++i)
-        if (const Item item = item_at(x, begin + i); item < bound) body(item);
     });
   }
 
@@ -98,32 +80,51 @@ class Sort final : public Kernel {
       for (; at > 0 && items[at - 1] > item; --at) items[at] = items[at - 1];
       items[at] = item;
     };
+    constexpr int64_t kRun = 16;
     const int64_t last = sort_.count - 1;
     for (int64_t i = 0; i <= last; ++i) insert(i, item_at(x, i));
-    for_each_below(x, sort_.count, items[last], [&](Item item) { insert(last, item); });
+    interruptibly(ceil_div(sort_.length - sort_.count, kRun), [&](int64_t run) {
+      const int64_t first = sort_.count + run * kRun, count = std::min(kRun, sort_.length - first);
+      const T limit = x[position_of(items[last])];
+      // Plain comparisons vectorize, and rule out most runs. They pass over no NaN and no tie.
+      int passed = 0;
+      if (count == kRun)
+        for (int64_t i = 0; i < kRun; ++i)
+          passed += sort_.descending ? x[first + i] < limit : x[first + i] > limit;
+      for (int64_t i = 0; passed < kRun && i < count; ++i)
+        if (const Item item = item_at(x, first + i); item < items[last]) insert(last, item);
+    });
   }
 
-  /// Collects up to twice as many as are wanted, and then drops the greater half.
-  void sift_least(const T* x, Item*& items) const {
-    const int64_t count = sort_.count;
-    int64_t held = count;
-    const auto halve = [&] {
-      std::nth_element(items, items + count - 1, items + held);
-      held = count;
-    };
-    for (int64_t i = 0; i < count; ++i) items[i] = item_at(x, i);
-    halve();
-    for_each_below(x, count, items[count - 1], [&](Item item) {
-      items[held++] = item;
-      if (held == 2 * count) halve();
+  /// Writes items that include the wanted ones, in order of position, and gives their count. Keys count from
+  /// the least, which spares small integers most passes.
+  int64_t gather_candidates(const T* x, Item* items) const {
+    Key least = ~Key{0}, greatest = 0;
+    interruptibly(sort_.length, [&](int64_t i) {
+      const Key key = key_at(x, i);
+      least = std::min(least, key), greatest = std::max(greatest, key);
+      items[i] = Item{key} << kHalf | i;
     });
-    halve();
-    items = radix_sorted(items, count, 0);
+    interruptibly(sort_.length, [&](int64_t i) { items[i] -= Item{least} << kHalf; });
+    if (sort_.length <= kMaxRanked || 3 * sort_.count > 2 * sort_.length) return sort_.length;
+
+    constexpr int kBits = 10;
+    const int shift = kHalf + std::max<int>(std::bit_width(Key(greatest - least)) - kBits, 0);
+    std::array<int64_t, 1 << kBits> counts{};
+    interruptibly(sort_.length, [&](int64_t i) { ++counts[items[i] >> shift]; });
+    Item bins = 0;
+    for (int64_t found = 0; found < sort_.count;) found += counts[bins++];
+    int64_t kept = 0;
+    interruptibly(sort_.length, [&](int64_t i) {
+      items[kept] = items[i];
+      kept += items[i] >> shift < bins;
+    });
+    return kept;
   }
 
   /// The items are in order of position, with room for as many again behind them.
   static Item* sorted(Item* items, int64_t count) {
-    if (count > kMaxRanked) return radix_sorted(items, count, kHalf / 8);
+    if (count > kMaxRanked) return radix_sorted(items, count);
     std::array<std::make_signed_t<Key>, kMaxRanked> keys;
     for (int i = 0; i < count; ++i) keys[i] = Key(items[i] >> kHalf) ^ ~(~Key{0} >> 1);
     for (int i = 0; i < count; ++i) {
@@ -135,10 +136,10 @@ class Sort final : public Kernel {
     return items + count;
   }
 
-  static Item* radix_sorted(Item* items, int64_t count, int first_byte) {
+  static Item* radix_sorted(Item* items, int64_t count) {
     Item *spare = items + count, differing = 0;
     interruptibly(count, [&](int64_t i) { differing |= items[i] ^ items[0]; });
-    for (int byte = first_byte; byte < int{sizeof(Item)}; ++byte) {
+    for (int byte = kHalf / 8; byte < int{sizeof(Item)}; ++byte) {
       if (uint8_t(differing >> 8 * byte) == 0) continue;
       static_assert(std::endian::native == std::endian::little);
       const uint8_t* digits = reinterpret_cast<const uint8_t*>(items) + byte;
@@ -153,7 +154,7 @@ class Sort final : public Kernel {
 
   const RoutineStep& step_;
   const SortAttributes sort_;
-  bool sifts_;
+  bool inserts_;
   int threads_;
   int64_t scratch_, tasks_;
 };

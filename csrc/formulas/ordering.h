@@ -29,7 +29,7 @@ FUSELET_FORMULA SortKey<T> sort_key(T x, bool descending = false) {
   Key key = given.bits ^ sign;
   if constexpr (!Wrapping<T>::integer) {
     const Key negative = Key{0} - (given.bits >> (8 * sizeof(T) - 1));
-    key = x != x ? ~Key{0} : (((given.bits & ~sign) ^ negative) - negative) + sign;
+    key = ((((given.bits & ~sign) ^ negative) - negative) + sign) | (Key{0} - (x != x));
   }
   return key ^ (Key{0} - descending);
 }
@@ -38,7 +38,8 @@ FUSELET_FORMULA SortKey<T> sort_key(T x, bool descending = false) {
 template <class Holds>
 FUSELET_FORMULA long long count_leading(long long length, const Holds& holds) {
   long long first = 0;
-  for (; length > 1; length -= length / 2) first += holds(first + length / 2 - 1) ? length / 2 : 0;
+  for (; length > 1; length -= length / 2)
+    first += length / 2 & -static_cast<long long>(holds(first + length / 2 - 1));
   return first + (length == 1 && holds(first));
 }
 

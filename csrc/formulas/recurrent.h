@@ -11,7 +11,13 @@ FUSELET_FORMULA constexpr int gates_of(Cell cell) {
   return cell == Cell::Lstm ? 4 : cell == Cell::Gru ? 3 : 1;
 }
 /// How many values the forward pass keeps for the backward one.
-FUSELET_FORMULA constexpr int kept_by(Cell cell) { return gates_of(cell) > 1 ? 5 : 1; }
+FUSELET_FORMULA constexpr int kept_by(Cell cell) {
+  return cell == Cell::Lstm ? 6 : cell == Cell::Gru ? 5 : 1;
+}
+/// The first gates depend on nothing but the sum of their two terms.
+FUSELET_FORMULA constexpr int plain_gates_of(Cell cell) {
+  return cell == Cell::Lstm ? 4 : cell == Cell::Gru ? 2 : 0;
+}
 
 namespace formulas {
 
@@ -21,17 +27,33 @@ struct CellState {
   V h, c;
 };
 
-/// For each gate, `x` has the input's term and `r` that of the hidden state.
+template <class V>
+FUSELET_FORMULA V open_gate(int gate, V sum) {
+  return gate == 2 ? tanh(sum) : sigmoid(sum);
+}
+
+/// For each gate, `x` has the input's term and `r` that of the hidden state. This leaves the plain gates in
+/// `r`.
+template <Cell cell, int Gate = 0, class V>
+FUSELET_FORMULA void open_gates(const V* x, V* r) {
+  if constexpr (Gate < plain_gates_of(cell)) {
+    r[Gate] = open_gate(Gate, x[Gate] + r[Gate]);
+    open_gates<cell, Gate + 1>(x, r);
+  }
+}
+
+/// Follows `open_gates`.
 template <Cell cell, class V>
 FUSELET_FORMULA void advance(const V* x, const V* r, CellState<V>& state, V* kept) {
   if constexpr (cell == Cell::Lstm) {
-    const V input = kept[0] = sigmoid(x[0] + r[0]), forget = kept[1] = sigmoid(x[1] + r[1]);
-    const V candidate = kept[2] = tanh(x[2] + r[2]), output = kept[3] = sigmoid(x[3] + r[3]);
+    const V input = kept[0] = r[0], forget = kept[1] = r[1], candidate = kept[2] = r[2],
+            output = kept[3] = r[3];
     kept[4] = state.c;
     state.c = forget * state.c + input * candidate;
-    state.h = output * tanh(state.c);
+    kept[5] = tanh(state.c);
+    state.h = output * kept[5];
   } else if constexpr (cell == Cell::Gru) {
-    const V reset = kept[0] = sigmoid(x[0] + r[0]), update = kept[1] = sigmoid(x[1] + r[1]);
+    const V reset = kept[0] = r[0], update = kept[1] = r[1];
     const V candidate = kept[2] = tanh(x[2] + reset * r[2]);
     kept[3] = r[2];
     kept[4] = state.h - candidate;
@@ -47,8 +69,7 @@ FUSELET_FORMULA void retreat(const V* kept, CellState<V>& grad, V* dx, V* dr) {
   const V dh = grad.h;
   grad.h = V{};
   if constexpr (cell == Cell::Lstm) {
-    const V input = kept[0], forget = kept[1], candidate = kept[2], output = kept[3];
-    const V squashed = tanh(forget * kept[4] + input * candidate);
+    const V input = kept[0], forget = kept[1], candidate = kept[2], output = kept[3], squashed = kept[5];
     const V dc = grad.c + dh * output * (1 - squashed * squashed);
     dx[0] = dr[0] = dc * candidate * input * (1 - input);
     dx[1] = dr[1] = dc * kept[4] * forget * (1 - forget);
@@ -98,8 +119,8 @@ struct Sweep {
     }
   }
 
-  /// `terms` has one for each gate. The forward pass reads the hidden state's there, and the backward pass
-  /// leaves their gradients.
+  /// `terms` has one for each gate. The forward pass reads there what `open_gates` has left, and the backward
+  /// pass leaves the gradients of the hidden state's terms.
   template <class Io, class V>
   FUSELET_FORMULA void apply(const Io& io, long long row, long long unit, const V* fetched, V* terms,
                              CellState<V>& state) const {

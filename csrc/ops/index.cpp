@@ -19,6 +19,15 @@ void require_covers(const char* op, const char* what, const Shape& shape, const 
   require(covers, op, ": an index of shape ", index, " does not fit in ", what, " of shape ", shape);
 }
 
+// An expanded index is checked and read in its compact form.
+Tensor compact_indices(const char* op, const Tensor& index, const IndexRule& rule) {
+  Value value = index.value();
+  if (value->opens_as(Op::Elementwise) && value->is_broadcast()) value = Value(value->inputs[0]);
+  Shape shape(index.rank() - value->shape.size(), 1);
+  shape.append(value->shape.begin(), value->shape.end());
+  return checked_indices(op, Tensor(fl::reshape(value, shape)), rule, index.device()).indices;
+}
+
 Tensor triangle(const char* op, const Tensor& x, int64_t diagonal, bool lower) {
   require(x.rank() >= 2, op, ": expected at least 2 dimensions, got shape ", x.shape());
   const Tensor offset =
@@ -61,8 +70,7 @@ Tensor gather(const Tensor& given, int64_t given_axis, const Tensor& index) {
   const int axis = wrap_axis("gather", given_axis, given.rank());
   const Tensor table = at_least_1d(given), places = at_least_1d(index);
   require_covers("gather", "a tensor", table.shape(), places.shape(), axis);
-  const Tensor valid =
-      checked_indices("gather", places, {CheckKind::Gather, table.shape()[axis]}, table.device()).indices;
+  const Tensor valid = compact_indices("gather", places, {CheckKind::Gather, table.shape()[axis]});
   const Tensor items = take(table, axis, valid, places.shape());
   return index.rank() == 0 ? reshape(items, {}) : items;
 }
@@ -79,8 +87,7 @@ Tensor scatter(const Tensor& given, int64_t given_axis, const Tensor& index, con
   require_covers("scatter", "a source", items.shape(), places.shape(), -1);
   for (int other = 0; other < int(places.rank()); ++other)
     if (items.shape()[other] > places.shape()[other]) items = slice(items, {other, 0, places.shape()[other]});
-  const Tensor valid =
-      checked_indices("scatter", places, {CheckKind::Scatter, table.shape()[axis]}, table.device()).indices;
+  const Tensor valid = compact_indices("scatter", places, {CheckKind::Scatter, table.shape()[axis]});
   const Tensor result = put(table, axis, valid, items, adds);
   return given.rank() == 0 ? reshape(result, {}) : result;
 }

@@ -1,7 +1,6 @@
 #include "ops/pool.h"
 
 #include "core/layout.h"
-#include "graph/composite.h"
 #include "ops/checked.h"
 #include "ops/creation.h"
 #include "ops/elementwise.h"
@@ -105,8 +104,8 @@ Tensor positions_of_taps(PoolGeometry pool, const Tensor& winners) {
   return to(flat, DType::Int64);
 }
 
-// Turns each winner's tap into its position in the flattened image. It is one node, which `winners_behind`
-// can recognize.
+// Turns each winner's tap into its position in the flattened image. It is the one composite that reads
+// winners, so `winners_behind` can recognize.
 Tensor winner_positions(const PoolGeometry& pool, const Tensor& winners) {
   static char identity;
   const Attributes words = pack(pool);
@@ -118,16 +117,14 @@ Tensor winner_positions(const PoolGeometry& pool, const Tensor& winners) {
 // shape without overlap.
 Tensor winners_behind(const Tensor& indices, const Shape& shape) {
   const Value positions = indices.value();
-  if (!positions->opens_as(Op::Composite) || positions->inputs.size() != 1) return {};
+  if (!positions->opens_as(Op::Composite)) return {};
   const Value winners = positions->inputs[0];
   if (!winners->opens_as(Op::PoolWinners) || winners->inputs[0]->shape != shape) return {};
   const auto pool = winners->attributes_as<PoolGeometry>();
   const auto is_tiled = [](const WindowAxis& axis) {
     return axis.stride > (axis.kernel - 1) * axis.dilation;
   };
-  const bool matches = !pool.adaptive && std::ranges::all_of(pool.axes, is_tiled) &&
-                       winner_positions(pool, Tensor(winners)).value()->composite == positions->composite;
-  return matches && winners->opens_as(Op::PoolWinners) ? Tensor(winners) : Tensor();
+  return !pool.adaptive && std::ranges::all_of(pool.axes, is_tiled) ? Tensor(winners) : Tensor();
 }
 
 Tensor max_pool_grad(const PoolGeometry& pool, const Tensor& grad, const Tensor& winners) {

@@ -51,10 +51,13 @@ Recurred unrolled_walk(const Walk& walk, const WalkOperands& operands, const Ten
   for (int64_t turn = 0; turn < layer.times; ++turn) {
     const int64_t time = layer.time_at(turn), rows = timeline.rows(time);
     formulas::CellState<Tensor> state{slice(h, {0, 0, rows}), slice(c, {0, 0, rows})};
-    const std::vector<Tensor> x = split(slice(terms, {0, timeline.first_row(time), rows}), layer.units, 1),
-                              r = split(linear(state.h, weight, bias), layer.units, 1);
+    std::vector<Tensor> x = split(slice(terms, {0, timeline.first_row(time), rows}), layer.units, 1),
+                        r = split(linear(state.h, weight, bias), layer.units, 1);
     Tensor kept[kept_by(Cell::Lstm)];
-    with_cell(layer.cell, [&]<Cell cell>() { formulas::advance<cell>(x.data(), r.data(), state, kept); });
+    with_cell(layer.cell, [&]<Cell cell>() {
+      formulas::open_gates<cell>(x.data(), r.data());
+      formulas::advance<cell>(x.data(), r.data(), state, kept);
+    });
     outputs[time] = projection ? linear(state.h, projection, {}) : state.h;
     h = cat({outputs[time], slice(h, {0, rows, layer.batch - rows})}, 0);
     c = cat({state.c, slice(c, {0, rows, layer.batch - rows})}, 0);

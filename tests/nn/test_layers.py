@@ -222,3 +222,25 @@ def test_layers_are_built_where_and_as_asked(device):
 def test_bad_arguments_are_named(source, error, message):
     with pytest.raises(error, match=message):
         eval(source)
+
+
+def test_an_embedding_keeps_its_padding_row_at_zero():
+    in_both(lambda lib: repr(lib.nn.Embedding(5, 3, padding_idx=-1, max_norm=2.0)))
+    layer = nn.Embedding(5, 3, padding_idx=-1)
+    layer(fl.tensor([4, 1, 1])).sum().backward()
+    assert layer.weight[4].tolist() == [0, 0, 0]
+    assert layer.weight.grad[:, 0].tolist() == [0, 2, 0, 0, 0]
+    frozen = nn.Embedding.from_pretrained(fl.ones(2, 3), padding_idx=0)
+    assert (frozen(fl.tensor(0)).tolist(), frozen.weight.requires_grad) == ([1, 1, 1], False)
+
+
+def test_unpooling_gives_the_same_whenever_the_indices_are_evaluated():
+    x, results = fl.randn(2, 3, 7, 6), []
+    for reads in (False, True):
+        fl.synchronize()
+        y, indices = nn.MaxPool2d(2, return_indices=True)(x)
+        if reads:
+            indices.tolist()
+        results.append(nn.MaxUnpool2d(2)(y, indices, x.shape).tolist())
+        assert ("scatter" in fl.describe_last_plan()) == reads
+    assert results[0] == results[1]

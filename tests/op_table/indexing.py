@@ -60,6 +60,12 @@ CASES = [
     *(Case(f"x.gather({axis}, i)", x=(4, 5, 6), i=ints(0, 4, 3, 4, 5)) for axis in (0, 1, -1)),
     Case("x.gather(1, i)", x=(3, 4), i=ints(0, 4, 3, 37)),
     Case("x.gather(1, i.expand(3, 9)), x.t().gather(1, i[:, :4] % 3)", x=(3, 4), i=ints(0, 4, 1, 9)),
+    Case(
+        "x.gather(1, i.expand(3, 9)), x.scatter_add(1, i.expand(3, 4), x)",
+        x=(3, 4),
+        i=ints(0, 4, 3, 1),
+        twice=False,
+    ),
     Case("x.gather(1, i)", x=(3, 4), i=ints(0, 4, 3, 0)),
     *(Case(f"x.gather({axis}, i)", x=(301, 303), i=ints(0, 301, 301, 303)) for axis in (0, 1)),
     *(Case(f"x.index_select({axis}, i)", x=(4, 5, 19), i=ints(0, 4, 7)) for axis in (0, 1, -1)),

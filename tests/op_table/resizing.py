@@ -1,7 +1,7 @@
 from math import inf, nan
 
 from support.cases import Case
-from support.inputs import FLOATS, given, normal, sprinkled
+from support.inputs import FLOATS, given, normal, sprinkled, uniform
 
 LINE, IMAGE, VOLUME = (2, 3, 7), (2, 19, 5, 6), (1, 4, 3, 4, 5)
 
@@ -51,5 +51,20 @@ CASES = [
     Case(
         "y, i = F.max_pool2d(x, 3, 1, return_indices=True); F.max_unpool2d(y, i, 3, 1)", x=IMAGE, twice=False
     ),
+    *(
+        Case(f"F.grid_sample(x, grid, {options})", x=(2, 3, 4, 5), grid=uniform(-2.5, 2.5, 2, 6, 7, 2))
+        for options in (
+            "align_corners=False",
+            "'nearest', 'border', True",
+            "'bilinear', 'reflection', True",
+            "'bilinear', 'reflection', False",
+        )
+    ),
+    Case(
+        "F.grid_sample(x, F.affine_grid(a, (1, 4, 2, 3, 4), False), align_corners=False)",
+        x=VOLUME,
+        a=(1, 3, 4),
+    ),
+    Case("F.affine_grid(a, (2, 1, 3, 5), True)", a=(2, 2, 3)),
     Case("F.pixel_shuffle(x, 2), F.pixel_unshuffle(x, 3), F.pixel_shuffle(x[0], 1)", x=(2, 8, 3, 6)),
 ]

@@ -50,8 +50,9 @@ class Matmul final : public Kernel {
     pass_depth_ = even_block(part_depth_, pass_limit, kSweepDepth);
     // Long strides crowd a few cache sets, but a copy has to be used many times to pay.
     const int64_t a_stride = std::max(a.row_stride, a.column_stride) * sizeof(T);
+    const bool crowded = a_stride % 2048 == 0;
     packs_a_ = method_ == Method::Panels && m > kRowStep && a_stride >= 512 &&
-               (a.column_stride == 1 ? a_stride % 2048 == 0 && columns_ >= 256 : columns_ >= 16 * kWidth);
+               (a.column_stride == 1 ? crowded && columns_ >= 256 : columns_ >= (crowded ? 4 : 16) * kWidth);
     a_pitch_ = round_up(pass_depth_, 2 * kLine) + kLine;
 
     a_rows_ = multiples(rows_, packs_a_ ? a_pitch_ : a.row_stride);

@@ -1,9 +1,9 @@
 // A recurrent layer's pass over all times. The weight is packed once, in blocks of as many units as a
-// register tile has columns. At each turn a block multiplies the state by its panels and applies the cell's
-// formula to the sums while they are in L1.
+// register tile has columns. At each turn a band of blocks multiplies the state by its panels, and then
+// applies the cell's formula. A band is wide enough for the prefetchers to follow it along the rows.
 //
 // Sequences are independent, so threads take a few each from the first time to the last, and never meet. A
-// batch too small for that is divided by blocks instead, and the threads meet after every turn.
+// batch too small for that is divided by bands instead, and the threads meet after every turn.
 #include "graph/routines/recurrence.h"
 
 #include <vector>
@@ -36,10 +36,10 @@ class Recurrence final : public Kernel {
         layer_(step.attributes_as<RecurrenceAttributes>()),
         gates_(gates_of(layer_.cell)),
         blocks_(ceil_div(layer_.units, kWidth)),
-        pitch_(blocks_ * kWidth + kCacheLine / sizeof(T)),
+        pitch_(blocks_ * kWidth + kLine),
         depths_(multiples(layer_.backward ? gates_ * layer_.units : layer_.units, 1)),
         state_rows_(multiples(kMaxRows, pitch_)),
-        other_rows_(multiples(kMaxRows, gates_ * (layer_.backward ? layer_.units : kWidth))) {
+        other_rows_(multiples(kMaxRows, gates_ * (layer_.backward ? layer_.units : kMaxBand))) {
     // A thread that has fewer sequences spends its time reading the weight.
     constexpr int64_t kEfficientRows = 12;
     const int64_t cycles =
@@ -52,6 +52,7 @@ class Recurrence final : public Kernel {
                    ? by_blocks
                    : std::min<int64_t>(useful_threads(threads, cycles * layer_.times), layer_.batch);
     groups_ = round_up(ceil_div(layer_.batch, kMaxRows), divides_units_ ? 1 : threads_);
+    bands_ = std::min(blocks_, round_up(ceil_div(layer_.units, kMaxBand), divides_units_ ? threads_ : 1));
     apply_ = with_cell(layer_.cell, [&]<Cell cell>() {
       return layer_.backward ? &Recurrence::apply<cell, true> : &Recurrence::apply<cell, false>;
     });
@@ -63,36 +64,36 @@ class Recurrence final : public Kernel {
 
   void run(const Frame& frame) const override {
     parallel_for(threads_, blocks_, [&](int64_t block, int) { pack_block(frame, block); });
-    // The backward pass has a last product after its last time.
-    const int64_t turns = layer_.times + layer_.backward;
+    // The gradient of the first h takes one more product.
+    const int64_t turns = layer_.times + (layer_.backward && step_.results[Result::H] != kNoSlot);
     if (!divides_units_) {
       return parallel_for(threads_, groups_, [&](int64_t group, int part) {
         const Range sequences = share(layer_.batch, groups_, group);
         begin(frame, sequences);
         for (int64_t turn = 0; turn < turns; ++turn) {
           check_interrupt();
-          for (int64_t block = 0; block < blocks_; ++block) take_turn(frame, turn, sequences, block, part);
+          for (int64_t band = 0; band < bands_; ++band) take_turn(frame, turn, sequences, band, part);
         }
         finish(frame, sequences);
       });
     }
     begin(frame, {0, layer_.batch});
     for (int64_t turn = 0; turn < turns; ++turn)
-      parallel_for(threads_, blocks_ * groups_, [&](int64_t task, int part) {
+      parallel_for(threads_, bands_ * groups_, [&](int64_t task, int part) {
         take_turn(frame, turn, share(layer_.batch, groups_, task % groups_), task / groups_, part);
       });
     finish(frame, {0, layer_.batch});
   }
 
  private:
-  static constexpr int64_t kWidth = kTileColumns<T>, kMaxRows = 48;
-  static constexpr int64_t kScratch = kMaxRows * gates_of(Cell::Lstm) * kWidth + kThreadGap<T>;
+  static constexpr int64_t kWidth = kTileColumns<T>, kLine = kCacheLine / sizeof(T), kMaxRows = 48,
+                           kMaxBand = 128;
+  static constexpr int64_t kScratch = kMaxRows * gates_of(Cell::Lstm) * kMaxBand + kThreadGap<T>;
 
-  /// The units of one block in some sequences at one time. The pointers are at its first unit and sequence.
+  /// The units of one band in some sequences at one time. The pointers are at its first unit and sequence.
   struct Patch {
     int64_t row, rows, unit, units;
-    const T *sums, *h;
-    T *next_h, *c;
+    T *sums, *h, *next_h, *c;
   };
 
   // The workspace has the packed weight, two copies of h, c, and each thread's sums.
@@ -146,54 +147,70 @@ class Recurrence final : public Kernel {
             std::clamp<int64_t>(timeline.rows(time) - sequences.begin, 0, sequences.size())};
   }
 
-  void take_turn(const Frame& frame, int64_t turn, Range sequences, int64_t block, int part) const {
-    const int64_t unit = block * kWidth, units = std::min(kWidth, layer_.units - unit);
+  void take_turn(const Frame& frame, int64_t turn, Range sequences, int64_t band, int part) const {
+    const Range blocks = share(blocks_, bands_, band);
+    const int64_t unit = blocks.begin * kWidth, units = std::min(blocks.end * kWidth, layer_.units) - unit;
     const auto [row, rows] = rows_at(frame, turn, sequences);
-    T *const h = h_at(frame, turn, sequences.begin), *const next_h = h_at(frame, turn + 1, sequences.begin);
-    T* const sums = state(frame, 3, 0) + part * kScratch;
-    Panel<T> panel{.a_depths = depths_.data(),
-                   .b = packed(frame, block),
-                   .b_step = kWidth,
-                   .depth = std::ssize(depths_),
-                   .columns = units,
-                   .padded = true};
-    if (layer_.backward) {
-      const auto [earlier_row, earlier_rows] = rows_at(frame, turn - 1, sequences);
-      panel.a = frame.at<T>(step_.results[Result::Out]) + earlier_row * panel.depth;
-      panel.a_rows = other_rows_.data(), panel.rows = earlier_rows;
-      panel.c = h + unit, panel.c_rows = state_rows_.data(), panel.accumulate = true;
-      multiply(panel);
-    } else {
+    T* const h = h_at(frame, turn, sequences.begin);
+    const Patch patch{row,
+                      rows,
+                      unit,
+                      units,
+                      state(frame, 3, 0) + part * kScratch,
+                      h + unit,
+                      h_at(frame, turn + 1, sequences.begin) + unit,
+                      c_at(frame, sequences.begin) + unit};
+    for (int64_t first = 0; first < units; first += kWidth) {
+      Panel<T> panel{.a_depths = depths_.data(),
+                     .b = packed(frame, (unit + first) / kWidth),
+                     .b_step = kWidth,
+                     .depth = std::ssize(depths_),
+                     .columns = std::min(kWidth, units - first),
+                     .padded = true};
+      if (layer_.backward) {
+        const auto [earlier_row, earlier_rows] = rows_at(frame, turn - 1, sequences);
+        panel.a = frame.at<T>(step_.results[Result::Out]) + earlier_row * panel.depth;
+        panel.a_rows = other_rows_.data(), panel.rows = earlier_rows;
+        panel.c = patch.h + first, panel.c_rows = state_rows_.data(), panel.accumulate = true;
+        multiply(panel);
+        continue;
+      }
       panel.a = h, panel.a_rows = state_rows_.data(), panel.rows = rows, panel.c_rows = other_rows_.data();
+      if (turn == 0 && step_.inputs[Input::H] == kNoSlot) panel.depth = 1;  // Zeros leave just the bias.
       const T* bias = frame.at<T>(step_.inputs[Input::Bias]);
-      for (int64_t gate = 0; gate < gates_; ++gate, panel.b += panel.depth * kWidth) {
-        panel.c = sums + gate * kWidth;
-        panel.bias = bias ? bias + gate * layer_.units + unit : nullptr;
+      for (int64_t gate = 0; gate < gates_; ++gate, panel.b += layer_.units * kWidth) {
+        panel.c = patch.sums + gate * kMaxBand + first;
+        panel.bias = bias ? bias + gate * layer_.units + unit + first : nullptr;
         multiply(panel);
       }
-      for (int64_t i = rows; i < sequences.size(); ++i)
-        std::copy_n(h + i * pitch_ + unit, kWidth, next_h + i * pitch_ + unit);
     }
-    (this->*apply_)(
-        frame, {row, rows, unit, units, sums, h + unit, next_h + unit, c_at(frame, sequences.begin) + unit});
+    (this->*apply_)(frame, patch);
+    for (int64_t i = rows; i < sequences.size() && !layer_.backward; ++i)
+      std::copy_n(patch.h + i * pitch_, units, patch.next_h + i * pitch_);
   }
 
   template <Cell cell, bool Backward>
-  [[gnu::flatten]] void apply(const Frame& frame, const Patch& patch) const {
+  [[gnu::flatten]] void apply(const Frame& frame, const Patch patch) const {
     using Sweep = formulas::Sweep<cell, Backward, T>;
     const Sweep sweep{frame.at<T>(step_.inputs[Input::Given]), frame.at<T>(step_.results[Result::Out]),
                       frame.at<T>(step_.results[Result::Extra]),
                       frame.at<T>(Backward ? step_.inputs[Input::Kept] : step_.results[Result::Kept]),
                       layer_.units};
     for (int64_t i = 0; i < patch.rows; ++i) {
-      for (int64_t j = 0; j < patch.units; j += kLanes<T>) {
+      T* const sums = patch.sums + i * Sweep::kGates * kMaxBand;
+      // A loop for each gate is short enough for the processor to overlap several of its long formulas.
+      unrolled<Backward ? 0 : plain_gates_of(cell)>([&](int gate) {
+        const T* x = sweep.given + ((patch.row + i) * Sweep::kGates + gate) * sweep.units + patch.unit;
+        T* r = sums + gate * kMaxBand;
+        for (int64_t j = 0; j < patch.units; j += kLanes<T>)
+          store(r + j, formulas::open_gate(gate, load(x + j) + load(r + j)));
+      });
+      for (int64_t j = 0, at = i * pitch_; j < patch.units; j += kLanes<T>, at += kLanes<T>) {
         const FirstLanes<T> io{static_cast<int>(std::min<int64_t>(kLanes<T>, patch.units - j))};
-        const int64_t at = i * pitch_ + j;
         formulas::CellState<Vec<T>> state{load(patch.h + at), load(patch.c + at)};
         Vec<T> fetched[Sweep::kFetched], terms[Sweep::kGates];
-        if constexpr (!Backward)
-          unrolled<Sweep::kGates>(
-              [&](int gate) { terms[gate] = load(patch.sums + (i * Sweep::kGates + gate) * kWidth + j); });
+        unrolled<Backward ? 0 : Sweep::kGates>(
+            [&](int gate) { terms[gate] = load(sums + gate * kMaxBand + j); });
         sweep.fetch(io, patch.row + i, patch.unit + j, fetched);
         sweep.apply(io, patch.row + i, patch.unit + j, fetched, terms, state);
         store(patch.next_h + at, state.h);
@@ -209,8 +226,8 @@ class Recurrence final : public Kernel {
   const std::vector<int64_t> depths_, state_rows_, other_rows_;
   bool divides_units_;
   int threads_;
-  int64_t groups_;
-  void (Recurrence::*apply_)(const Frame&, const Patch&) const;
+  int64_t groups_, bands_;
+  void (Recurrence::*apply_)(const Frame&, Patch) const;
 };
 
 }  // namespace

@@ -117,6 +117,7 @@ FUSELET_DEVICE void resident_recurrence(const T* weight, const T* bias, const T*
     multiply();
     if (unit >= Units) continue;
     receive();
+    if constexpr (!Backward) formulas::open_gates<cell>(fetched, terms);
     sweep.apply(OneElement<T>(), row, unit, fetched, terms, state);
     send();
   }
@@ -198,6 +199,7 @@ FUSELET_DEVICE void recurrence_turn(const T* weight, const T* bias, const T* giv
     sweep.fetch(OneElement<T>(), row, unit, fetched);
 #pragma unroll
     for (int g = 0; g < products; ++g) terms[g] += bias ? bias[g * units + unit] : 0;
+    if constexpr (!Backward) formulas::open_gates<cell>(fetched, terms);
     sweep.apply(OneElement<T>(), row, unit, fetched, terms, state);
   }
   store_state(state, next_h, next_c, sequence * units + unit);

@@ -77,6 +77,7 @@ from fuselet.nn.functional.resizing import (
     pixel_shuffle,
     pixel_unshuffle,
 )
+from fuselet.nn.functional.warping import affine_grid, grid_sample
 from fuselet.nn.functional.windows import (
     locally_connected,
     logsumexp_pool1d,
@@ -95,6 +96,7 @@ __all__ = [
     "adaptive_max_pool1d",
     "adaptive_max_pool2d",
     "adaptive_max_pool3d",
+    "affine_grid",
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
@@ -119,6 +121,7 @@ __all__ = [
     "gaussian_nll_loss",
     "gelu",
     "glu",
+    "grid_sample",
     "group_norm",
     "gumbel_softmax",
     "hardsigmoid",
