@@ -173,6 +173,8 @@ def test_vectors_train_on_two_ranks_with_a_tenth_held_out(tmp_path, capsys):
         ("train classifier {photos} --out {tmp}/run --device abacus", "abacus"),
         ("train classifier {photos} --out {tmp}/run --minutes nan", "expected a positive number"),
         ("train classifier {photos}", "--out"),
+        ("train classifier {photos} --out {photos}/.", "another folder than DATA"),
+        ("train classifier {photos} --out {tmp}/run --flip --no-augment", "--flip is for images"),
         ("predict {tmp} {photos}", "not the folder of a run"),
         ("predict {trained} {tmp}/broken.png", "broken.png"),
         ("predict {trained} {tmp}/none.png", "none.png does not exist"),
@@ -191,3 +193,20 @@ def test_mirroring_is_for_classes_without_a_side():
     images = fl.rand(200, 3, 8, 8) + labels[:, None, None, None] * fl.arange(8)[:, None]  # Brighter below.
     assert recipe.survives_mirroring(fl.data.TensorDataset(images, labels), 2)
     assert not recipe.survives_mirroring(fl.data.TensorDataset(images.mT, labels), 2)
+
+
+def test_held_out_samples_have_no_say_in_the_scale(tmp_path):
+    images = np.random.default_rng(0).normal(size=(20, 1, 4, 4))
+    np.savez(tmp_path / "data.npz", x=images, y=np.arange(20) % 2)
+    run("train", "classifier", tmp_path / "data.npz", "--out", tmp_path, "--updates", 1, "--holdout", 0.5)
+    fl.manual_seed(0)
+    kept = fl.data.random_split(images, [10, 10])[0].indices
+    (normalize,) = fl.train.load_run(tmp_path).description["preprocessing"]["transforms"]
+    assert normalize["mean"] == pytest.approx([images[kept].mean()], abs=1e-6)
+
+
+def test_a_holdout_beside_a_val_split_is_refused(tmp_path):
+    x, y = blobs(9)
+    np.savez(tmp_path / "data.npz", x_train=x, y_train=y, x_val=x, y_val=y)
+    with pytest.raises(SystemExit, match="without a val split"):
+        run("train", "classifier", tmp_path / "data.npz", "--out", tmp_path, "--holdout", 0.2)

@@ -310,3 +310,24 @@ def test_a_grid_is_normalised_and_saved(tmp_path):
         assert np.asarray(Image.open(tmp_path / "grid.png")).tolist() == [[[value] * 3 for value in row]]
     fl.data.save_image(fl.from_numpy(GREY), tmp_path / "one.png")
     np.testing.assert_array_equal(Image.open(tmp_path / "one.png"), np.dstack([GREY] * 3))
+
+
+def exif(*entries):
+    table = b"".join(struct.pack("<HHI4s", *entry) for entry in entries)
+    return b"Exif\0\0II*\0" + struct.pack("<IH", 8, len(entries)) + table + bytes(4)
+
+
+@pytest.mark.parametrize("name", ["photo.jpg", "photo.png"])
+def test_odd_metadata_does_not_cost_a_photo(name, tmp_path):
+    on_its_side, resolution_as_text = (0x112, 3, 1, b"\6"), (0x11A, 2, 3, b"72")
+    write(tmp_path / "odd" / name, np.rot90(COLOUR), exif=exif(on_its_side, resolution_as_text))
+    write(tmp_path / "junk" / name, exif=b"Exif\0\0not a table")
+    for image, _ in load(tmp_path):
+        assert_shows(image, COLOUR)
+
+
+def test_max_size_shrinks_large_images_only(tmp_path):
+    write(tmp_path / "0.png")
+    shapes = [load(tmp_path, **options).sample_shape for options in ({"max_size": 16}, {"max_size": 99})]
+    assert shapes == [(3, 8, 16), (3, 32, 64)]
+    assert load(tmp_path, size=20, max_size=16).sample_shape == (3, 20, 20)

@@ -47,8 +47,17 @@ def test_a_run_keeps_the_norm_that_a_penalty_chose(photos, tmp_path):
     assert_close(judge(images)[:1], judge(images[:1]), 1e-4)
 
 
-def test_a_table_becomes_rows(tmp_path):
-    np.save(tmp_path / "table.npy", np.random.default_rng(0).uniform(100, 200, (40, 3)))
+def test_large_photos_shrink_and_a_run_among_them_is_not_data(tmp_path):
+    for shade in 0, 200:
+        Image.new("L", (4000, 250), shade).save(tmp_path / f"{shade}.jpg")
+    train(tmp_path, tmp_path / "run")
+    assert fl.train.load_run(tmp_path / "run").model().sample_shape == (1, 16, 256)
+    assert fl.data.load(tmp_path, size=4).files == [str(tmp_path / "0.jpg"), str(tmp_path / "200.jpg")]
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.uint8])
+def test_a_table_becomes_rows(dtype, tmp_path):
+    np.save(tmp_path / "table.npy", np.random.default_rng(0).uniform(101, 200, (40, 3)).astype(dtype))
     train(tmp_path / "table.npy", tmp_path / "run", "--objective", "wasserstein")
     rows = sampled(tmp_path / "run", tmp_path / "rows.npy")
     assert rows.shape == (5, 3)

@@ -4,7 +4,7 @@ import scipy.linalg
 from scipy.spatial.distance import cdist
 
 import fuselet as fl
-from fuselet.gan import distances, pictures
+from fuselet.gan import distances, measures, pictures
 from support.compare import assert_close
 
 
@@ -97,3 +97,20 @@ def test_nearest_examples_are_found_across_batches(monkeypatch):
 def test_bad_features_are_named(name, real, fake, message):
     with pytest.raises(ValueError, match=message):
         getattr(fl.gan, name)(real, fake)
+
+
+def test_measuring_goes_batch_by_batch_through_what_a_loader_draws():
+    gan, rows = fl.gan.MLPGAN(np.int64(2), hidden=[4]), fl.randn(300, 2)
+    stream = fl.Generator().manual_seed(0)
+    fake = fl.cat([gan.sample(count, generator=stream) for count in (64, np.int64(36))])
+    held_out = fl.data.SubsetRandomSampler(range(100))
+    loader = fl.data.DataLoader(fl.data.TensorDataset(rows), 8, sampler=held_out)
+    assert fl.gan.measure(gan, loader) == pytest.approx(fl.gan.compare(rows[:100], fake), rel=1e-4)
+    assert fl.gan.nearest_examples(rows[200:], loader).indices.max() < 100
+
+
+def test_the_default_extractor_sees_the_real_range_as_0_to_1(monkeypatch):
+    seen = []
+    monkeypatch.setattr(measures, "_pretrained", lambda device: lambda x: seen.append(x) or x)
+    fl.gan.measure(fl.gan.MLPGAN((1, 2, 2), hidden=[4]), fl.arange(400.0).reshape(100, 1, 2, 2))
+    assert_close(fl.cat(seen[:2]).flatten().sort().values, np.arange(400) / 399)

@@ -74,3 +74,15 @@ def test_the_callback_in_a_study_of_ones_own(data):
     for validation in (data, None):
         with pytest.raises(ValueError, match="no 'val_score'"):
             fit(data, 1, validation=validation, callbacks=[PruningCallback(study.ask(), "val_score")])
+
+
+def test_a_score_improves_the_way_that_its_trainer_says(data):
+    def build(trial):
+        return fl.Trainer(fl.nn.Linear(3, 1), metrics=["mse", spread])
+
+    spread = fl.metrics.MeanAbsoluteError()
+    spread.name, spread.higher_is_better = "spread", True
+    result = search(build, data, monitor="mse", epochs=1, trials=3)
+    assert result.score == min(trial.value for trial in result.study.trials)
+    with pytest.raises(ValueError, match="give mode="):
+        search(build, data, monitor="spread", epochs=1, trials=1)

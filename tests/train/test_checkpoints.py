@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import fuselet as fl
-from support.training import At, Recorder, blobs, dense_net, fit_stripes, stripes, timeless
+from support.training import At, Recorder, blobs, conv_net, dense_net, fit_stripes, stripes, timeless
 from support.twins import assert_same_state
 
 TESTS = Path(__file__).parent.parent
@@ -260,3 +260,18 @@ def test_a_checkpoint_of_another_run_is_refused(tmp_path):
     fl.save(fl.load(tmp_path / "last.safetensors") | {"checkpoint_version": 2}, tmp_path / "newer")
     with pytest.raises(ValueError, match="checkpoint version 2"):
         fit_stripes(1, resume=tmp_path / "newer")
+
+
+def test_resuming_refuses_another_split_or_other_classes(tmp_path):
+    def fit(seed, epochs, classes=("top", "middle", "bottom")):
+        data = stripes(16)
+        data.classes = list(classes)
+        train, _ = fl.data.random_split(data, [12, 4], fl.Generator().manual_seed(seed))
+        return fl.Trainer(conv_net()).fit(train, epochs, out=tmp_path, resume=True)
+
+    fit(0, 1)
+    with pytest.raises(ValueError, match="another subset"):
+        fit(1, 2)
+    with pytest.raises(ValueError, match=r"it has classes \['top'"):
+        fit(0, 2, classes="abc")
+    assert fit(0, 2)["epoch"] == [1, 2]

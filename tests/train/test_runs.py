@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas
 import pytest
 import safetensors.torch
 import torch
@@ -93,3 +94,33 @@ def test_an_odd_description_is_refused_and_imports_nothing(old, new, message, tm
     with pytest.raises(ValueError, match=message):
         fl.train.load_run(tmp_path / "run").model()
     assert "this" not in sys.modules
+
+
+@pytest.mark.parametrize("stored_as", ["bytes", "floats"])
+def test_arrays_and_data_sets_are_prepared_as_files_are(stored_as, tmp_path):
+    plain = stripes(6)
+    pixels, labels = plain.tensors
+    source = plain if stored_as == "bytes" else fl.data.as_dataset(pixels / 255, labels)
+    data = source.with_transform(fl.data.transforms.Normalize([0.3], [0.2]))
+    trainer = fl.Trainer(nn.Sequential(nn.Flatten(), nn.Linear(64, 3)))
+    trainer.fit(data, 1, out=tmp_path)
+    run, expected = fl.train.load_run(tmp_path), trainer.predict(data).numpy()
+    np.save(tmp_path / "new.npy", pixels.numpy())
+    sets = data, plain, fl.data.TensorDataset(pixels / 255), fl.data.Subset(plain, range(6))
+    for inputs in *sets, fl.data.DataLoader(plain, 4), pixels.numpy(), pixels / 255, tmp_path / "new.npy":
+        np.testing.assert_allclose(run.predict(inputs).numpy(), expected, atol=1e-5)
+    assert plain.transform is None
+    if stored_as == "bytes":
+        with pytest.raises(ValueError, match="these reach 255"):
+            run.predict(pixels.float())
+
+
+def test_a_tables_columns_go_by_their_names(tmp_path):
+    x, y = blobs(8)
+    table = pandas.DataFrame(x, columns=list("abcd"))
+    trainer = fl.Trainer(nn.Linear(4, 3))
+    trainer.fit((table, y), 1, out=tmp_path)
+    for model in trainer, fl.train.load_run(tmp_path):
+        assert model.predict(table[list("dacb")]).tolist() == trainer.predict(x).tolist()
+        with pytest.raises(ValueError, match=r"must be .*'d'.*but are .*'e'"):
+            model.predict(table.rename(columns={"d": "e"}))

@@ -265,3 +265,35 @@ def test_tensorboard_reads_the_logs(tmp_path):
 def test_a_mistake_is_named(options, message):
     with pytest.raises(ValueError, match=message):
         fl.Trainer(dense_net()).fit(**{"data": blobs(8)} | options)
+
+
+def test_a_loader_is_scored_whole_and_in_order():
+    data, trainer = fl.data.as_dataset(blobs(10)), fl.Trainer(nn.Linear(4, 3))
+    loader = fl.data.DataLoader(data, 4, shuffle=True, drop_last=True)
+    assert trainer.predict(loader).tolist() == trainer.predict(data, 4).tolist()
+    with pytest.raises(ValueError, match="no samples"):
+        trainer.predict(np.zeros((0, 4)))
+
+
+def test_a_loaders_generator_decides_its_order():
+    net, data = nn.Linear(4, 3), fl.data.as_dataset(blobs(20))
+
+    def losses(seed):
+        loader = fl.data.DataLoader(data, 4, shuffle=True, generator=fl.Generator().manual_seed(seed))
+        return fl.Trainer(copy.deepcopy(net)).fit(loader, 2, progress=False)["loss"]
+
+    assert losses(0) == losses(0) != losses(1)
+
+
+def test_a_path_with_several_splits_is_not_scored_on_its_training_data(tmp_path):
+    (x, y), path = blobs(10), tmp_path / "table.npz"
+    np.savez(path, x_train=x, y_train=y, x_test=-x, y_test=y)
+    trainer = fl.Trainer(nn.Linear(4, 3))
+    for call in lambda: trainer.fit(path, 1, validation=path), lambda: trainer.evaluate(path):
+        with pytest.raises(ValueError, match=r"has the splits \['train', 'test'\]"):
+            call()
+
+
+def test_one_logit_refuses_labels_beyond_one():
+    with pytest.raises(ValueError, match=r"outside \[0, 1\]"):
+        fl.Trainer(nn.Linear(4, 1)).fit(blobs(10), 1, progress=False)

@@ -40,6 +40,8 @@ def predict(args: argparse.Namespace) -> None:
     run = fl.train.load_run(args.run)
     if run.kind not in ("classifier", "regressor", "custom"):
         raise ValueError(f"{args.run} holds a model of kind '{run.kind}', which is for `fuselet sample`")
+    if args.top > 1 and run.kind == "regressor":
+        raise ValueError(f"--top is for classifiers, and {args.run} holds a regressor")
     inputs = run.inputs(args.files)
     outputs = run.predict(inputs, args.batch_size, args.device).cpu().float()
     if run.kind == "classifier":

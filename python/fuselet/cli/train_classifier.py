@@ -8,7 +8,7 @@ from typing import Any
 
 import fuselet as fl
 from fuselet.cli import training
-from fuselet.cli.arguments import Subparsers, fraction, image_size, positive, positive_number
+from fuselet.cli.arguments import Subparsers, fraction, positive, positive_number
 from fuselet.train import recipe
 
 _HOLDOUT, _MOST_HELD_OUT = 0.1, 5000
@@ -51,7 +51,7 @@ def register(kinds: Subparsers) -> None:
         help="stop after N epochs without a better validation accuracy",
     )
     add = parser.add_argument_group("data").add_argument
-    add("--size", type=image_size, metavar="N|HxW", help="of the images (default: their usual one)")
+    training.add_size(add)
     add(
         "--holdout",
         type=fraction,
@@ -74,6 +74,8 @@ def train_classifier(args: argparse.Namespace) -> None:
     classes = len(fl.data.classes_of(train) or ())
     net = _network(args, shape, classes).to(args.device)
     augments = args.augment and len(shape) == 3
+    if args.flip and not augments:
+        raise ValueError("--flip is for images, and does not go with --no-augment")
     flip = augments and args.flip
     if flip is None:
         flip = shape[0] == 3 and recipe.survives_mirroring(train, classes)
@@ -114,28 +116,30 @@ def train_classifier(args: argparse.Namespace) -> None:
 
 def _read_data(args: argparse.Namespace) -> tuple[Any, Any, Any, tuple[int, ...]]:
     """The training, validation and test sets, of which the last two may be None, and a sample's shape."""
-    train: Any = fl.data.load(args.data, size=args.size, channels=3 if args.pretrained else None)
-    if len(train.classes or ()) < 2:
+    whole = training.read(args, channels=3 if args.pretrained else None)
+    if len(whole.classes or ()) < 2:
+        found = "one" if whole.classes else "other targets" if len(whole[0]) > 1 else "no labels"
         raise ValueError(
-            f"a classifier needs two classes or more, such as a subfolder for each, but {args.data} has "
-            f"{'one' if train.classes else 'no labels'}"
+            "a classifier needs two classes or more, such as a subfolder or an integer label for each, but "
+            f"{args.data} has {found}"
         )
-    shape = tuple(train.sample_shape)
-    alike: dict[str, Any] = {"classes": train.classes}
+    shape = tuple(whole.sample_shape)
+    alike: dict[str, Any] = {"classes": whole.classes}
+    if len(shape) == 3 and whole.divisor == 255 and shape[0] in (1, 3):
+        alike |= {"size": shape[1:], "channels": shape[0]}
+    others = {s: training.read(args, s, **alike) for s in fl.data.splits(args.data) if s != "train"}
+    labelled = {split: dataset for split, dataset in others.items() if len(dataset[0]) > 1}
+    train, validation, test = whole, labelled.get("val"), labelled.get("test")
+    if validation is None:
+        usual = 0 if test is not None else min(_HOLDOUT, _MOST_HELD_OUT / len(whole))
+        if count := int(len(whole) * (usual if args.holdout is None else args.holdout)):
+            train, validation = fl.data.random_split(whole, [len(whole) - count, count])
+    elif args.holdout is not None:
+        raise ValueError(f"--holdout is for data without a val split, and {args.data} has one")
     if len(shape) == 3:
         statistics = _IMAGENET_STATISTICS if args.pretrained else fl.data.channel_statistics(train)
-        train.transform = alike["transform"] = fl.data.transforms.Normalize(*statistics)
-        if train.divisor == 255 and shape[0] in (1, 3):
-            alike |= {"size": shape[1:], "channels": shape[0]}
-    others: dict[str, Any] = {
-        s: fl.data.load(args.data, s, **alike) for s in fl.data.splits(args.data) if s != "train"
-    }
-    labelled = {split: dataset for split, dataset in others.items() if len(dataset[0]) > 1}
-    validation, test = labelled.get("val"), labelled.get("test")
-    if validation is None:
-        usual = 0 if test is not None else min(_HOLDOUT, _MOST_HELD_OUT / len(train))
-        if count := int(len(train) * (usual if args.holdout is None else args.holdout)):
-            train, validation = fl.data.random_split(train, [len(train) - count, count])
+        for dataset in whole, *labelled.values():
+            dataset.transform = fl.data.transforms.Normalize(*statistics)
     return train, validation, test, shape
 
 

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import argparse
 from pathlib import Path
-from typing import Any
 
 import fuselet as fl
 from fuselet.cli import training
-from fuselet.cli.arguments import Subparsers, image_size, positive, positive_number
+from fuselet.cli.arguments import Subparsers, positive, positive_number
 
 
 def register(kinds: Subparsers) -> None:
@@ -27,7 +26,7 @@ def register(kinds: Subparsers) -> None:
     )
     add("--lr", type=positive_number, help="the rate of both networks (default: the model's own)")
     add = parser.add_argument_group("data").add_argument
-    add("--size", type=image_size, metavar="N|HxW", help="of the images (default: their usual one)")
+    training.add_size(add)
     add(
         "--augment",
         action=argparse.BooleanOptionalAction,
@@ -40,12 +39,14 @@ def train_gan(args: argparse.Namespace) -> None:
     from fuselet.gan.pictures import are_images
 
     options = training.start(args)
-    data: Any = fl.data.load(args.data, size=args.size)
+    data = training.read(args)
     if args.conditional and not data.classes:
         raise ValueError(
             f"--conditional needs classes, such as a subfolder for each, but {args.data} has none"
         )
     shape = tuple(data.sample_shape)
+    if len(shape) == 1:
+        data.divisor = 1  # A table of bytes keeps its units.
     gan = _network(shape, len(data.classes) if args.conditional else None, args.width).to(args.device)
     trainer = fl.GANTrainer(gan, args.objective, lr=args.lr, diff_augment=args.augment)
     trainer.fit(data, **options)

@@ -8,7 +8,7 @@ from typing import Any
 
 import fuselet as fl
 from fuselet.cli import training
-from fuselet.cli.arguments import Subparsers, fraction, image_size, positive, positive_number
+from fuselet.cli.arguments import Subparsers, fraction, positive, positive_number
 
 
 def register(kinds: Subparsers) -> None:
@@ -25,7 +25,7 @@ def register(kinds: Subparsers) -> None:
     )
     add("--hidden-units", choices=["bernoulli", "spin", "gaussian", "relu"], default="bernoulli")
     add("--categories", type=positive, metavar="N", help="of a categorical unit")
-    add("--size", type=image_size, metavar="HxW", help="resize the images of a folder")
+    training.add_size(add)
     add("--binarize", choices=["threshold", "sample"], help="the pixels, once, before training")
     add = parser.add_argument_group("training").add_argument
     add("--method", choices=["pcd", "cd", "noise", "pt"], help="where the chains start (default: pcd)")
@@ -71,7 +71,7 @@ def train_rbm(args: argparse.Namespace) -> None:
 
 
 def _load(args: argparse.Namespace, split: str) -> Any:
-    dataset = fl.data.load(args.data, split=split, size=args.size)
+    dataset = training.read(args, split)
     if args.binarize is None:
         return dataset
     return fl.data.as_dataset(fl.boltzmann.binarize(dataset, args.binarize).byte())

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import fuselet as fl
-from fuselet.cli.arguments import Subparsers, add_device, positive, positive_number
+from fuselet.cli.arguments import Subparsers, add_device, image_size, positive, positive_number
 
 # These belong to one command line. A run remembers every other option.
 _NOT_REMEMBERED = (
     *("command", "parser", "default_epochs", "data", "out", "resume", "overwrite", "device", "distributed"),
     *("epochs", "updates", "minutes", "quiet"),
 )
+LONGEST_SIDE = 256  # Of image files without --size. A batch of whole photos would not fit in memory.
 
 
 def add_parser(
@@ -71,6 +73,9 @@ def recall_options(args: argparse.Namespace) -> None:
 
 def start(args: argparse.Namespace) -> dict[str, Any]:
     """Seeds the random stream and settles `args.device`. Returns the arguments for `fit`."""
+    data, out = (Path(path).expanduser().resolve() for path in (args.data, args.out))
+    if data == out and data.is_dir():
+        raise ValueError("--out must be another folder than DATA, or the run's files would count as data")
     fl.manual_seed(args.seed)
     if args.distributed and args.device == "cuda":
         fl.cuda.init()
@@ -89,6 +94,16 @@ def start(args: argparse.Namespace) -> dict[str, Any]:
         "tensorboard": args.tensorboard,
         "progress": not args.quiet,
     }
+
+
+def read(args: argparse.Namespace, split: str = "train", **options: Any) -> Any:
+    """A split of DATA, at the size that the command line asks for."""
+    return fl.data.load(args.data, split, **{"size": args.size, "max_size": LONGEST_SIDE} | options)
+
+
+def add_size(add: Callable[..., object]) -> None:
+    text = f"of the images (default: their usual one, with sides of at most {LONGEST_SIDE})"
+    add("--size", type=image_size, metavar="N|HxW", help=text)
 
 
 def has_length(args: argparse.Namespace) -> bool:

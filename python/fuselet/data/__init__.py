@@ -22,7 +22,7 @@ from fuselet.data.formats.idx import read_idx
 from fuselet.data.grid import make_grid, save_image
 from fuselet.data.loader import DataLoader
 from fuselet.data.loading import load, splits
-from fuselet.data.prediction import channel_statistics, load_like, preprocessing
+from fuselet.data.prediction import channel_statistics, load_like, prepare_like, preprocessing
 from fuselet.data.samplers import (
     BatchSampler,
     DistributedSampler,
@@ -66,6 +66,7 @@ __all__ = [
     "load",
     "load_like",
     "make_grid",
+    "prepare_like",
     "preprocessing",
     "random_split",
     "read_idx",

@@ -22,13 +22,15 @@ def as_dataset(
     targets: Any = None,
     *,
     classes: Sequence[str] | None = None,
+    columns: Sequence[str] | None = None,
     dtype: _core.dtype = _core.float32,
 ) -> Any:
     """Accepts a path or name for `load`, an array, a tuple (inputs, targets, ...) of arrays, or a data set.
 
     An array is a tensor, a NumPy or sparse array, a DataFrame or Series, or nested lists of numbers. Floats
     become `dtype`, and nothing is rescaled. Labels that are not numbers become positions in `classes`, which
-    by default are their sorted values. Any other object with `__len__` and `__getitem__` is returned as is.
+    by default are their sorted values. `columns` puts a DataFrame's named columns in that order. Any other
+    object with `__len__` and `__getitem__` is returned as is.
     """
     if targets is not None:
         if isinstance(data, str | os.PathLike) or not (_is_array(data) or isinstance(data, list)):
@@ -44,7 +46,8 @@ def as_dataset(
         check_indexable(data)
         return data
 
-    inputs, fields = _inputs(data[0]), []
+    table, names = _in_order(data[0], columns)
+    inputs, fields = _inputs(table), []
     for field in data[1:]:
         values, classes = _targets(field, classes)
         fields.append(values)
@@ -55,6 +58,7 @@ def as_dataset(
     else:
         dataset = ArrayDataset(*(_tensor(field, dtype) for field in (inputs, *fields)))
     dataset.classes = None if classes is None else [str(name) for name in classes]
+    dataset._columns = names
     return dataset
 
 
@@ -73,6 +77,18 @@ def _stays_where_it_is(inputs: Any) -> bool:
     import numpy as np
 
     return isinstance(inputs, np.memmap) or hasattr(inputs, "tocsr")
+
+
+def _in_order(data: Any, columns: Sequence[str] | None) -> tuple[Any, list[str] | None]:
+    """The data, and the names of its columns if it has any."""
+    names = list(getattr(data, "columns", ()))
+    if not names or not all(isinstance(name, str) for name in names):
+        return data, None
+    if columns is None or names == list(columns):
+        return data, names
+    if sorted(names) != sorted(set(columns)):
+        raise ValueError(f"the columns must be {list(columns)}, but are {names}")
+    return data[list(columns)], list(columns)
 
 
 def _inputs(data: Any) -> Any:

@@ -166,6 +166,12 @@ def classes_of(dataset: Any) -> list[str] | None:
     return [str(name) for name in classes] if isinstance(classes, Iterable) else None
 
 
+def columns_of(dataset: Any) -> list[str] | None:
+    """The names of the inputs' columns, if the set was made of a DataFrame."""
+    columns: list[str] | None = getattr(origin_of(dataset), "_columns", None)
+    return columns
+
+
 def check_indexable(dataset: Any) -> None:
     if isinstance(dataset, IterableDataset):
         raise TypeError("an IterableDataset cannot be resumed or shared: call trainer.step on its batches")

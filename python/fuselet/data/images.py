@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import os
+import struct
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -27,6 +28,15 @@ _JPEG_FRAMES, _JPEG_SCAN = {0xC0, 0xC1, 0xC2}, 0xDA
 _JPEG_PLAIN_SEGMENTS = {0xC4, 0xDB, 0xDD, 0xE0, 0xFE}  # Tables, restart interval, JFIF and comments.
 _SMALL_PIXELS = 2**14
 _ORIENTATION_TAG = 0x0112
+_TURNS = {
+    2: "FLIP_LEFT_RIGHT",
+    3: "ROTATE_180",
+    4: "FLIP_TOP_BOTTOM",
+    5: "TRANSPOSE",
+    6: "ROTATE_270",
+    7: "TRANSVERSE",
+    8: "ROTATE_90",
+}
 # Deflate packs 1032 bytes into one, and a byte holds up to 8 pixels. A few formats pack flat images tighter.
 _MOST_PIXELS_PER_BYTE, _PIXELS_IN_ANY_FILE = 8 * 1032, 2**24
 
@@ -49,13 +59,13 @@ def peek(file: str, size: bool = True) -> Header:
         if header := _plain_jpeg(start):
             return header
         image = _open(stream, os.fstat(stream.fileno()).st_size)
-        on_its_side = image.format != "TIFF" and image.getexif().get(_ORIENTATION_TAG) in (5, 6, 7, 8)
+        on_its_side = _orientation(image) >= 5
         return Header(image.mode in _GREY_MODES, image.size if on_its_side else image.size[::-1])
 
 
 def read_picture(file: str | os.PathLike[str], channels: int = 3, at_least: int | None = None) -> Image:
     """A JPEG may come out scaled down, which saves most of the work, to `at_least` pixels on each side."""
-    from PIL import Image, ImageOps
+    from PIL import Image
 
     with _naming(file), open(file, "rb", buffering=0) as stream:  # noqa: PTH123
         content = stream.readall()
@@ -68,7 +78,9 @@ def read_picture(file: str | os.PathLike[str], channels: int = 3, at_least: int 
         image = _open(io.BytesIO(content), len(content))
         if at_least:
             image.draft(None, (2 * at_least, 2 * at_least))  # The margin keeps the result sharp.
-        ImageOps.exif_transpose(image, in_place=True)
+        image.load()
+        if turn := _TURNS.get(_orientation(image)):
+            image = image.transpose(Image.Transpose[turn])
         return in_mode(image, channels)
 
 
@@ -140,6 +152,17 @@ def _open(stream: Any, file_size: int) -> Image:
     if image.width * image.height > limit:
         raise ValueError(f"it claims {image.width} x {image.height} pixels; the limit for it is {limit}")
     return image
+
+
+def _orientation(image: Image) -> int:
+    """1 is upright. `ImageOps.exif_transpose` rewrites all the metadata, and fails if any of it is odd."""
+    if image.format == "TIFF":  # Pillow turns these itself.
+        return 1
+    try:
+        orientation = image.getexif().get(_ORIENTATION_TAG)
+    except (SyntaxError, ValueError, struct.error):
+        return 1
+    return orientation if orientation in _TURNS else 1
 
 
 def _plain_jpeg(content: bytes) -> Header | None:

@@ -31,6 +31,7 @@ def load(
     split: str = "train",
     *,
     size: int | Sequence[int] | None = None,
+    max_size: int | None = None,
     channels: int | None = None,
     classes: Sequence[str] | None = None,
     transform: BatchTransform | None = None,
@@ -38,9 +39,10 @@ def load(
 ) -> ArrayDataset | StreamedDataset:
     """Reads the "train", "val" or "test" split of a folder, a file, or a well-known set by its name.
 
-    Images come out as float32 (C, H, W) in [0, 1], fitted to `size` and to 1 or 3 `channels`. `classes` fixes
-    which name has which label. `transform` is applied to each batch. `stream` leaves the inputs on disk, and
-    by default does so if they would take more than a quarter of the memory.
+    Images come out as float32 (C, H, W) in [0, 1], fitted to `size` and to 1 or 3 `channels`. Without `size`,
+    image files keep their usual one, or shrink until no side is over `max_size`. `classes` fixes which name
+    has which label. `transform` is applied to each batch. `stream` leaves the inputs on disk, and by default
+    does so if they would take more than a quarter of the memory.
     """
     import numpy as np
 
@@ -55,6 +57,8 @@ def load(
         found = known_classes or found
         if classes is not None:
             labels, found = encode(np.array(found)[labels], classes)
+    if size is None and isinstance(inputs, folders.ImageFiles):
+        size = inputs.usual_size(None if max_size is None else positive("max_size", max_size))
     dataset = hold(_fitted(inputs, size, channels, divisor), labels, divisor, stream)
     dataset.classes, dataset.transform = found, transform
     return dataset
@@ -129,7 +133,7 @@ def _fitted(inputs: Any, size: int | Sequence[int] | None, channels: int | None,
     if sides is not None and len([positive("size", side) for side in sides]) != 2:
         raise ValueError(f"size must be one number, or a height and a width, but got {size}")
     if isinstance(inputs, folders.ImageFiles):
-        return Pictures(inputs.files, (channels or inputs.usual_channels(), *(sides or inputs.usual_size())))
+        return Pictures(inputs.files, (channels or inputs.usual_channels(), *(sides or ())))
     if size is None and channels is None:
         return inputs
     shape = (*([channels] if channels else inputs.shape[1:2]), *(sides or inputs.shape[2:]))

@@ -32,6 +32,7 @@ class Converted:
     classes: list[str] | None = None
     transform: BatchTransform | None = None
     files: list[str] | None = None
+    _columns: list[str] | None = None
 
     def _convert(self, rows: list[Tensor], single: bool = False) -> list[Tensor]:
         inputs, *targets = rows

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from fuselet import nn
+from fuselet.data.samplers import positive
 from fuselet.gan import networks
-from fuselet.gan.model import GAN, Recipe, positive_sizes
+from fuselet.gan.model import GAN, Recipe, optional_size, positive_sizes
 from fuselet.gan.networks import Norm
 from fuselet.gan.scaling import Scaling
 
@@ -47,7 +48,8 @@ class DCGAN(BuiltInGAN):
             raise ValueError(f"image_shape must be (channels, height, width), but got {image_shape}")
         if width is None:
             width = 32 if shape[0] == 1 else 64
-        _require_positive(latent_size=latent_size, width=width, classes=classes)
+        latent_size, width = positive("latent_size", latent_size), positive("width", width)
+        classes = optional_size("classes", classes)
         generator = networks.convolutional_generator(shape, latent_size, width, classes)
         discriminator = networks.convolutional_discriminator(shape, width, classes, norm)
         super().__init__(generator, discriminator, latent_size, classes=classes, scaling=Scaling(None))
@@ -76,7 +78,7 @@ class MLPGAN(BuiltInGAN):
         norm: Norm = "none",
     ) -> None:
         shape, hidden = positive_sizes("shape", shape), positive_sizes("hidden", hidden)
-        _require_positive(latent_size=latent_size, classes=classes)
+        latent_size, classes = positive("latent_size", latent_size), optional_size("classes", classes)
         is_table = len(shape) == 1
         last = nn.Identity() if is_table else nn.Tanh()
         generator = networks.dense_generator(shape, latent_size, hidden, classes, last)
@@ -91,9 +93,3 @@ class MLPGAN(BuiltInGAN):
             "hidden": hidden,
             "norm": norm,
         }
-
-
-def _require_positive(**sizes: int | None) -> None:
-    for name, size in sizes.items():
-        if size is not None:
-            positive_sizes(name, size)

@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 from fuselet import _core, nn
 from fuselet._core import Tensor
 from fuselet.autograd import no_grad
-from fuselet.data import Batches, DataLoader, as_dataset
+from fuselet.data import Batches
+from fuselet.data.samplers import positive
 from fuselet.gan.distances import frechet_distance, kernel_distance, precision_recall
 from fuselet.gan.model import GAN
+from fuselet.gan.real import dataset_of
 from fuselet.models import resnet18
 from fuselet.nn._modes import evaluating
 from fuselet.nn.functional import interpolate
 
 Extractor = Callable[[Tensor], Tensor]
+_Passes = Callable[[], Iterable[Tensor]]  # Each call goes through the same batches.
 
 _BATCH_SIZE = 64
 _IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -60,13 +63,23 @@ class ResNetFeatures(nn.Module):
 
 
 def measure(gan: GAN, data: Any, count: int = 5000, *, extractor: Extractor | None = None) -> Measures:
-    """Compares up to `count` samples of `data`, with as many of the GAN's, from a seed."""
-    if not isinstance(count, int) or count < 1:
-        raise ValueError(f"count must be a positive integer, but got {count!r}")
-    dataset = data.dataset if isinstance(data, DataLoader) else as_dataset(data)
-    real = next(Batches(dataset, count, shuffle=True).epoch(0))[0][:count]
-    fake = gan.sample(len(real), generator=_core.Generator().manual_seed(0))
-    return compare(real, fake, extractor=extractor)
+    """Compares up to `count` samples of `data` with as many of the GAN's, from a seed.
+
+    Only their features are held in memory together.
+    """
+    dataset, stream = dataset_of(data), _core.Generator().manual_seed(0)
+    count, like = min(positive("count", count), len(dataset)), gan.sample(0, generator=stream)
+    if not count:
+        raise ValueError("there are no real samples to measure against")
+    sizes = [min(_BATCH_SIZE, count - start) for start in range(0, count, _BATCH_SIZE)]
+
+    def real() -> Iterator[Tensor]:
+        batches = Batches(dataset, _BATCH_SIZE, shuffle=True, device=like.device)
+        for size, (batch, *_) in zip(sizes, batches, strict=False):
+            _require_alike(batch, like)
+            yield batch[:size].float()
+
+    return _compare(real, (gan.sample(size, generator=stream).float() for size in sizes), extractor)
 
 
 @no_grad()
@@ -78,11 +91,20 @@ def compare(real: Any, fake: Any, *, extractor: Extractor | None = None) -> Meas
     """
     fake = _core.as_tensor(fake, _core.float32)
     real = _core.as_tensor(real, _core.float32, fake.device)
+    _require_alike(real, fake)
+    return _compare(lambda: [real], [fake], extractor)
+
+
+@no_grad()
+def _compare(real: _Passes, fake: Iterable[Tensor], extractor: Extractor | None) -> Measures:
+    extractor = _default_extractor(real) if extractor is None else extractor
+    x, y = (_core.cat([features(batch, extractor) for batch in batches]) for batches in (real(), fake))
+    return Measures(kernel_distance(x, y), frechet_distance(x, y), *precision_recall(x, y))
+
+
+def _require_alike(real: Tensor, fake: Tensor) -> None:
     if real.shape[1:] != fake.shape[1:] or real.ndim < 2 or not real.numel():
         raise ValueError(f"expected two sets of samples of one shape, but got {real.shape} and {fake.shape}")
-    extractor = _default_extractor(real) if extractor is None else extractor
-    x, y = features(real, extractor), features(fake, extractor)
-    return Measures(kernel_distance(x, y), frechet_distance(x, y), *precision_recall(x, y))
 
 
 @no_grad()
@@ -96,11 +118,13 @@ def features(samples: Tensor, extractor: Extractor) -> Tensor:
     return _core.cat(rows)
 
 
-def _default_extractor(real: Tensor) -> Extractor:
-    if real.ndim == 4:
-        network, low, high = _pretrained(str(real.device)), float(real.min()), float(real.max())
+def _default_extractor(real: _Passes) -> Extractor:
+    if (first := next(iter(real()))).ndim == 4:
+        lows, highs = zip(*[(float(batch.min()), float(batch.max())) for batch in real()], strict=True)
+        network, low, high = _pretrained(str(first.device)), min(lows), max(highs)
         return lambda images: network((images - low) / (high - low or 1))
-    center, deviation = real.mean(0), real.std(0)
+    rows = _core.cat(list(real()))
+    center, deviation = rows.mean(0), rows.std(0)
     return lambda samples: (samples - center) / deviation.masked_fill(deviation == 0, 1)
 
 

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any, ClassVar, NamedTuple
 
 from fuselet import _core, nn
 from fuselet._core import Tensor
 from fuselet.autograd import no_grad
+from fuselet.data.samplers import positive
 from fuselet.gan.average import BATCH_NORMS, MovingAverage
 from fuselet.gan.scaling import Scaling
 from fuselet.nn._modes import evaluating
@@ -60,7 +62,7 @@ class GAN(nn.Module):
                 "the discriminator must give logits, but it ends in a Sigmoid: remove that layer"
             )
         self.latent_shape = positive_sizes("latent_shape", latent_shape)
-        self.classes = classes if classes is None else positive_sizes("classes", classes)[0]
+        self.classes = classes = optional_size("classes", classes)
         self.generator = generator
         self.discriminator = discriminator
         self.average = MovingAverage(generator)
@@ -85,7 +87,7 @@ class GAN(nn.Module):
 
         `labels` is one class for all or a class for each. Without it, classes are as frequent as in the data.
         """
-        if not isinstance(count, int) or count < 0:
+        if not isinstance(count, Integral) or count < 0:
             raise ValueError(f"the number of samples must be an integer from 0, but got {count!r}")
         noise = self.noise(count, generator)
         return self.forward(noise, self._random_labels(count, generator) if labels is None else labels)
@@ -112,7 +114,7 @@ class GAN(nn.Module):
         """
         if start.shape != end.shape:
             raise ValueError(f"start and end must have one shape, but got {start.shape} and {end.shape}")
-        positive_sizes("steps", steps)
+        positive("steps", steps)
         first, last = start.flatten(1).unsqueeze(1), end.flatten(1).unsqueeze(1)
         cosine = (first * last).sum(2, keepdim=True) / (_length(first) * _length(last)).clamp_min(1e-30)
         angle = cosine.clamp(-1 + 1e-6, 1 - 1e-6).acos()  # Equal vectors have a small angle, not none.
@@ -179,9 +181,13 @@ class GAN(nn.Module):
 
 def positive_sizes(name: str, sizes: int | Sequence[int]) -> tuple[int, ...]:
     listed = tuple(sizes) if isinstance(sizes, Sequence) else (sizes,)
-    if not listed or not all(isinstance(size, int) and size > 0 for size in listed):
+    if not listed or not all(isinstance(size, Integral) and size > 0 for size in listed):
         raise ValueError(f"{name} must be made of positive integers, but got {sizes!r}")
-    return listed
+    return tuple(map(int, listed))
+
+
+def optional_size(name: str, size: int | None) -> int | None:
+    return None if size is None else positive(name, size)
 
 
 def _length(vectors: Tensor) -> Tensor:

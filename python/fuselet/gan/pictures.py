@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 from fuselet import _core
 from fuselet._core import Tensor
 from fuselet.autograd import no_grad
-from fuselet.data import Batches, DataLoader, as_dataset, make_grid
+from fuselet.data import Batches, make_grid
 from fuselet.gan.distances import squared_distances
 from fuselet.gan.measures import Extractor, features
 from fuselet.gan.model import GAN
+from fuselet.gan.real import dataset_of
 
 _MOST_CLASS_ROWS = 16
-_SEARCH_BATCH_SIZE = 2048
+_SEARCH_BATCH_SIZE = 256
 
 
 class Neighbours(NamedTuple):
@@ -29,7 +30,7 @@ def nearest_examples(
     samples: Tensor, data: Any, k: int = 1, *, extractor: Extractor | None = None
 ) -> Neighbours:
     """Searches `data` a batch at a time, by Euclidean distance between samples or between their features."""
-    dataset = data.dataset if isinstance(data, DataLoader) else as_dataset(data)
+    dataset = dataset_of(data)
     if not 1 <= k <= len(dataset):
         raise ValueError(f"k must be from 1 to the data's {len(dataset)} samples, but got {k}")
 

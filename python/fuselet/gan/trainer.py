@@ -24,7 +24,8 @@ from fuselet.train.schedules import Schedule
 
 Augment = Callable[[Tensor], Tensor]
 
-_SURVEY_BATCH_SIZE = 1024
+_BETAS = 0.5, 0.99
+_SURVEY_BATCH_SIZE = 256
 _VALIDATION_SAMPLES = 2000
 _STEPS_BETWEEN_PICTURES = 200  # At least, since a small set's epoch takes less time than its picture.
 
@@ -47,7 +48,7 @@ class GANTrainer(BaseTrainer):
         *,
         lr: float | None = None,
         discriminator_lr: float | None = None,
-        betas: tuple[float, float] = (0.5, 0.99),
+        betas: tuple[float, float] | None = None,
         optimizers: tuple[Optimizer, Optimizer] | None = None,
         discriminator_steps: int = 1,
         gradient_penalty: float | None = None,
@@ -64,9 +65,9 @@ class GANTrainer(BaseTrainer):
         if not 0 <= average_decay < 1:
             raise ValueError(f"average_decay must be from 0 up to, but not, 1; got {average_decay}")
         if optimizers is None:
-            optimizers = _adams(gan, lr, discriminator_lr, betas)
-        elif lr is not None or discriminator_lr is not None:
-            raise ValueError("optimizers bring their own rates: give either them or lr")
+            optimizers = _adams(gan, lr, discriminator_lr, betas or _BETAS)
+        elif (lr, discriminator_lr, betas) != (None, None, None):
+            raise ValueError("optimizers bring their own settings: give either them, or lr and betas")
         super().__init__(gan, optimizers, schedule, schedule_every)
         self.gan = gan
         self.generator_optimizer, self.discriminator_optimizer = optimizers
@@ -165,9 +166,6 @@ class GANTrainer(BaseTrainer):
     def evaluate(self, data: Any, batch_size: int | None = None) -> dict[str, Any]:
         """`fuselet.gan.measure` of 2,000 samples."""
         return measure(self.gan, data, _VALIDATION_SAMPLES, extractor=self.extractor)._asdict()
-
-    def higher_is_better(self, name: str) -> bool:
-        return name.endswith(("precision", "recall"))
 
     def pictures(self) -> dict[str, Tensor]:
         if self.progress < 1 and self._steps - self._pictured < _STEPS_BETWEEN_PICTURES:

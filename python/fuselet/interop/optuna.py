@@ -13,7 +13,7 @@ import optuna
 from fuselet.data import load
 from fuselet.data.seeds import draw_seed, mix, seeded
 from fuselet.train import BaseTrainer, Callback
-from fuselet.train.history import is_score
+from fuselet.train.history import is_score, rises
 
 __all__ = ["PruningCallback", "SearchResult", "search"]
 
@@ -72,15 +72,15 @@ def search(
     """Fits `build(trial)` to `data` for each of `trials`, and keeps the one with the best `monitor`.
 
     `build` asks the trial for its settings and returns a trainer, or a trainer and further options for its
-    `fit`. `options` go to every `fit`, and `out` gets a folder for each trial. A loss or an error is
-    minimised and any other score maximised, unless `mode` says otherwise. A trial that diverges counts as
-    pruned. With `storage` and `name`, Optuna keeps the study, and a later search adds to it.
+    `fit`. `options` go to every `fit`, and `out` gets a folder for each trial. `mode` is needed only
+    for a score of your own that should rise. A trial that diverges counts as pruned.
+    With `storage` and `name`, Optuna keeps the study, and a later search adds to it.
     """
     if method not in _SAMPLERS or mode not in (None, "min", "max"):
         raise ValueError(
             f"method must be in {list(_SAMPLERS)} and mode 'min' or 'max', got {method!r}, {mode!r}"
         )
-    rising = mode == "max" if mode else not monitor.endswith(("loss", "error"))
+    rising = mode == "max" if mode else rises(monitor)
     seed = draw_seed() if seed is None else seed
     data = load(data) if isinstance(data, str | os.PathLike) else data
     study = optuna.create_study(
@@ -102,6 +102,8 @@ def search(
         with seeded(mix(seed, trial.number)):
             built = build(trial)
             trainer, own = built if isinstance(built, tuple) else (built, {})
+            if not mode and trainer.higher_is_better(monitor.removeprefix("val_")) != rising:
+                raise ValueError(f"the name '{monitor}' does not say which way it improves: give mode=")
             settings = {"progress": False, "restore_best": True, **options, **own}
             settings["callbacks"] = [*settings.get("callbacks", ()), PruningCallback(trial, monitor)]
             if settings.get("out") is not None:

@@ -9,14 +9,15 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 from fuselet import _core, distributed
 from fuselet._core import Tensor
-from fuselet.data import Batches, DataLoader, as_dataset, classes_of
+from fuselet.data import Batches, DataLoader, as_dataset, classes_of, splits
+from fuselet.data.dataset import columns_of
 from fuselet.nn import Module
 from fuselet.nn._modes import evaluating
 from fuselet.optim import Optimizer
 from fuselet.train.best import Best
 from fuselet.train.callbacks import Callback
 from fuselet.train.folder import RunFolder
-from fuselet.train.history import History
+from fuselet.train.history import History, rises
 from fuselet.train.length import Length, require_counts
 from fuselet.train.loop import Loop
 from fuselet.train.output import Output
@@ -69,6 +70,7 @@ class BaseTrainer:
         self.fitting = self.stopping = False
         self.dataset: Any = None  # The training set, during `fit`.
         self._classes: list[str] | None = None
+        self._columns: list[str] | None = None
         self._reference = next(model.parameters(), _core.zeros(()))
 
     def step(self, batch: Any) -> Scalars:
@@ -95,7 +97,7 @@ class BaseTrainer:
 
     def higher_is_better(self, name: str) -> bool:
         """Which way the score `name` improves."""
-        return name.endswith(("accuracy", "likelihood"))
+        return rises(name)
 
     def pictures(self) -> dict[str, Tensor]:
         """Images (C, H, W) in [0, 1], for the run's folder after each epoch."""
@@ -166,9 +168,8 @@ class BaseTrainer:
         batches, callbacks = self._training_batches(data, batch_size, options), list(callbacks)
         best = Best(monitor, mode, patience, min_delta, restore_best)
         state = RunState(self, batches, Length(epochs, updates, seconds), best, callbacks)
-        loop = Loop(
-            state, None if validation is None else self._as_data(validation), validate_every, callbacks
-        )
+        validation = None if validation is None else self._as_held_out(validation)
+        loop = Loop(state, validation, validate_every, callbacks)
         output = Output(None if out is None else RunFolder(out, notes), progress, tensorboard)
         with output.opened(resume, overwrite) as saved:
             loop.run(saved, output, keep_every)
@@ -206,10 +207,10 @@ class BaseTrainer:
 
     def batches(self, data: Any, batch_size: int | None = None, *, shard: bool = False) -> Iterator[Any]:
         """One pass over `data` in order. With `shard`, each rank gets its own part of it."""
-        data = self._as_data(data)
+        data = self._as_held_out(data)
         place = self._place() if shard else {"device": self.device}
         if isinstance(data, DataLoader):
-            return Batches.like(data, **place).epoch(0)
+            return Batches.like(data, shuffle=False, drop_last=False, **place).epoch(0)
         return Batches(data, batch_size or self.default_batch_size, **place).epoch(0)
 
     def modules(self) -> list[Module]:
@@ -234,9 +235,10 @@ class BaseTrainer:
         return {"rank": distributed.rank(), "world_size": distributed.world_size(), "device": self.device}
 
     def _training_batches(self, data: Any, batch_size: Any, options: dict[str, Any]) -> Batches:
-        self._classes = None
+        self._classes = self._columns = None
         data = self._as_data(data)
-        self._classes = classes_of(data.dataset if isinstance(data, DataLoader) else data)
+        dataset, generator = (data.dataset, data.generator) if isinstance(data, DataLoader) else (data, None)
+        self._classes, self._columns = classes_of(dataset), columns_of(dataset)
         options = {name: value for name, value in options.items() if value is not None}
         options |= self._place()
         if batch_size is None:
@@ -245,16 +247,22 @@ class BaseTrainer:
             require_counts(batch_size=batch_size)
         options["batch_size"] = None if batch_size == "full" else batch_size
         options["min_size"] = 2  # Batch norm cannot train on one sample.
-        options["seed"] = distributed.broadcast(int(_core.randint(1 << 31, ())))
+        options["seed"] = distributed.broadcast(int(_core.randint(1 << 31, (), generator=generator)))
         if isinstance(data, DataLoader):
             return Batches.like(data, **options)
         return Batches(data, **{"shuffle": batch_size != "full"} | options)
 
+    def _as_held_out(self, data: Any) -> Any:
+        """A path stands for its training split, which must not be scored by mistake."""
+        if isinstance(data, str | os.PathLike) and len(found := splits(data)) > 1:
+            raise ValueError(f"{data} has the splits {found}: choose one with fl.data.load(path, split)")
+        return self._as_data(data)
+
     def _as_data(self, data: Any) -> Any:
-        """Names of classes get the numbers that they had in training."""
+        """Names of classes get the numbers that they had in training, and columns their places."""
         if not isinstance(data, DataLoader):
             dtype = _core.float64 if self._reference.dtype == _core.float64 else _core.float32
-            data = as_dataset(data, classes=self._classes, dtype=dtype)
+            data = as_dataset(data, classes=self._classes, columns=self._columns, dtype=dtype)
         theirs = classes_of(data.dataset if isinstance(data, DataLoader) else data)
         for label, (ours, other) in enumerate(zip(self._classes or (), theirs or (), strict=False)):
             if ours != other:

@@ -14,6 +14,11 @@ def is_score(name: str) -> bool:
     return name not in _BOOKKEEPING
 
 
+def rises(name: str) -> bool:
+    """Whether a score that is known only by its name improves upward."""
+    return name.endswith(("accuracy", "precision", "recall", "f1", "iou", "likelihood"))
+
+
 def plain(logs: Mapping[str, Any]) -> dict[str, Any]:
     """Tensors and arrays become numbers or lists."""
     return {name: value.tolist() if hasattr(value, "tolist") else value for name, value in logs.items()}

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from fuselet.data.samplers import positive
+
 
 class Length(NamedTuple):
     """The run ends at whichever limit comes first."""
@@ -23,5 +25,5 @@ class Length(NamedTuple):
 
 def require_counts(**counts: Any) -> None:
     for name, count in counts.items():
-        if count is not None and not (hasattr(count, "__index__") and count > 0):
-            raise ValueError(f"{name} must be a positive integer, but got {count!r}")
+        if count is not None:
+            positive(name, count)

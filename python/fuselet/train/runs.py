@@ -64,11 +64,17 @@ class Run:
         return data.load_like(files, self.description["preprocessing"])
 
     def predict(self, inputs: Any, batch_size: int = 64, device: _core.device | str = "cpu") -> _core.Tensor:
-        """The model's outputs for a file or folder, a list of them, or whatever a trainer takes."""
+        """The model's outputs for a file or folder, a list of them, or whatever a trainer takes.
+
+        They are prepared as the training data was, unless they are a data set that prepares itself.
+        """
+        model = self.model(device)
         first = inputs[0] if isinstance(inputs, list) and inputs else inputs
         if isinstance(first, str | os.PathLike):
             inputs = self.inputs(inputs)
-        return Trainer(self.model(device)).predict(inputs, batch_size)
+        elif description := self.description.get("preprocessing"):
+            inputs = data.prepare_like(inputs, description, next(model.parameters()).dtype)
+        return Trainer(model).predict(inputs, batch_size)
 
 
 def load_run(path: str | os.PathLike[str]) -> Run:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import zlib
 from typing import TYPE_CHECKING, Any
 
 from fuselet import _core, distributed
 from fuselet._core import default_generator
-from fuselet.data import Batches
+from fuselet.data import Batches, Subset, classes_of
 from fuselet.distributed.world import world
 from fuselet.train.best import Best
 from fuselet.train.checkpoint import VERSION, VERSION_KEY, require_same, snapshot
@@ -27,6 +28,7 @@ class RunState:
             raise ValueError(f"{len(batches.dataset)} samples do not make a batch")
         self.trainer, self.batches, self.length, self.best = trainer, batches, length, best
         self._stateful_callbacks = [callback for callback in callbacks if hasattr(callback, "state_dict")]
+        self._classes, self._selection = classes_of(batches.dataset), _selection(batches)
         self.tally = Tally()  # Of the present epoch.
         self.batch = 0  # The next one of the present epoch.
         self.updates = 0
@@ -43,6 +45,8 @@ class RunState:
         return {
             VERSION_KEY: VERSION,
             "settings": self._settings(),
+            "classes": self._classes,
+            "selection": self._selection,
             "length": list(self.length),
             "seed": self.batches.seed,
             "epoch": trainer.epoch,
@@ -59,6 +63,7 @@ class RunState:
     def load(self, checkpoint: dict[str, Any]) -> None:
         trainer = self.trainer
         require_same(checkpoint["settings"], self._settings())
+        self._require_same_data(checkpoint)
         local = snapshot(checkpoint["ranks"][world.rank])
         require_same(
             {"parts": list(checkpoint["parts"]), "callbacks with state": len(local["callbacks"])},
@@ -78,6 +83,15 @@ class RunState:
         trainer.history = History(checkpoint["history"], self.best.epoch or None)
         _core.evaluate()
 
+    def _require_same_data(self, checkpoint: dict[str, Any]) -> None:
+        if checkpoint.get("classes") and self._classes:
+            require_same(checkpoint, {"classes": self._classes})
+        if checkpoint.get("selection", self._selection) != self._selection:
+            raise ValueError(
+                "it was trained on another subset of the data, so held-out samples would not stay held out: "
+                "split the data with the same seed each time"
+            )
+
     def _settings(self) -> dict[str, Any]:
         """What the position in the data depends on."""
         batches = self.batches
@@ -87,3 +101,18 @@ class RunState:
             "batch size": batches.batch_size,
             "batches in an epoch": len(batches),
         }
+
+
+def _selection(batches: Batches) -> int:
+    """A checksum of the indices that pick the training samples out of a larger set."""
+    import numpy as np
+
+    choices, dataset = [getattr(batches.sampler, "indices", ())], batches.dataset
+    while isinstance(dataset, Subset):
+        choices.append(dataset.indices)
+        dataset = dataset.dataset
+    checksum = 0
+    for indices in choices:
+        listed = indices.tolist() if hasattr(indices, "tolist") else list(indices)
+        checksum = zlib.crc32(np.array(listed).tobytes(), checksum)
+    return checksum

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Literal
@@ -101,6 +102,8 @@ class Trainer(BaseTrainer):
             for batch in self.batches(data, batch_size):
                 outputs.append(self.model(self.unpack(batch).input))
                 _core.evaluate()
+        if not outputs:
+            raise ValueError("there are no samples to predict")
         return _core.cat(outputs)
 
     def describe(self) -> dict[str, Any]:
@@ -182,7 +185,10 @@ def default_loss(output: Tensor, target: Tensor, reduction: str = "mean") -> Ten
     if target.dtype.is_floating_point:
         return F.mse_loss(output, target, reduction=reduction)
     if output.shape == target.shape:  # One logit for each label.
-        return F.binary_cross_entropy_with_logits(output, target, reduction=reduction)
+        is_binary = _core.checked(((target == 0) | (target == 1)).all(), "unit interval")
+        return F.binary_cross_entropy_with_logits(
+            output.where(is_binary, math.nan), target, reduction=reduction
+        )
     return F.cross_entropy(output, target, reduction=reduction)
 
 

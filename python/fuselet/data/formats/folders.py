@@ -14,6 +14,7 @@ from fuselet.data.formats import SPLIT_NAMES, Contents, in_order
 from fuselet.data.images import is_image, peek
 
 _SYSTEM_FOLDERS = {"__MACOSX", "__pycache__", "@eaDir", "$RECYCLE.BIN", "System Volume Information"}
+_MARK_OF_A_RUN = "last.safetensors"  # The pictures that a trainer has drawn are not data.
 _FILES_THAT_SET_THE_SIZE = 64
 _LARGEST_CHOSEN_SIDE = 224
 
@@ -34,15 +35,15 @@ class ImageFiles(NamedTuple):
     def usual_channels(self) -> int:
         return 1 if all(peek(file, size=False).grey for file in self.reference) else 3
 
-    def usual_size(self) -> tuple[int, int]:
-        """The size of most images, or if they have no common size a square that suits them."""
+    def usual_size(self, longest: int | None) -> tuple[int, int]:
+        """The size of most images, or else a square that suits them, shrunk to sides of at most `longest`."""
         step = -(-len(self.reference) // _FILES_THAT_SET_THE_SIZE)
         sizes = [peek(file).size for file in self.reference[::step]]
-        commonest, count = Counter(sizes).most_common(1)[0]
-        if 2 * count > len(sizes):
-            return commonest
-        side = min(sorted(min(size) for size in sizes)[len(sizes) // 2], _LARGEST_CHOSEN_SIDE)
-        return side, side
+        (height, width), count = Counter(sizes).most_common(1)[0]
+        if 2 * count <= len(sizes):
+            height = width = min(sorted(min(size) for size in sizes)[len(sizes) // 2], _LARGEST_CHOSEN_SIDE)
+        scale = min(1, longest / max(height, width, 1)) if longest else 1
+        return max(1, round(height * scale)), max(1, round(width * scale))
 
 
 class ImageFolders:
@@ -117,7 +118,10 @@ def _files(folder: str | Path, accept: Callable[[str], bool], above: tuple[str, 
 
 def _visible(folder: str | Path) -> Iterator[os.DirEntry[str]]:
     with os.scandir(folder) as entries:
-        yield from (entry for entry in entries if entry.name[0] != "." and entry.name not in _SYSTEM_FOLDERS)
+        for entry in entries:
+            is_run = entry.is_dir() and Path(entry, _MARK_OF_A_RUN).exists()
+            if not (is_run or entry.name[0] == "." or entry.name in _SYSTEM_FOLDERS):
+                yield entry
 
 
 def _split_folders(root: Path) -> dict[str, Path]:
