@@ -153,8 +153,8 @@ class GAN(nn.Module):
         """A penalty needs each sample's own slope, so no layer of the discriminator may mix the samples."""
         if any(isinstance(layer, BATCH_NORMS) for layer in self.discriminator.modules()):
             raise ValueError(
-                f"{name} needs each sample's own slope, but the discriminator's batch norm mixes the samples: "
-                f"use layer norm or none, or set {name}=0"
+                f"{name} needs each sample's own slope, but the discriminator's batch norm mixes the "
+                f"samples: use layer norm or none, or set {name}=0"
             )
 
     def checked(self, data: Tensor) -> Tensor:
