@@ -78,6 +78,7 @@ def test_the_code_in_the_manual_runs(bars):
         "README.md",
         "docs/data.md",
         "docs/transforms.md",
+        "docs/recurrent.md",
         "docs/interop.md",
         "docs/training.md",
         "docs/saving.md",

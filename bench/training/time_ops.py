@@ -77,7 +77,7 @@ BACKWARD = [
     "F.batch_norm(maps, None, None, channel, channel, training=True)",
 ]
 RANDOM = ["lib.rand_like(a)", "lib.randn_like(a)", "F.dropout(a, 0.3)"]
-RANDOM += ["a.abs().multinomial(1)", "a.abs().multinomial(20)", "a.abs().multinomial(200, True)"]
+RANDOM += ["a.abs().multinomial(100)", "a.abs().multinomial(200, True)"]
 CASES = [*FORWARD, *RANDOM, *(f"backward({expression})" for expression in BACKWARD)]
 
 

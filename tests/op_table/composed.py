@@ -2,7 +2,7 @@
 
 from math import inf, nan
 
-from support.cases import Case
+from support.cases import Case, spared_the_stand_in
 from support.inputs import bools, given, ints, normal, sprinkled, ties, uniform
 
 EQUATIONS = {
@@ -154,5 +154,19 @@ STATISTICS = [
     Case("x.logaddexp(y), x.logaddexp(x)", x=(3, 4), y=(4,)),
     Case("x.diff(), x.diff(2, 0, prepend=x[:1]), x.diff(9), (x > 0).diff()", x=(3, 4)),
 ]
+OTHERS = [
+    Case(
+        "x.frac(), x.fmod(-0.3), x.exp2(), (x / 9).atanh(), x.sigmoid().logit(0.2), x.xlogy(x.abs())",
+        x=(3, 4),
+    ),
+    Case("x.xlogy(y), lib.multiply(x, y), x.long().fmod(2)", x=ties(19).fixed(), y=ties(19).fixed()),
+    Case("x.logcumsumexp(1), (100 * x).logcumsumexp(0), x[0, 0].logcumsumexp(0)", x=(3, 11), ulps=1024),
+    Case("x.mode(), x.mode(0, True)", x=ints(0, 4, 5, 9)),
+    Case("lib.block_diag(a, v, a), lib.cartesian_prod(v, a[0]), lib.cartesian_prod(v)", a=(2, 3), v=(2,)),
+    Case("lib.logspace(-1, 2, 5, device=device)"),
+    Case("lib.tril_indices(3, 4, device=device), lib.triu_indices(3, 4, 1, device=device)"),
+]
 
-CASES = [*PRODUCTS, *DIAGONALS, *REARRANGEMENTS, *SELECTIONS, *COUNTS, *STATISTICS]
+CASES = spared_the_stand_in(
+    [*PRODUCTS, *DIAGONALS, *REARRANGEMENTS, *SELECTIONS, *COUNTS, *STATISTICS, *OTHERS]
+)

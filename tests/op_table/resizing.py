@@ -1,6 +1,6 @@
 from math import inf, nan
 
-from support.cases import Case
+from support.cases import Case, spared_the_stand_in
 from support.inputs import FLOATS, given, normal, sprinkled, uniform
 
 LINE, IMAGE, VOLUME = (2, 3, 7), (2, 19, 5, 6), (1, 4, 3, 4, 5)
@@ -15,7 +15,7 @@ INTERPOLATIONS = [
     (LINE, "11, mode='linear'"),
     (LINE, "1, mode='linear', align_corners=True"),
     (IMAGE, "scale_factor=2, mode='bilinear'"),
-    (IMAGE, "scale_factor=(0.7, 2.3), mode='bilinear'"),
+    (IMAGE, "scale_factor=(1.1, 2.3), mode='bilinear'"),
     ((1, 70, 1, 4), "(3, 9), mode='bilinear', align_corners=True"),
     (VOLUME, "scale_factor=1.5, mode='trilinear'"),
     (IMAGE, "(9, 4), mode='bicubic'"),
@@ -34,12 +34,15 @@ UNPOOLINGS = [
 ]
 
 CASES = [
-    *(Case(f"F.interpolate(x, {options})", x=shape) for shape, options in INTERPOLATIONS),
+    *(
+        Case(f"F.interpolate(x, {options})", x=shape, twice="bilinear" in options)
+        for shape, options in INTERPOLATIONS
+    ),
     *(Case("F.interpolate(x, scale_factor=2)", x=normal(*IMAGE).to(dtype)) for dtype in FLOATS),
     Case("F.interpolate(x, scale_factor=3)", x=sprinkled([nan, inf], *IMAGE)),
     Case("F.interpolate(x, 3)", x=given([[[[0, 255], [7, 9]]]], "uint8")),
     # Indices that come straight from the pooling take a short cut, and changed ones do not.
-    *(
+    *spared_the_stand_in(
         Case(
             f"y, i = F.max_pool{rank}(x, {window}, return_indices=True); "
             f"F.max_unpool{rank}(y.exp(), {indices}, {window}, output_size=x.shape[-{rank[0]}:])",
@@ -51,7 +54,7 @@ CASES = [
     Case(
         "y, i = F.max_pool2d(x, 3, 1, return_indices=True); F.max_unpool2d(y, i, 3, 1)", x=IMAGE, twice=False
     ),
-    *(
+    *spared_the_stand_in(
         Case(f"F.grid_sample(x, grid, {options})", x=(2, 3, 4, 5), grid=uniform(-2.5, 2.5, 2, 6, 7, 2))
         for options in (
             "align_corners=False",
@@ -60,11 +63,15 @@ CASES = [
             "'bilinear', 'reflection', False",
         )
     ),
-    Case(
-        "F.grid_sample(x, F.affine_grid(a, (1, 4, 2, 3, 4), False), align_corners=False)",
-        x=VOLUME,
-        a=(1, 3, 4),
-    ),
-    Case("F.affine_grid(a, (2, 1, 3, 5), True)", a=(2, 2, 3)),
     Case("F.pixel_shuffle(x, 2), F.pixel_unshuffle(x, 3), F.pixel_shuffle(x[0], 1)", x=(2, 8, 3, 6)),
 ]
+CASES += spared_the_stand_in(
+    [
+        Case(
+            "F.grid_sample(x, F.affine_grid(a, (1, 4, 2, 3, 4), False), align_corners=False)",
+            x=VOLUME,
+            a=(1, 3, 4),
+        ),
+        Case("F.affine_grid(a, (2, 1, 3, 5), True)", a=(2, 2, 3)),
+    ]
+)

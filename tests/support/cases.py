@@ -96,6 +96,14 @@ class Case:
         return (self.ulps * computed + 2 * stored) * (np.abs(exact) + terms) + 2 * lost + smallest
 
 
+def spared_the_stand_in(cases):
+    """For cases whose kernels other cases run. They are tried on the CPU, and on a real GPU."""
+    cases = list(cases)
+    for case in cases:
+        case.large = True
+    return cases
+
+
 def upload(tensors, cotangents, device):
     """Evaluated, so that the case's own plan loads them as they are."""
     tensors = {name: to_fuselet(tensor, device) for name, tensor in tensors.items()}

@@ -52,6 +52,16 @@ def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Tens
 
 
 @method
+def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
+    """The least of the most frequent elements, and its last position."""
+    _length("mode", input, dim)
+    ordered, order = atleast_1d(input).detach().movedim(dim, -1).sort()
+    before = _core._searchsorted(ordered, ordered, False)
+    seen = _core.arange(ordered.shape[-1], device=input.device) - before
+    return _picked(input, dim, order.gather(-1, seen.argmax(-1, keepdim=True)).movedim(-1, dim), keepdim)
+
+
+@method
 def quantile(
     input: Tensor,
     q: float | Tensor,
@@ -151,6 +161,16 @@ def logaddexp(input: Tensor, other: Tensor) -> Tensor:
     is_larger = input > other
     larger, smaller = _core.where(is_larger, input, other), _core.where(is_larger, other, input)
     return larger + (smaller - larger).masked_fill((input == other) & input.isinf(), 0).exp().log1p()
+
+
+@method
+def logcumsumexp(input: Tensor, dim: int) -> Tensor:
+    """Each round doubles how far back the totals reach, so no shift has to suit a whole row."""
+    total, reach = atleast_1d(input).clone(), 1
+    while (rest := total.size(dim) - reach) > 0:
+        first, later = total.split([reach, rest], dim)
+        total, reach = _core.cat([first, logaddexp(later, total.narrow(dim, 0, rest))], dim), 2 * reach
+    return total.view(input.shape)
 
 
 @method

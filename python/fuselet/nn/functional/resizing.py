@@ -55,6 +55,10 @@ def interpolate(
             raise ValueError(f"interpolate: expected one or {axes} positive scales, but got {scale_factor}")
         size = [math.floor(extent * scale) for extent, scale in zip(input.shape[2:], scales, strict=True)]
         spacing = [] if recompute_scale_factor else [1 / scale for scale in scales]
+        if (
+            spacing and kind == _LINEAR and not antialias
+        ):  # As in PyTorch, an axis that keeps its size is copied.
+            spacing = [1.0 if size[i] == input.shape[2 + i] else step for i, step in enumerate(spacing)]
     else:
         raise ValueError("interpolate: give either size or scale_factor, and recompute only a scale_factor")
     if mode == "area":
