@@ -56,6 +56,15 @@ def test_a_table_needs_the_right_units_and_gives_an_array(tmp_path, monkeypatch)
     np.testing.assert_allclose(np.load("samples.npy").mean(0), [500, -3], rtol=0.03)
 
 
+def test_binarized_spins_are_minus_one_and_one(tmp_path):
+    np.save(tmp_path / "bars.npy", BARS)
+    options = "--visible-units", "spin", "--binarize", "threshold", "--hidden", 2, "--epochs", 1, "--quiet"
+    run("train", "rbm", tmp_path / "bars.npy", "--out", tmp_path / "run", *options)
+    assert fl.train.load_run(tmp_path / "run").model().sample(500, 5).mean().item() == pytest.approx(
+        -0.5, abs=0.05
+    )
+
+
 def test_filters_are_drawn_strongest_first_about_mid_grey(tmp_path):
     dbn = DBN([4, 2, 1])
     with fl.no_grad():

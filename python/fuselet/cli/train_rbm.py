@@ -74,4 +74,5 @@ def _load(args: argparse.Namespace, split: str) -> Any:
     dataset = training.read(args, split)
     if args.binarize is None:
         return dataset
-    return fl.data.as_dataset(fl.boltzmann.binarize(dataset, args.binarize).byte())
+    bits = fl.boltzmann.binarize(dataset, args.binarize)
+    return fl.data.as_dataset(2 * bits - 1 if args.visible_units == "spin" else bits.byte())
