@@ -62,7 +62,7 @@ def test_each_call_draws_fresh_noise_and_a_seed_repeats_it(device):
         ("bernoulli", np.nan, "without NaN"),
         ("spin", 2, "from -1 to 1"),
         ("gaussian", np.inf, "without NaN or infinity"),
-        ("categorical", 3, "whole numbers from 0 to 2"),
+        ("categorical", 3, "whole numbers from 0 to 2, .* from 0 to 3"),
         ("categorical", 0.5, "whole numbers from 0 to 2"),
     ],
 )
@@ -114,6 +114,8 @@ def test_data_of_any_type_shape_and_container():
     dataset = fl.data.TensorDataset(fl.tensor(x), fl.arange(3))
     for given in x.tolist(), x > 0, x.astype("uint8"), x.reshape(3, 1, 2, 2), np.asfortranarray(x), dataset:
         assert fl.equal(rbm.free_energy(given), expected)
+    for given in (x, np.arange(3)), fl.data.DataLoader(dataset, 2, shuffle=True, drop_last=True):
+        assert fl.equal(rbm.free_energy(given), expected)
     assert rbm.free_energy(x[1]).tolist() == pytest.approx([expected[1].item()])
     assert rbm.features(x[:0]).shape == (0, 3)
     assert rbm.double().free_energy(x).tolist() == pytest.approx(expected.tolist())
@@ -139,6 +141,15 @@ def test_couplings_that_were_made_asymmetric_are_refused():
             call(fl.ones(2, 3))
 
 
+def test_a_huge_coupling_is_refused_where_it_would_wipe_out_the_others():
+    couplings, bias = [[0, -1e9, 2], [-1e9, 0, 0], [2, 0, 0]], [-1, 0, 0]
+    with pytest.raises(ValueError, match="use float64"):
+        BoltzmannMachine.from_couplings(couplings, bias)
+    samples = BoltzmannMachine.from_couplings(couplings, bias, dtype=fl.float64).sample(10_000, 30)
+    assert samples.mean(0).tolist() == pytest.approx([0.4355, 0.2822, 0.6658], abs=0.02)
+    BoltzmannMachine.from_couplings([[0, 1e9], [1e9, 0]])
+
+
 def test_a_small_first_batch_does_not_pin_the_biases():
     fl.RBMTrainer(rbm := RBM(2, 1), lr=0).step(fl.tensor([[0.0, 1.0]] * 4))
     assert rbm.visible_bias.sigmoid().tolist() == pytest.approx([0.1, 0.9], abs=0.01)
@@ -158,6 +169,15 @@ ONE = fl.ones(2, 4)
         (lambda rbm: DBN([4, 3, 2], hidden="gaussian"), "interior units must be one of"),
         (lambda rbm: BoltzmannMachine.from_couplings([[0, 1], [2, 0]]), "symmetric with a zero diagonal"),
         (lambda rbm: BoltzmannMachine.from_couplings(np.eye(2)), "symmetric with a zero diagonal"),
+        (lambda rbm: BoltzmannMachine.from_couplings([[0, -np.inf], [-np.inf, 0]]), "must be finite"),
+        (lambda rbm: BoltzmannMachine.from_couplings([[0, np.nan], [1, 0]]), "must be finite"),
+        (lambda rbm: BoltzmannMachine.from_couplings(ONE), "square matrix"),
+        (lambda rbm: RBM(4, 3, "gaussian", "relu").log_partition("exact"), "no discrete layer"),
+        (lambda rbm: fl.RBMTrainer(rbm).fit(ONE, sample_weight=[0, 0]), "all sample weights are 0"),
+        (lambda rbm: fl.DBNTrainer(DBN([4, 3, 2])).fit(ONE, patience=2), "before the upper RBMs"),
+        (lambda rbm: fl.DBMTrainer(DBM([5, 3, 2])).pretrain(ONE), "5 visible units, but a sample has 4"),
+        (lambda rbm: fl.boltzmann.draw_samples(ONE[0]), "must be a batch"),
+        (lambda rbm: fl.boltzmann.draw_filters(rbm, count=0), "count must be"),
         (lambda rbm: rbm.features(fl.ones(2, 5)), "4 visible units, but a sample has 5"),
         (lambda rbm: rbm.sample(3, temperature=0), "temperature must be above 0"),
         (lambda rbm: rbm.gibbs(ONE, steps=0), "steps must be an integer"),

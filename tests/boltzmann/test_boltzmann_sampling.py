@@ -60,6 +60,12 @@ def test_each_sample_may_clamp_its_own_units(device):
     assert not fl.equal(after, v)
 
 
+def test_known_gaussian_values_come_back_to_the_bit():
+    rbm, v = RBM(3, 2, "gaussian"), 7 * fl.randn(50, 3) + 3
+    fl.RBMTrainer(rbm).step(v)
+    assert (rbm.inpaint(v, [True, True, False], steps=2) == v).sum(0).tolist() == [50, 50, 0]
+
+
 def test_hidden_units_can_be_clamped():
     dbm = random_model("dbm")
     exact = Exact(dbm)

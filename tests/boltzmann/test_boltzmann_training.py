@@ -107,7 +107,35 @@ def test_samples_of_no_weight_are_not_learned():
     assert fl.equal(rbm.weight, before)
 
 
+@pytest.mark.parametrize("in_the_data", [False, True])
+def test_weights_count_across_batches(in_the_data):
+    """Scaled by each batch's own weight, these frequencies would be learned as 0.44, 0.19, 0.26 and 0.11."""
+    x, counts = np.array([[0.0, 0], [0, 1], [1, 0], [1, 1]]), np.array([70.0, 10, 15, 5])
+    data, weights = ((x, x, counts), None) if in_the_data else (x, counts)
+    trainer = BoltzmannTrainer(machine := BoltzmannMachine(2), lr=0.3)
+    trainer.fit(data, 300, batch_size=2, sample_weight=weights, **QUIET)
+    np.testing.assert_allclose(Exact(machine).marginal, counts / 100, atol=0.02)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("by_step", [False, True])
+def test_the_start_from_the_data_is_weighted(by_step, device):
+    x, weights = np.array([[1e9], [10], [14]]), np.array([0, 3, 1])
+    trainer = fl.RBMTrainer(rbm := RBM(1, 2, "gaussian", device=device), lr=0)
+    if by_step:
+        trainer.step((x, None, 0 * weights))
+        trainer.step((x, None, weights))
+    else:
+        trainer.fit(x, 1, sample_weight=weights, **QUIET)
+    assert [rbm.coding.location.item(), rbm.coding.log_scale.exp().item()] == pytest.approx([11, 3**0.5])
+
+
 def test_frozen_parameters_stay():
+    still = RBM(12, 3)
+    still.visible_bias.requires_grad = False
+    fl.RBMTrainer(still).step(X * X[:, ::-1])
+    assert not still.visible_bias.any()
+
     rbm = RBM(12, 3, "gaussian")
     rbm.coding.requires_grad_(False)
     rbm.hidden_bias.requires_grad = False
@@ -136,6 +164,30 @@ def test_a_dbm_gains_from_pretraining_and_then_from_training(sizes, device):
     assert pretrained + 0.7 < dbm.variational_bound(X).value <= history["val_log_likelihood"][-1]
 
 
+@pytest.mark.parametrize("visible", ["spin", "gaussian", "categorical"])
+def test_pretraining_halves_what_an_interior_layer_receives(visible, tmp_path):
+    """So with the outer layers at their data, it gets the mean of its two RBMs' fields."""
+    dbm = DBM([12, 5, 3], visible, categories=2 if visible == "categorical" else None)
+    fl.DBMTrainer(dbm).pretrain(X[:200].reshape(-1, 3, 4), 2, validation=X[:9], out=tmp_path, **QUIET)
+    bottom, top = fl.train.load_run(tmp_path).model().rbms
+    x, h = dbm.encode(X[:9]), fl.rand(9, 3)
+    fields = bottom.fields([x.repeat(1, 2), None])[1] + top.fields([None, h.repeat(1, 2)])[0]
+    assert fl.allclose(dbm.fields([x, None, h])[1], fields / 2, atol=1e-5)
+
+
+def test_validation_takes_the_bound_where_the_exact_sum_is_slow():
+    dbm, x = DBM([12, 16, 16]), X.repeat(10, 0)  # 2^16 states for each of 10,000 samples.
+    fl.manual_seed(0)
+    found = fl.DBMTrainer(dbm, ais_steps=5).evaluate(x)["log_likelihood"]
+    assert found == pytest.approx(dbm.variational_bound(x).value, abs=1e-6)
+
+
+def test_scores_do_not_depend_on_the_check_of_the_data():
+    rbm, x = RBM(6, 3, "categorical", categories=3), X[:50, ::2] + X[:50, 1::2]
+    checked, unchecked = (fl.RBMTrainer(rbm, check_data=check).evaluate(x) for check in (True, False))
+    assert checked == unchecked
+
+
 @pytest.fixture(scope="module")
 def dbn():
     fl.manual_seed(0)
@@ -160,6 +212,14 @@ def test_a_dbn_trains_one_layer_after_the_other():
     history = fl.DBNTrainer(dbn, optimizer=fl.optim.Adam).fit(X, 4, callbacks=[note], **QUIET)
     assert moved == [[True, False]] * 2 + [[False, True]] * 2
     assert history["lr"][:2] == pytest.approx(history["lr"][2:])
+
+
+def test_a_dbns_best_weights_are_those_of_the_whole_net():
+    trainer = fl.DBNTrainer(dbn := DBN([12, 16, 2]), lr=0.5)
+    history = trainer.fit(X, 20, validation=X, restore_best=True, **QUIET)
+    assert np.argmin(history["val_layer_error"]) < 10 < history.best_epoch
+    error = (dbn.reconstruct(X) - fl.tensor(X)).square().sum(1).mean().item()
+    assert error == pytest.approx(min(history["val_reconstruction_error"]))
 
 
 def test_a_classifier_starts_from_the_features_and_leaves_the_dbn_alone(dbn):

@@ -33,9 +33,11 @@ class Chains:
         self.latest: list[Tensor] | None = None
         self.swap_rates: Tensor | None = None
 
-    def advance(self, start: States, weights: Tensor | None) -> tuple[list[Tensor], Tensor | None]:
+    def advance(
+        self, machine: _core.Machine, start: States, weights: Tensor | None
+    ) -> tuple[list[Tensor], Tensor | None]:
         """Takes the batch's states and weights. Returns what stands for each layer, and the rows' weights."""
-        model, machine, chains = self.model, self.model.machine(), self.count or _USUAL_CHAINS
+        model, chains = self.model, self.count or _USUAL_CHAINS
         if self.betas is not None:
             states = self._temper(machine, self.betas, chains)
             evens = [None if i % 2 else state for i, state in enumerate(states)]

@@ -10,6 +10,8 @@ from fuselet import _core, data, nn
 from fuselet._core import Tensor
 from fuselet.boltzmann.units import Categorical, Gaussian, Layer
 
+Piece = tuple[Tensor, Tensor | None]  # Some samples, and their weights if they have any.
+
 _SCAN_ROWS = 2048
 _NARROWEST = 1e-2  # The least standard deviation that a Gaussian unit can learn, as a part of its first.
 
@@ -28,20 +30,26 @@ def binarize(values: Any, method: str = "threshold", *, threshold: float = 0.5) 
 
 
 def as_tensor(values: Any) -> Tensor:
-    """All of a tensor, an array or nested lists, or the inputs of a data set."""
+    """All of a tensor, an array or nested lists, or the inputs of a data set, a loader or a pair (x, y)."""
     if isinstance(values, Tensor):
         return values
+    if isinstance(values, tuple) and values and getattr(values[0], "ndim", 0) > 1:
+        return as_tensor(values[0])
     if isinstance(values, list | tuple) or hasattr(values, "__array__"):
         import numpy as np
 
         return _core.from_numpy(np.asarray(values))
-    return _core.cat(list(in_pieces(values)))
+    return _core.cat([v for v, _ in in_pieces(values)])
 
 
-def in_pieces(dataset: Any, device: _core.device | None = None) -> Iterator[Tensor]:
-    """The inputs of a data set, a block of rows at a time."""
-    batches = data.Batches(data.as_dataset(dataset), _SCAN_ROWS, device=device)
-    return (batch[0] for batch in batches.epoch(0))
+def in_pieces(source: Any, device: _core.device | None = None, weights: Any = None) -> Iterator[Piece]:
+    """A data set in order, a block of rows at a time. A sample's third part, if any, is its weight."""
+    if isinstance(source, data.DataLoader):
+        batches = data.Batches.like(source, shuffle=False, drop_last=False, device=device, weights=weights)
+    else:
+        batches = data.Batches(data.as_dataset(source), _SCAN_ROWS, device=device, weights=weights)
+    for batch in batches.epoch(0):
+        yield batch[0], batch[-1] if weights is not None or len(batch) == 3 else None
 
 
 def shaped_like(given: Tensor, result: Tensor) -> Tensor:
@@ -50,7 +58,7 @@ def shaped_like(given: Tensor, result: Tensor) -> Tensor:
 
 
 class Summary(NamedTuple):
-    """Of each column, in float64."""
+    """Of each column, in float64, over the `rows` that have any weight."""
 
     rows: int
     mean: Tensor
@@ -115,23 +123,29 @@ class Coding(nn.Module):
         """What the log-density of data lacks of the log-density of its states."""
         return self.log_scale.sum() if self.standardises else 0.0
 
-    def summarise(self, pieces: Iterable[Tensor]) -> Summary:
-        rows, sums = 0, None
-        for piece in pieces:
-            x = self.columns(piece)
+    def summarise(self, pieces: Iterable[Piece]) -> Summary | None:
+        """None if no sample has any weight."""
+        rows, total, sums = 0, 0.0, None
+        for v, weights in pieces:
+            x = self.columns(v)
+            if weights is not None:
+                x, weights = x[weights > 0], weights[weights > 0].double()[:, None]
+            if len(x) == 0:
+                continue
             if sums is None:
                 # Sums about the first row stay accurate when the mean dwarfs the spread.
                 origin = low = high = x[0].clone()
                 sums = squares = _core.zeros_like(origin, dtype=_core.float64)
-            rows += len(x)
-            sums = sums + (x - origin).sum(0)
-            squares = squares + (x - origin).square().sum(0)
+            rows, total = rows + len(x), total + (len(x) if weights is None else weights.sum().item())
+            weighted = x - origin if weights is None else weights * (x - origin)
+            sums = sums + weighted.sum(0)
+            squares = squares + (weighted * (x - origin)).sum(0)
             low, high = low.minimum(x.amin(0)), high.maximum(x.amax(0))
             _core.evaluate()
         if sums is None:
-            raise ValueError("there are no samples")
-        variance = (squares / rows - (sums / rows).square()).clamp_min(0)
-        return Summary(rows, origin + sums / rows, variance.sqrt(), (high - low).double())
+            return None
+        variance = (squares / total - (sums / total).square()).clamp_min(0)
+        return Summary(rows, origin + sums / total, variance.sqrt(), (high - low).double())
 
     def fit(self, summary: Summary) -> None:
         """Sets the Gaussian units' location and scale."""

@@ -56,9 +56,9 @@ class DBM(Model):
             own.add_(given)
         return dbm
 
-    def clamped_phase(self, x: Tensor, sweeps: int) -> tuple[list[Tensor], States]:
+    def clamped_phase(self, machine: _core.Machine, x: Tensor, sweeps: int) -> tuple[list[Tensor], States]:
         means = self.infer(x, sweeps)
-        states, _ = self.machine().conditional([None if i % 2 else mean for i, mean in enumerate(means)])
+        states, _ = machine.conditional([None if i % 2 else mean for i, mean in enumerate(means)])
         return means, [state if i % 2 else None for i, state in enumerate(states)]
 
     def arguments(self) -> dict[str, Any]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
 
@@ -29,6 +31,11 @@ class DBNTrainer(BoltzmannTrainer):
     layer = 0
     _trains = DBN
 
+    def fit(self, data: Any, epochs: int | None = None, **options: Any) -> History:
+        if options.get("patience") is not None:
+            raise ValueError("patience would end the run before the upper RBMs are trained: give epochs")
+        return super().fit(data, epochs, **options)
+
     def _shaped(self, schedule: Schedule) -> Schedule:
         shape = SHAPES.get(schedule) if isinstance(schedule, str) else schedule
         return (lambda progress: shape(self._position(progress)[1])) if callable(shape) else schedule
@@ -45,17 +52,21 @@ class DBNTrainer(BoltzmannTrainer):
     def _update(self, v: Tensor, weights: Tensor | None) -> Tensor:
         if self.fitting:
             self.layer = self._position(self.progress)[0]
+        if self.layer not in range(len(self.learners)):
+            raise ValueError(f"layer must be from 0 to {len(self.learners) - 1}, but is {self.layer!r}")
         if self.layer:
             v = self.model.ascend(self._bottom.coding.forward(v), self.layer)
         self.optimizer.zero_grad()
         return self.learners[self.layer].update(v, weights)
 
     def evaluate(self, data: Any, batch_size: int | None = None) -> dict[str, float]:
-        """The squared error of a sample after a pass up to the RBM in training and down again."""
-        return {"reconstruction_error": self._reconstruction_error(self._all_of(data, batch_size))}
+        """The squared error of a sample after a pass through all RBMs, and up to the one in training."""
+        return self._errors(self._all_of(data, batch_size))
 
-    def _reconstruct(self, v: Tensor) -> Tensor:
-        return self.model.reconstruct(v, self.layer + 1)
+    def _reconstructions(self, v: Tensor) -> dict[str, Tensor]:
+        # The first score picks the best weights, so it must be that of the whole net.
+        depths = {"reconstruction_error": None, "layer_error": self.layer + 1}
+        return {name: self.model.reconstruct(v, depth) for name, depth in depths.items()}
 
 
 class DBMTrainer(BoltzmannTrainer):
@@ -68,7 +79,7 @@ class DBMTrainer(BoltzmannTrainer):
     _trains = DBM
 
     def pretrain(self, data: Any, epochs: int = 10, *, lr: float | None = None, **options: Any) -> History:
-        """Sets the parameters from a stack of RBMs, each trained for `epochs`. `options` go to `fit`.
+        """Sets the parameters from a stack of RBMs, each trained by CD-1 for `epochs`. `options` go to `fit`.
 
         An interior layer of a DBM gets input from both sides, so each of its two RBMs may give only half. The
         outer layers have one neighbour, and keep their whole input by being trained as two copies.
@@ -80,7 +91,8 @@ class DBMTrainer(BoltzmannTrainer):
         stack = DBN(
             [2 * first, *interior, 2 * last], dbm.visible, dbm.hidden, categories=dbm.categories, **place
         )
-        stack.rbms[0].coding = _TwoCopies(stack.rbms[0].coding.layer, **place)
+        stack.rbms[0].coding = coding = _TwoCopies(stack.rbms[0].coding.layer, **place)
+        coding.one_copy = dbm.coding.columns
         with no_grad():
             # Hidden copies that start alike get the same gradients, and so stay alike.
             top = stack.rbms[-1].weight
@@ -92,9 +104,12 @@ class DBMTrainer(BoltzmannTrainer):
 
 
 class _TwoCopies(Coding):
+    one_copy: Callable[[Tensor], Tensor]
+
     def columns(self, v: Tensor) -> Tensor:
-        v = v.reshape(len(v), -1) if v.ndim > 1 else v[None]
-        return super().columns(v if v.shape[1] == self.layer.width else v.repeat(1, 2))
+        if math.prod(v.shape[1:] or v.shape) == self.layer.width:
+            return super().columns(v)
+        return self.one_copy(v).repeat(1, 2)
 
 
 @no_grad()

@@ -8,7 +8,7 @@ from typing import Any
 from fuselet import _core, nn
 from fuselet._core import Tensor
 from fuselet.autograd import no_grad
-from fuselet.boltzmann.coding import Coding, as_tensor
+from fuselet.boltzmann.coding import Coding, Summary, as_tensor
 from fuselet.boltzmann.units import Layer
 
 States = Sequence[Tensor | None]  # A (rows, width) tensor for each layer, or None where it is left open.
@@ -104,7 +104,7 @@ class LayeredEnergy(nn.Module):
         """The mean of each layer given the visible states: exact if it can be, or else by mean field."""
         return self.machine().mean_field(self.start_at(x), sweeps, clamp=self.clamping_visible())
 
-    def clamped_phase(self, x: Tensor, sweeps: int) -> tuple[list[Tensor], States]:
+    def clamped_phase(self, machine: _core.Machine, x: Tensor, sweeps: int) -> tuple[list[Tensor], States]:
         """What stands for each layer in the gradient's data term, and states from which a chain can go on."""
         raise NotImplementedError
 
@@ -170,10 +170,9 @@ class LayeredEnergy(nn.Module):
         return not _core.cat([tensor.detach() for tensor in tensors]).any()
 
     @no_grad()
-    def start_from(self, pieces: Iterable[Tensor], *, biases: bool) -> None:
-        """Sets the visible offsets to the data's means and, if asked, the biases to match all offsets."""
+    def start_from(self, summary: Summary, *, biases: bool) -> None:
+        """Sets the visible offsets to the data's means and, if asked, learnable biases to match."""
         self.check_parameters()
-        summary = self.coding.summarise(pieces)
         if biases and self.coding.standardises:
             self.coding.fit(summary)
         mean = self.coding.forward(summary.mean.to(self.offset_0.dtype))
@@ -182,4 +181,5 @@ class LayeredEnergy(nn.Module):
         if biases:
             received = self.inputs(self.offsets)
             for bias, base, total in zip(self.biases, self.base_biases(), received, strict=True):
-                bias.copy_(base - total)
+                if bias.requires_grad:
+                    bias.copy_(base - total)

@@ -13,11 +13,12 @@ from typing import Any, NamedTuple
 from fuselet import _core, distributed
 from fuselet._core import Tensor
 from fuselet.boltzmann.chains import Chains
+from fuselet.boltzmann.coding import Piece
 from fuselet.boltzmann.model import Model
 from fuselet.optim import SGD, Optimizer
 
 _OFFSET_RATE = 0.01
-_TINY = 1e-30
+_TINY = 1e-30  # Lets a batch of no weight be averaged.
 
 
 class Settings(NamedTuple):
@@ -52,19 +53,26 @@ class Learner:
         # Centering moves weights and biases together, so it needs them all.
         self._centred = settings.centering and all(self._learned[: len(model.weights) + len(model.biases)])
 
-    def start(self, pieces: Iterable[Tensor]) -> None:
+    def start(self, pieces: Iterable[Piece]) -> None:
         """Takes the data's means. A model that has been trained or loaded keeps its parameters."""
-        self.model.start_from(pieces, biases=self.settings.init_biases and self.model.is_fresh)
-        self.started = True
+        if (summary := self.model.coding.summarise(pieces)) is not None:
+            self.model.start_from(summary, biases=self.settings.init_biases and self.model.is_fresh)
+            self.started = True
 
     def update(self, v: Tensor, weights: Tensor | None) -> Tensor:
-        """Returns the mean square of the last bias's gradient, which any NaN in the model soon reaches."""
-        model, settings = self.model, self.settings
+        """Returns the mean square of the last bias's gradient, which any NaN in the model soon reaches.
+
+        `weights` are 1 on average over the data, so a batch of heavy samples takes a longer step.
+        """
+        model, settings, machine = self.model, self.settings, self.model.machine()
         if not self.started:
-            self.start(model.placed(part) for part in distributed.gather(v.cpu()))
-        positive, start = model.clamped_phase(model.coding.forward(v), settings.clamped_sweeps)
-        weights, worth = _positive_weights(weights)
-        negative, negative_weights = self.chains.advance(start, weights)
+            pieces = distributed.gather([x if x is None else x.cpu() for x in (v, weights)])
+            self.start((model.placed(x), w if w is None else model.placed(w)) for x, w in pieces)
+            if not self.started:  # No sample has had any weight yet.
+                return v.new_zeros(())
+        positive, start = model.clamped_phase(machine, model.coding.forward(v), settings.clamped_sweeps)
+        weights, worth = (None, None) if weights is None else (weights + _TINY, weights.mean())
+        negative, negative_weights = self.chains.advance(machine, start, weights)
         scale_grads = [self._scale_gradient(positive, weights)] if model.coding.standardises else []
 
         offsets = model.offsets if self._centred else None
@@ -77,7 +85,7 @@ class Learner:
                 x + settings.sparsity_cost * (settings.sparsity - _mean(x, weights)) for x in positive[1:]
             ]
 
-        weight_grads, bias_grads = model.machine().gradients(
+        weight_grads, bias_grads = machine.gradients(
             positive, negative, offsets=offsets, sample_weights=weights, negative_weights=negative_weights
         )
         # The engine puts the biases' part of a centred step into their gradients. That is right only where
@@ -109,6 +117,10 @@ class Learner:
         for parameter, grad, learned in zip(self._parameters, grads, self._learned, strict=True):
             parameter.grad = grad if learned else None
         distributed.average_gradients(self._parameters)
+        if len(model.layers) == 1 and distributed.world_size() > 1 and self._learned[0]:
+            # MPI may add up the two copies of a coupling's gradient in different orders.
+            grad = model.weights[0].grad
+            model.weights[0].grad = (grad + grad.T) / 2
         before = None if offsets is None else model.inputs(offsets)
         self.optimizer.step()
         if offsets is not None and before is not None:
@@ -134,11 +146,3 @@ def _mean(x: Tensor, weights: Tensor | None) -> Tensor:
 
 def _times(tensors: list[Tensor], factor: Tensor | None) -> list[Tensor]:
     return tensors if factor is None else [tensor * factor for tensor in tensors]
-
-
-def _positive_weights(weights: Tensor | None) -> tuple[Tensor | None, Tensor | None]:
-    """Weights whose sum is above 0, and what this rank's batch is worth: 0 if all its weights were."""
-    if weights is None:
-        return None, None
-    own = weights.mean()
-    return weights + _TINY, own / distributed.average(own)[0].clamp_min(_TINY)

@@ -65,9 +65,7 @@ class Model(LayeredEnergy):
     ) -> Tensor:
         """Runs a chain from each sample. Visible units stay as they are where the mask `clamp` is true."""
         v = self.placed(v)
-        x = self.encode(v)
-        masks = None if clamp is None else self.clamping(self._column_mask(clamp, len(x)))
-        return shaped_like(v, self._run(self.start_at(x), steps, temperature, masks, means))
+        return shaped_like(v, self._continued(v, steps, temperature, clamp, means))
 
     @no_grad()
     def inpaint(
@@ -78,8 +76,8 @@ class Model(LayeredEnergy):
         given = self.coding.columns(v)
         mask = self._column_mask(known, len(given))
         noise = self.coding.means(self.visible_part(self.noise(len(given))[0])).flatten(1)
-        x = self.encode(_core.where(mask, given, noise))
-        return shaped_like(v, self._run(self.start_at(x), steps, temperature, self.clamping(mask), means))
+        start = _core.where(mask, given, noise)
+        return shaped_like(v, self._continued(start, steps, temperature, known, means))
 
     @no_grad()
     def temper(self, n: int, rounds: int = 1000, temperatures: int | Sequence[float] = 10) -> Tensor:
@@ -116,14 +114,16 @@ class Model(LayeredEnergy):
             raise ValueError(f"temperatures must be two or more that rise from 1, but got {given}")
         return self.offset_0.new_tensor([1 / temperature for temperature in given])
 
-    def _run(
-        self,
-        start: States,
-        steps: int,
-        temperature: float,
-        clamp: list[Tensor | bool | None] | None,
-        means: bool,
-    ) -> Tensor:
+    def _continued(self, v: Tensor, steps: int, temperature: float, clamp: Any, means: bool) -> Tensor:
+        x = self.encode(v)
+        mask = None if clamp is None else self._column_mask(clamp, len(x))
+        result = self._run(self.start_at(x), steps, temperature, mask, means)
+        if mask is not None and self.coding.standardises:  # The way to states and back would round them.
+            result = _core.where(mask, self.coding.columns(v), result)
+        return result
+
+    def _run(self, start: States, steps: int, temperature: float, mask: Tensor | None, means: bool) -> Tensor:
+        clamp = None if mask is None else self.clamping(mask)
         results = self.machine().sample(
             list(start), count("steps", steps), beta=_beta(temperature), clamp=clamp
         )
@@ -177,7 +177,7 @@ class Model(LayeredEnergy):
         chains: int = 100,
         steps: int | Sequence[float] = 10_000,
     ) -> Estimate:
-        """log Z by "exact", "ais" or "reverse_ais". "auto" is exact where that takes a second or two.
+        """log Z by "exact", "ais" or "reverse_ais". "auto" is exact where that takes a few seconds.
 
         `steps` is a number of even steps, or the inverse temperatures from 0 to 1. `data` fits the base model
         that annealing starts from, and gives reverse AIS its start.
@@ -185,7 +185,7 @@ class Model(LayeredEnergy):
         if method not in _METHODS:
             raise ValueError(f"method must be one of {_METHODS}, but got {method!r}")
         self.check_parameters()
-        is_quick = partition.is_gaussian(self) or Enumeration(self, visible_given=False).is_quick
+        is_quick = partition.is_gaussian(self) or Enumeration(self, visible_given=False).is_quick()
         if method == "exact" or (method == "auto" and is_quick):
             return partition.exact(self)
         x = None if data is None else self._some_states(data)
@@ -205,19 +205,10 @@ class Model(LayeredEnergy):
         sweeps = count("sweeps", sweeps)
         return self._normalised(lambda x: self._bound(x, sweeps), data, method, annealing)
 
-    @property
-    def has_free_energy(self) -> bool:
-        """Whether the hidden units can be summed out exactly."""
-        return Enumeration(self, visible_given=True).fits(partition.MOST_HIDDEN_STATES)
-
     def _exact_scorer(self) -> Callable[[Tensor], Tensor]:
         """The function from visible states to their unnormalised log-probabilities."""
         enumeration = Enumeration(self, visible_given=True)
-        if not self.has_free_energy:
-            raise ValueError(
-                f"the free energy can sum 2^{math.log2(partition.MOST_HIDDEN_STATES):g} hidden states, "
-                f"but this model has 2^{enumeration.bits:.4g}: use variational_bound"
-            )
+        enumeration.require_fit("the free energy", "use variational_bound")
         return lambda x: enumeration.log_sum(x).to(x.dtype)
 
     def _bound(self, x: Tensor, sweeps: int) -> Tensor:

@@ -10,9 +10,10 @@ from fuselet._core import Tensor
 from fuselet.boltzmann.energy import LayeredEnergy
 from fuselet.boltzmann.units import Gaussian, Layer
 
-MOST_STATES = 2**26  # Of an exact log Z.
-MOST_HIDDEN_STATES = 2**16  # Of an exact free energy, for each sample.
-_QUICK_WORK = 2**30  # States times units that take a second or two.
+_MOST_BITS = 26  # Of the states of an exact log Z.
+_MOST_HIDDEN_BITS = 16  # Of those of an exact free energy, for each sample.
+_QUICK_WORK = 2**30  # States times units that take a few seconds.
+_WEIGHTS_LIKE_A_UNIT = 256  # In what they cost.
 _BLOCK = 2**20  # Elements of the states that are scored at once.
 _SETTLING_SWEEPS = 100
 _BASE_ROWS, _PRIOR_ROWS = 2000, 10
@@ -37,7 +38,7 @@ class Enumeration:
     """Lists the states of the even layers or of the odd ones, whichever are fewer, and sums out the rest."""
 
     def __init__(self, model: LayeredEnergy, *, visible_given: bool) -> None:
-        self.model = model
+        self.model, self.most_bits = model, _MOST_HIDDEN_BITS if visible_given else _MOST_BITS
         layers = dict(enumerate(model.layers))
         if visible_given:
             layers[0] = Layer(layers[0].units, layers[0].size - model.coding.layer.size)
@@ -48,14 +49,15 @@ class Enumeration:
         self.listed = min(sides, key=_bits)
         self.bits = _bits(self.listed)
 
-    @property
-    def is_quick(self) -> bool:
-        return self.bits + math.log2(sum(layer.width for layer in self.model.layers)) <= math.log2(
-            _QUICK_WORK
-        )
+    def is_quick(self, rows: int = 1) -> bool:
+        units = sum(layer.width for layer in self.model.layers)
+        work = units + sum(weight.numel() for weight in self.model.weights) / _WEIGHTS_LIKE_A_UNIT
+        return not self.listed or self.bits <= min(self.most_bits, math.log2(_QUICK_WORK / (rows * work)))
 
-    def fits(self, most_states: int) -> bool:
-        return self.bits <= math.log2(most_states)
+    def require_fit(self, purpose: str, remedy: str) -> None:
+        if self.bits > self.most_bits:
+            needs = f"needs 2^{self.bits:.4g}" if self.bits < math.inf else "has no discrete layer"
+            raise ValueError(f"{purpose} can list 2^{self.most_bits} states, but the model {needs}: {remedy}")
 
     def log_sum(self, x: Tensor | None = None) -> Tensor:
         """log sum exp(-energy), over all states or over those that agree with each row of `x`."""
@@ -101,11 +103,7 @@ def exact(model: LayeredEnergy) -> Estimate:
     if is_gaussian(model):
         return Estimate(_gaussian_integral(model), 0.0, "exact")
     enumeration = Enumeration(model, visible_given=False)
-    if not enumeration.fits(MOST_STATES):
-        raise ValueError(
-            f"an exact log Z can list 2^{math.log2(MOST_STATES):g} states, but this model needs "
-            f"2^{enumeration.bits:.4g}: use method='ais'"
-        )
+    enumeration.require_fit("an exact log Z", "use method='ais'")
     return Estimate(enumeration.log_sum().item(), 0.0, "exact")
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from fuselet import _core, data
 from fuselet._core import Tensor
 from fuselet.autograd import no_grad
+from fuselet.boltzmann import units
 from fuselet.boltzmann.coding import as_tensor
 from fuselet.boltzmann.dbn import DBN
 from fuselet.boltzmann.model import Model
@@ -38,6 +39,7 @@ def draw_filters(
     weights = [weight for machine in machines for weight in machine.weights]
     if not 1 <= layer <= len(weights):
         raise ValueError(f"layer must be from 1 to {len(weights)}, but got {layer}")
+    count = units.count("count", count)
     filters = weights[0][: machines[0].coding.layer.width]
     for weight in weights[1:layer]:
         filters = filters @ weight
@@ -50,6 +52,8 @@ def draw_filters(
 def draw_samples(samples: Any, shape: Sequence[int] | None = None, path: Path = None) -> Tensor:
     """A grid (C, H, W) of samples, which are stretched to [0, 1] unless they lie in it."""
     images = as_tensor(samples).float()
+    if images.ndim < 2 or images.numel() == 0:
+        raise ValueError(f"samples must be a batch of one or more, but have shape {images.shape}")
     low, high = images.min().clamp_max(0), images.max().clamp_min(1)
     if shape is None and is_image(images.shape[1:]):
         shape = images.shape[1:]

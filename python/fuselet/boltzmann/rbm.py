@@ -46,10 +46,10 @@ class RBM(Model):
         return [self.visible_bias, self.hidden_bias]
 
     def infer(self, x: Tensor, sweeps: int = 1) -> list[Tensor]:
-        return self.clamped_phase(x, sweeps)[0]
+        return self.clamped_phase(self.machine(), x, sweeps)[0]
 
-    def clamped_phase(self, x: Tensor, sweeps: int) -> tuple[list[Tensor], States]:
-        states, means = self.machine().conditional([x, None])
+    def clamped_phase(self, machine: _core.Machine, x: Tensor, sweeps: int) -> tuple[list[Tensor], States]:
+        states, means = machine.conditional([x, None])
         return [x, means[1]], [None, states[1]]
 
     def arguments(self) -> dict[str, Any]:

@@ -6,14 +6,15 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, Literal
 
-from fuselet import _core, nn
+from fuselet import _core, distributed, nn
 from fuselet._core import Tensor
 from fuselet.autograd import no_grad
 from fuselet.boltzmann import pictures
 from fuselet.boltzmann.chains import Chains
-from fuselet.boltzmann.coding import in_pieces
+from fuselet.boltzmann.coding import Piece, in_pieces
 from fuselet.boltzmann.learner import Learner, Settings
 from fuselet.boltzmann.model import Model
+from fuselet.boltzmann.partition import Enumeration
 from fuselet.boltzmann.rbm import RBM
 from fuselet.boltzmann.units import count
 from fuselet.optim import SGD, Adam, Optimizer
@@ -87,6 +88,7 @@ class BoltzmannTrainer(BaseTrainer):
         self._bottom = machines[0]
         self._probe: Tensor | None = None  # Some training samples, for the epoch's scores.
         self._vouched = False  # Whether this `fit` has seen its batches pass the check.
+        self._mean_weight = 0.0  # Of the samples of this `fit`.
 
     def _shaped(self, schedule: Schedule) -> Schedule:
         return schedule
@@ -99,7 +101,8 @@ class BoltzmannTrainer(BaseTrainer):
         """Makes one update. "gap" is the mean square of the last bias's gradient."""
         v, _, weights = self.unpack(batch)
         with no_grad():
-            v = self._bottom.coding.columns(v.to(self._bottom.offset_0.dtype))
+            given = v.to(self._bottom.offset_0.dtype)
+            v = self._bottom.coding.columns(given)
             if len(v) == 0:
                 raise ValueError("the batch has no samples")
             if weights is not None and weights.shape != (len(v),):
@@ -107,8 +110,15 @@ class BoltzmannTrainer(BaseTrainer):
                     f"{len(v)} samples need as many weights, but these have shape {weights.shape}"
                 )
             if self.check_data and not (self.fitting and self._vouched):
-                self._check(v, weights)
-            return {"gap": self._update(v, None if weights is None else weights.to(v.dtype))}
+                self._check(given, weights)
+                self._vouched = True
+            return {"gap": self._update(v, None if weights is None else self._relative(weights).to(v.dtype))}
+
+    def _relative(self, weights: Tensor) -> Tensor:
+        """To the mean of all the data where that is known. A batch's own mean would bias the gradient."""
+        weights = weights.double()
+        mean = self._mean_weight if self.fitting else distributed.average(weights.mean())[0]
+        return _core.where(weights > 0, weights / mean, 0.0)
 
     def _check(self, v: Tensor, weights: Tensor | None) -> None:
         self._bottom.coding.check(v)
@@ -116,7 +126,6 @@ class BoltzmannTrainer(BaseTrainer):
             raise ValueError(
                 f"sample weights must be finite and at least 0, but the least is {weights.min().item()}"
             )
-        self._vouched = True
 
     def _update(self, v: Tensor, weights: Tensor | None) -> Tensor:
         return self.learners[0].update(v, weights)
@@ -128,47 +137,51 @@ class BoltzmannTrainer(BaseTrainer):
             self.learners[0].start(pieces)
         for _ in pieces:
             pass
+        if not self._mean_weight:
+            raise ValueError("all sample weights are 0")
 
-    def _inspected(self, dataset: Any) -> Iterator[Tensor]:
-        for piece in in_pieces(dataset, self.device):
+    def _inspected(self, dataset: Any) -> Iterator[Piece]:
+        self._mean_weight = 0.0
+        for piece, weights in in_pieces(dataset, self.device, self.sample_weight):
             v = self._bottom.placed(piece)
             if self.check_data:
-                self._bottom.coding.check(v)
+                self._check(v, weights)
+            self._mean_weight += (len(v) if weights is None else weights.double().sum().item()) / len(dataset)
             if self._probe is None:
                 self._probe, self.sample_shape = v[:_PROBE_ROWS].clone(), tuple(v.shape[1:])
-            yield v
+            yield v, weights
 
     def epoch_scores(self) -> dict[str, float]:
-        scores = (
-            {} if self._probe is None else {"reconstruction_error": self._reconstruction_error(self._probe)}
-        )
+        scores = {} if self._probe is None else self._errors(self._probe)
         if (rates := self.learners[0].chains.swap_rates) is not None:
             scores["swap_rate"] = rates.min().item()
         return scores
 
     def evaluate(self, data: Any, batch_size: int | None = None) -> dict[str, float]:
-        """The log-likelihood, or its variational bound where the hidden units are too many to sum out."""
+        """The log-likelihood, or its variational bound where it is slow to sum out the hidden units."""
         model = self._bottom
         v = self._all_of(data, batch_size)
-        score = model.log_likelihood if model.has_free_energy else model.variational_bound
+        is_quick = Enumeration(model, visible_given=True).is_quick(len(v))
+        score = model.log_likelihood if is_quick else model.variational_bound
         estimate = score(v, steps=self.ais_steps)
         scores = {"log_likelihood": estimate.value} | ({"stderr": estimate.stderr} if estimate.stderr else {})
-        return scores | {"reconstruction_error": self._reconstruction_error(v)}
+        return scores | self._errors(v)
 
     def _all_of(self, data: Any, batch_size: int | None) -> Tensor:
         return self._bottom.placed(
             _core.cat([batch[0] for batch in self.batches(data, max(batch_size or 0, 2048))])
         )
 
-    def _reconstruct(self, v: Tensor) -> Tensor:
-        return self._bottom.reconstruct(v, self.learners[0].settings.clamped_sweeps)
+    def _reconstructions(self, v: Tensor) -> dict[str, Tensor]:
+        return {"reconstruction_error": self._bottom.reconstruct(v, self.learners[0].settings.clamped_sweeps)}
 
-    def _reconstruction_error(self, v: Tensor) -> float:
-        """The squared error of a sample."""
-        if not self.check_data:
-            v = v.clamp(*self._bottom.layers[0].units.bounds)
+    def _errors(self, v: Tensor) -> dict[str, float]:
+        """The squared error of a sample, for each way to reconstruct it."""
         columns = self._bottom.coding.columns
-        return float((columns(self._reconstruct(v)) - columns(v)).square().sum(1).mean())
+        if not self.check_data:
+            v = columns(v).clamp(*self._bottom.layers[0].units.bounds)
+        errors = {name: columns(found) - columns(v) for name, found in self._reconstructions(v).items()}
+        return {name: float(error.square().sum(1).mean()) for name, error in errors.items()}
 
     def pictures(self) -> dict[str, Tensor]:
         model, shape, latest = self._bottom, self.sample_shape, self.learners[0].chains.latest

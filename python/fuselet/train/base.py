@@ -69,6 +69,7 @@ class BaseTrainer:
         self.history = History()
         self.fitting = self.stopping = False
         self.dataset: Any = None  # The training set, during `fit`.
+        self.sample_weight: Any = None  # Likewise the array of its weights, if it was given one.
         self._classes: list[str] | None = None
         self._columns: list[str] | None = None
         self._reference = next(model.parameters(), _core.zeros(()))

@@ -46,7 +46,11 @@ class Loop:
         trainer.epoch, trainer.history, trainer.stopping = 0, History(), False
         was_training = trainer.model.training
         trainer.schedules.start()
-        trainer.fitting, trainer.dataset = True, self._batches.dataset
+        trainer.fitting, trainer.dataset, trainer.sample_weight = (
+            True,
+            self._batches.dataset,
+            self._batches.weights,
+        )
         try:
             if not was_training:
                 trainer.model.train()
@@ -60,7 +64,8 @@ class Loop:
                 share_stream()  # Also a barrier: the files are whole before any rank reads them.
                 self._interrupts.caught = self._signal or self._interrupts.caught
         finally:
-            trainer.fitting, trainer.dataset, world.share = False, None, 1 / world.size
+            trainer.fitting, trainer.dataset, trainer.sample_weight = False, None, None
+            world.share = 1 / world.size
             trainer.schedules.finish()
             if not was_training:
                 trainer.model.eval()
