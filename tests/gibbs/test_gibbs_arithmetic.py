@@ -50,12 +50,15 @@ def test_units(backend, kind, dtype, tolerance):
         ([("categorical", 45), ("relu", 12), ("gaussian", 5)], 3, 2),
         ([("bernoulli", 300), ("bernoulli", 36)], 1, 1),
         pytest.param([("bernoulli", 333), ("bernoulli", 201)], 37, 70, marks=LARGE),
+        pytest.param([("bernoulli", 1100), ("bernoulli", 77)], 10, 1, marks=LARGE),
+        pytest.param([("bernoulli", 270), ("bernoulli", 77)], 40, 1, marks=LARGE),
         pytest.param([("gaussian", 130), ("spin", 257), ("categorical", 66)], 150, 3, marks=LARGE),
         pytest.param([("bernoulli", 1100), ("relu", 4200)], 5, 3, marks=LARGE),
         pytest.param([("spin", 1030), ("bernoulli", 70)], 9, 4, marks=LARGE),
     ],
 )
 def test_means_are_those_of_the_last_states(backend, layers, chains, sweeps):
+    fl.set_num_threads(3)
     model = Model.random(layers, 0.3 if layers[1][0] != "relu" else 0.05)
     states, means = model.on(backend).sample(tensors(model.random_states(chains), backend), sweeps)
     expected, _ = response(layers[1][0], model.fields(to_numpy(states), 1))
@@ -203,7 +206,8 @@ def test_the_gpu_draws_what_the_cpu_draws(model, chains):
 @pytest.mark.parametrize(
     ("layers", "chains"),
     [
-        ([("bernoulli", 400), ("spin", 260)], 30),
+        ([("bernoulli", 600), ("spin", 260)], 30),
+        ([("bernoulli", 301), ("bernoulli", 290)], 40),
         ([("gaussian", 40), ("bernoulli", 30)], 300),
         ([("spin", 70)], 10),
     ],

@@ -55,7 +55,9 @@ class BlockSweeps final : public Kernel {
   }
 
  private:
+  /// Each thread has rows for a layer's fields, its draws, and its fields at annealing's earlier stage.
   static constexpr int64_t kSpareRows = 3, kSpareGapBytes = 8192;
+  static constexpr int64_t kFewChains = 32, kTinyWeights = 2048;
 
   /// A layer of a group of chains.
   struct Layer {
@@ -79,7 +81,7 @@ class BlockSweeps final : public Kernel {
 
   void divide_work(int threads) {
     const int64_t chains = step_.chains, weights = step_.weight_count(), bytes = weights * sizeof(T);
-    const int64_t turn_cycles = weights / (4 * kLanes<T>)+step_.unit_count() * 16 / kLanes<T> + 100;
+    const int64_t turn_cycles = 100 + (weights / 4 + 16 * step_.unit_count()) / kLanes<T>;
     // A thread with a group of its own never waits for another, but it reads all the weights in each turn.
     const int64_t chains_to_repay = bytes <= 256 << 10                     ? 1
                                     : bytes <= 16 << 20 && step_.turns > 2 ? 12
@@ -110,12 +112,18 @@ class BlockSweeps final : public Kernel {
     return links;
   }
 
+  SparseUse use_of(int64_t size) const {
+    if (size <= kSparseDepth / 2 && step_.weight_count() <= kTinyWeights) return SparseUse::Tiny;
+    return step_.chains > kFewChains ? SparseUse::ManyRows : SparseUse::FewRows;
+  }
+
   Layers layers_in(Carver& carver) const {
     const int64_t rows = ceil_div(step_.chains, groups_);
     Layers layers;
     for (int l = 0; l < step_.layer_count; ++l) {
       const int64_t size = step_.layers[l].size, pitch = pitch_of<T>(size);
-      layers[l] = {pitch, carver.take<T>(rows * pitch), {carver, rows, size}, {}, nullptr};
+
+      layers[l] = {pitch, carver.take<T>(rows * pitch), {carver, rows, size, use_of(size)}, {}, nullptr};
       if (sums_by_tile(l)) layers[l].tile_sums = carver.take<T>(layers[l - 1].news.tiles() * rows * pitch);
       for (int side = 0; side < 2; ++side)
         if (step_.feeds(neighbour(l, side), l)) layers[l].inputs[side] = carver.take<T>(rows * pitch);
@@ -124,19 +132,17 @@ class BlockSweeps final : public Kernel {
   }
 
   /// With few chains and weights that are used once, the cost lies in fetching the weights. Threads then
-  /// divide
-  /// them by rows, as the gradient and the update do, so that each finds its part in its own cache.
+  /// divide them by rows, as the gradient and the update do, so that each finds its part in its own cache.
   bool sums_by_tile(int l) const {
-    return step_.feeds(l - 1, l) && step_.turns_of(l) == 1 && phase_threads_ > 1 && step_.chains <= 32 &&
-           step_.layers[l - 1].size >= 2 * phase_threads_ * kSparseDepth;
+    return step_.feeds(l - 1, l) && step_.turns_of(l) == 1 && phase_threads_ > 1 &&
+           step_.chains <= kFewChains && step_.layers[l - 1].size >= 2 * phase_threads_ * kSparseDepth;
   }
 
   bool is_drawn(int l, int64_t turn) const { return !step_.layers[l].frozen && step_.is_turn_of(l, turn); }
 
   void sweep(const Group& group) const {
-    // A few chains are too little work for a task.
-    const int64_t rows = group.chains.size(),
-                  tasks = phase_threads_ > 1 ? std::min<int64_t>(rows, 4 * phase_threads_) : 1;
+    const int64_t rows = group.chains.size();
+    const int64_t tasks = phase_threads_ > 1 ? std::min<int64_t>(rows, 4 * phase_threads_) : 1;
     const auto for_each_chain = [&](const auto& body) {
       parallel_for(phase_threads_, tasks, [&](int64_t task, int thread) {
         const Range some = share(rows, tasks, task);
@@ -253,8 +259,10 @@ class BlockSweeps final : public Kernel {
     }
     if (is_last) chain.give(slots.new_state, drawn, size);
     if (!is_read) return;
-    layer.news.set(row, drawn, turn / 2 % formulas::kSweepsBetweenSums == 0 && turn != 1 ? nullptr : state);
-    std::copy_n(drawn, round_up(size, kLanes<T>), state);
+    // After turn 0 the neighbours have no inputs yet. Turn 1 follows the sum of the given states.
+    const bool anew = turn / 2 % formulas::kSweepsBetweenSums == 0 && turn != 1;
+    layer.news.set(row, drawn, anew ? nullptr : state);
+    for (int64_t i = 0; i < size; i += kLanes<T>) store(state + i, opaque(load(drawn + i)));
   }
 
   /// Reads both of its operands, so that a loop over it is vectorized.

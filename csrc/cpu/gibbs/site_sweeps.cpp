@@ -42,7 +42,7 @@ class SiteSweeps final : public Kernel {
     clear_padding(state, size);
     double tally = 0;
     for (int64_t turn = 0; turn < step_.turns; ++turn) {
-      if (turn % 16 == 15) check_interrupt();
+      if (turn % 16 == 0) check_interrupt();
       if (turn % formulas::kSweepsBetweenSums == 0) {
         std::fill_n(input, pitch_, 0);
         for (int64_t i = 0; i < size; ++i)

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstring>
 
+#include "cpu/gibbs/subset_sums.h"
 #include "cpu/matmul/panel.h"
 
 namespace fl::cpu::FUSELET_ISA {
@@ -10,6 +11,9 @@ namespace {
 
 /// A dense product reuses each row that it loads, and is ahead once this share of the entries is listed.
 constexpr double kDenseShare = 0.55;
+/// Likewise for tables of sums. They are ahead sooner, but a few stray rows would not repay them.
+constexpr double kTableShare = 0.4;
+
 /// A tile is copied, to lie whole in L1, if each of its rows is used about this often.
 constexpr int64_t kUsesToRepayACopy = 4;
 
@@ -68,6 +72,18 @@ FUSELET_INLINE int append(int64_t size, const At& at, uint8_t* positions, auto v
   return count;
 }
 
+template <class T, int Vectors>
+FUSELET_INLINE void store_sums(Tile<T, 1, Vectors> sums, T* to, int last_lanes, bool adds) {
+  constexpr int lanes = kLanes<T>;
+  if (adds)
+    sums.each([&](int, int j, Vec<T>& sum) FUSELET_INLINED {
+      sum += j < Vectors - 1 || last_lanes == lanes ? load(to + j * lanes)
+                                                    : load_first(to + j * lanes, last_lanes);
+    });
+  sums.each([&](int, int j, Vec<T> sum)
+                FUSELET_INLINED { store_lanes(to + j * lanes, sum, j < Vectors - 1 ? lanes : last_lanes); });
+}
+
 }  // namespace
 
 template <class T>
@@ -80,15 +96,21 @@ void RightFactor<T>::pack_panel(int64_t panel) const {
 }
 
 template <class T>
-LeftFactor<T>::LeftFactor(Carver& carver, int64_t rows, int64_t depth)
+LeftFactor<T>::LeftFactor(Carver& carver, int64_t rows, int64_t depth, SparseUse use)
     : rows_(rows),
       depth_(depth),
       pitch_(pitch_of<T>(depth)),
+      use_(use),
       values_(carver.take<T>(rows * pitch_)),
       lists_(carver.take<List>(rows * tiles())) {}
 
 template <class T>
 void LeftFactor<T>::set(int64_t row, const T* now, const T* before) const {
+  if (use_ == SparseUse::Tiny) {
+    list(0, row).form = Form::Dense;
+    for (int64_t i = 0; i < depth_; i += kLanes<T>) store(values_ + row * pitch_ + i, opaque(load(now + i)));
+    return;
+  }
   using Mask = MaskOf<Vec<T>>;
   Mask entry_lanes{}, change_lanes{}, flaws{};
   const T* other = before ? before : now;
@@ -100,9 +122,11 @@ void LeftFactor<T>::set(int64_t row, const T* now, const T* before) const {
   }
   const int64_t entries = sum_lanes(entry_lanes), changes = before ? sum_lanes(change_lanes) : entries;
   const bool binary = sum_lanes(flaws != 0) == 0;
-  const Form form = std::min(entries, changes) > kDenseShare * depth_ ? Form::Dense
-                    : changes < entries                               ? Form::Changes
-                                                                      : Form::Entries;
+  const int64_t listed = std::min(entries, changes);
+  const Form form = binary && use_ == SparseUse::ManyRows && listed > kTableShare * depth_ ? Form::Quartets
+                    : listed > kDenseShare * depth_                                        ? Form::Dense
+                    : changes < entries                                                    ? Form::Changes
+                                                                                           : Form::Entries;
   for (int64_t first = 0; first < depth_; first += kSparseDepth) {
     const int64_t size = std::min(kSparseDepth, depth_ - first);
     const T *a = now + first, *b = other + first;
@@ -111,6 +135,8 @@ void LeftFactor<T>::set(int64_t row, const T* now, const T* before) const {
     to.form = form, to.binary = binary;
     if (form == Form::Dense) {
       std::copy_n(a, size, values);
+    } else if (form == Form::Quartets) {
+      encode_quartets(a, size, to.positions);
     } else if (form == Form::Entries && binary) {
       to.count = to.rises = append<T>(size, [=](auto read) { return read(a) != 0; }, to.positions, nullptr);
     } else if (form == Form::Entries) {
@@ -134,7 +160,7 @@ template <int Vectors>
   const List* lists = &list(tile, 0);
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const List& from = lists[row];
-    if (from.form == Form::Dense) continue;
+    if (from.form > Form::Changes) continue;
     const bool adds = accumulate || from.form == Form::Changes;
     const T* values = from.binary ? kSigns<T>.data() + kSparseDepth - from.rises
                                   : values_ + row * pitch_ + tile * kSparseDepth;
@@ -146,15 +172,29 @@ template <int Vectors>
       sums.add([&](int) FUSELET_INLINED { return splat(values[i]); },
                [&](int j) FUSELET_INLINED { return load(weights + j * lanes); });
     }
-    T* to = out + row * out_step;
-    if (adds)
-      sums.each([&](int, int j, Vec<T>& sum) FUSELET_INLINED {
-        sum += j < Vectors - 1 || last_lanes == lanes ? load(to + j * lanes)
-                                                      : load_first(to + j * lanes, last_lanes);
-      });
-    sums.each([&](int, int j, Vec<T> sum) FUSELET_INLINED {
-      store_lanes(to + j * lanes, sum, j < Vectors - 1 ? lanes : last_lanes);
+    store_sums(sums, out + row * out_step, last_lanes, adds);
+  }
+}
+
+template <class T>
+template <int Vectors>
+[[gnu::noinline]] void LeftFactor<T>::add_quartets(std::span<const int64_t> rows, int64_t tile,
+                                                   const T* right, int64_t right_step, T* out,
+                                                   int64_t out_step, int last_lanes, bool accumulate) const {
+  const int64_t depth = std::min(kSparseDepth, depth_ - tile * kSparseDepth);
+  const List* lists = &list(tile, 0);
+  constexpr int64_t kTableDepth = kTableQuartets * kQuartet;
+  // Side by side, a table's codes leave it more of L1.
+  uint64_t codes[kSparseDepth / kTableDepth][kSparseRows];
+  for (size_t i = 0; i < rows.size(); ++i)
+    unrolled<kSparseDepth / kTableDepth>([&](int t) {
+      std::memcpy(&codes[t][i], lists[rows[i]].positions + t * kTableQuartets, kTableQuartets);
     });
+  for (int64_t first = 0; first < depth; first += kTableDepth) {
+    const SubsetSums<T, Vectors> table(right + first * right_step, right_step, depth - first);
+    for (size_t i = 0; i < rows.size(); ++i)
+      store_sums(table.product(codes[first / kTableDepth][i]), out + rows[i] * out_step, last_lanes,
+                 accumulate || first > 0);
   }
 }
 
@@ -164,11 +204,14 @@ void LeftFactor<T>::multiply(Range rows, Range tiles, const RightFactor<T>& righ
   constexpr int64_t width = kSparseColumns<T>;
   const int64_t column = panel * width, columns = std::min(width, right.columns - column);
   const int vectors = ceil_div(columns, kLanes<T>);
-  int64_t dense_from[kSparseRows], dense_to[kSparseRows], dense = 0, listed = 0;
+  int64_t dense_from[kSparseRows], dense_to[kSparseRows], coded_rows[kSparseRows];
+  int64_t dense = 0, coded = 0, listed = 0;
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const List& middle = list((tiles.begin + tiles.end) / 2, row);
     if (middle.form == Form::Dense)
       dense_from[dense] = row * pitch_, dense_to[dense++] = row * out_step;
+    else if (middle.form == Form::Quartets)
+      coded_rows[coded++] = row;
     else
       listed += middle.count;
   }
@@ -191,11 +234,18 @@ void LeftFactor<T>::multiply(Range rows, Range tiles, const RightFactor<T>& righ
     const T* next_end =
         right.packed ? std::min<const T*>(next + kSparseDepth * width, right.packed + right.packed_size())
                      : from;
-    if (dense < rows.size())
+    if (dense + coded < rows.size())
       with_constant<kSparseVectors>(vectors, [&]<int Vectors>() {
         add_listed<Vectors>(rows, tile, {from, step, next, next_end}, out + column, out_step,
                             columns - (Vectors - 1) * kLanes<T>, adds);
       });
+    for (int64_t j = 0; coded > 0 && j < columns; j += kTableVectors * kLanes<T>) {
+      const int64_t some = std::min<int64_t>(kTableVectors * kLanes<T>, columns - j);
+      with_constant<kTableVectors>(ceil_div(some, kLanes<T>), [&]<int Vectors>() {
+        add_quartets<Vectors>({coded_rows, size_t(coded)}, tile, from + j, step, out + column + j, out_step,
+                              some - (Vectors - 1) * kLanes<T>, adds);
+      });
+    }
     for (int64_t j = 0; dense > 0 && j < columns; j += kTileColumns<T>)
       FUSELET_ISA::multiply<T>({.a = values_ + first,
                                 .a_rows = dense_from,

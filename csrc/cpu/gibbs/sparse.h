@@ -5,6 +5,8 @@
 // depends on that row alone, to the last bit.
 #pragma once
 
+#include <span>
+
 #include "cpu/kernel.h"
 #include "cpu/matmul/tile.h"
 #include "cpu/threads.h"
@@ -59,11 +61,19 @@ struct RightFactor {
   void pack_panel(int64_t panel) const;
 };
 
+/// It changes the rounding, so it must not depend on the thread count.
+enum class SparseUse {
+  Tiny,  ///< To list a row would cost more than to multiply all of it. It has one tile.
+  FewRows,
+  ManyRows,  ///< Enough to repay tables of sums.
+};
+
 template <class T>
 class LeftFactor {
  public:
   LeftFactor() = default;
-  LeftFactor(Carver& carver, int64_t rows, int64_t depth);
+
+  LeftFactor(Carver& carver, int64_t rows, int64_t depth, SparseUse use);
 
   /// Sets a row to `now`. `before`, if not null, is the row whose product the result holds, so that the
   /// changes alone may be multiplied. Both are padded with zeros to whole vectors.
@@ -72,13 +82,14 @@ class LeftFactor {
   int64_t tiles() const { return ceil_div(depth_, kSparseDepth); }
 
   /// One panel of `out[row * out_step + j]`, for some rows, summed over some tiles. It adds to `out` if
-  /// `accumulate` is set. Each tile's sum is complete before it is added to those of earlier tiles.
+  /// `accumulate` is set. With few rows, each tile's sum is complete before it is added.
   void multiply(Range rows, Range tiles, const RightFactor<T>& right, int64_t panel, T* out, int64_t out_step,
                 bool accumulate = false) const;
 
  private:
-  /// What a row holds: a list of its entries that are not zero, a list of its changes, or all its entries.
-  enum class Form : uint8_t { Entries, Changes, Dense };
+  /// What a row holds: a list of its entries that are not zero, a list of its changes, codes for `SubsetSums`
+  /// in place of a list, or all its entries.
+  enum class Form : uint8_t { Entries, Changes, Quartets, Dense };
 
   /// A row's list within one tile.
   struct alignas(kCacheLine) List {
@@ -102,7 +113,12 @@ class LeftFactor {
   void add_listed(Range rows, int64_t tile, RightTile right, T* out, int64_t out_step, int last_lanes,
                   bool accumulate) const;
 
+  template <int Vectors>
+  void add_quartets(std::span<const int64_t> rows, int64_t tile, const T* right, int64_t right_step, T* out,
+                    int64_t out_step, int last_lanes, bool accumulate) const;
+
   int64_t rows_, depth_, pitch_;
+  SparseUse use_;
   T* values_;  ///< A row for each row. Each tile's start where the tile does.
   List* lists_;
 };

@@ -42,7 +42,7 @@ class Statistics final : public Kernel {
     Carver shared, own;
     round_in(shared, 0, nullptr);
     own.take<T>(block_ * pitch_of<T>(most_depth_ + kLanes<T>));
-    LeftFactor<T>(own, block_, most_depth_);
+    LeftFactor<T>(own, block_, most_depth_, use());
     shared_bytes_ = shared.bytes();
     thread_bytes_ = own.bytes() + kThreadGapBytes;
   }
@@ -72,6 +72,9 @@ class Statistics final : public Kernel {
     T* at(SlotId slot) const { return frame->at<T>(slot); }
   };
 
+  SparseUse use() const {
+    return std::min(step_.x_size, rows_) >= 64 ? SparseUse::ManyRows : SparseUse::FewRows;
+  }
   bool is_centered() const { return step_.x_offsets != kNoSlot; }
 
   Round round_in(Carver& carver, int64_t first, const Frame* frame) const {
@@ -142,7 +145,7 @@ class Statistics final : public Kernel {
     const bool accumulate = round.rows.begin > 0;
     Carver carver(scratch);
     T* columns = carver.take<T>(block_ * pitch);
-    const LeftFactor<T> left(carver, block_, depth);
+    const LeftFactor<T> left(carver, block_, depth, use());
 
     const int64_t data_rows = std::clamp<int64_t>(step_.rows[0] - round.rows.begin, 0, rows);
     for (const Range phase : {Range{0, data_rows}, Range{data_rows, rows}})

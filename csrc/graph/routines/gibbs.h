@@ -78,8 +78,9 @@ struct StatisticsAttributes {
 /// `Routine::Statistics`: the centered gradient of the negative log-likelihood for a pair of layers. Row r
 /// has a share w[r] of its phase, which counts negative for the data. With offsets m and n,
 ///
-///   dw = sum_r w[r] (x[r] - m) (y[r] - n)^T     dx = sum_r w[r] x[r] - dw n     dy = sum_r w[r] y[r] - dw^T
-///   m
+///   dw = sum_r w[r] (x[r] - m) (y[r] - n)^T
+///   dx = sum_r w[r] x[r] - dw n
+///   dy = sum_r w[r] y[r] - dw^T m
 ///
 /// Inputs: x, y and the shares of the data; those of the model; m and n. Shares sum to 1, and are equal if
 /// left out. Offsets are zero if both are left out. Results: dw, dx, dy.
