@@ -22,7 +22,6 @@ class RbmWorkload:
     shape: tuple[int, int] = (SIDE * SIDE, 500)
     units: tuple[str, str] = ("bernoulli", "bernoulli")
     data: str = "digits"  # With a partly trained model. "grey" and "bits" are noise, with random weights.
-    epochs: int = 10  # Of that training, on 10,000 digits.
     arrays: dict[str, np.ndarray] = field(default_factory=dict, compare=False)
 
     def prepared(self) -> "RbmWorkload":
@@ -30,7 +29,7 @@ class RbmWorkload:
         random, (visible, hidden) = np.random.default_rng(0), self.shape
         if self.data == "digits":
             samples = digits(10_000)
-            arrays = partly_trained(samples, hidden, self.epochs)
+            arrays = partly_trained(samples, hidden)
         else:
             samples = random.random((16 * self.batch_size, visible), np.float32)
             samples = samples if self.data == "grey" else in_range(samples, self.units[0])
@@ -50,7 +49,6 @@ RBM_WORKLOADS = {
 
 # Timed only when they are named.
 OTHER_RBM_WORKLOADS = {
-    "pcd25-later": RbmWorkload("pcd", 25, 4.0, 3.0, epochs=60),
     "pcd1-small": RbmWorkload("pcd", 1, 1.0, 1.0, 10, (SIDE * SIDE, 256)),
     "pcd5-odd": RbmWorkload("pcd", 5, 1.0, 1.0, 333, (SIDE * SIDE, 1111)),
     "pcd1-dense": RbmWorkload("pcd", 1, 1.0, 1.0, data="grey"),
@@ -90,12 +88,13 @@ def digits(count: int) -> np.ndarray:
     return images.reshape(count, -1)
 
 
-def partly_trained(samples: np.ndarray, hidden: int, epochs: int) -> dict[str, np.ndarray]:
+def partly_trained(samples: np.ndarray, hidden: int) -> dict[str, np.ndarray]:
+    """A model after a thousand updates."""
     import fuselet
 
     fuselet.manual_seed(0)
     rbm = fuselet.boltzmann.RBM(samples.shape[1], hidden)
     trainer = fuselet.RBMTrainer(rbm, lr=0.05)
-    for batch in epochs * np.split(samples, 100):
+    for batch in 10 * np.split(samples, 100):
         trainer.step(batch)
     return {name: tensor.numpy() for name, tensor in rbm.state_dict().items()}
