@@ -14,6 +14,7 @@ RBM_OPTIONS = {
     "k": 5,
     "batch_size": 200,
     "weight_decay": 1e-4,
+    "activity": 0.5,
     "ais_steps": 30_000,
 }
 _HELD_OUT = 10_000
@@ -64,6 +65,7 @@ def saving(args: argparse.Namespace, name: str) -> dict[str, Any]:
 def train_rbm(args: argparse.Namespace, images: fl.Tensor, name: str) -> RBM:
     """500 hidden units by centred persistent CD, under Adam with a rate that falls to 0."""
     rbm = RBM(784, 500, device=args.device)
+    rbm.offset_1.fill_(args.activity)  # The hidden units' first mean.
     trainer = fl.RBMTrainer(
         rbm,
         "pcd",
