@@ -1,4 +1,4 @@
-"""What the reproductions share: their arguments, MNIST (LeCun, Cortes and Burges), and two routines."""
+"""What the reproductions share: their arguments, MNIST (LeCun, Cortes and Burges), and the RBMs' routines."""
 
 import argparse
 from pathlib import Path
@@ -8,15 +8,7 @@ import fuselet as fl
 from fuselet.boltzmann import RBM, binarize, draw_filters, draw_samples
 
 IMAGE = (28, 28)
-RBM_OPTIONS = {
-    "epochs": 60,
-    "lr": 4e-3,
-    "k": 5,
-    "batch_size": 200,
-    "weight_decay": 1e-4,
-    "activity": 0.5,
-    "ais_steps": 30_000,
-}
+SAMPLED_OPTIONS = {"epochs": 70, "lr": 6e-3, "k": 4, "l1_decay": 6e-5, "ais_steps": 15_000, "redraw": False}
 _HELD_OUT = 10_000
 
 
@@ -25,8 +17,8 @@ class Split(NamedTuple):
     labels: fl.Tensor
 
 
-def parse(description: str, **numbers: float) -> argparse.Namespace:
-    """Each of `numbers` becomes an option with that default."""
+def parse(description: str, **options: float) -> argparse.Namespace:
+    """Each of `options` becomes an option with that default."""
     parser = argparse.ArgumentParser(description=description, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", help="holds MNIST's four IDX files")
     parser.add_argument("--device", default="cpu")
@@ -35,9 +27,10 @@ def parse(description: str, **numbers: float) -> argparse.Namespace:
         "--out", type=Path, help="a folder for checkpoints and pictures; a second run resumes"
     )
     parser.add_argument("--holdout", action="store_true", help="score on 10,000 training images, for tuning")
-    for name, default in numbers.items():
+    for name, default in options.items():
+        how: dict[str, Any] = {"action": "store_true"} if default is False else {"type": type(default)}
         parser.add_argument(
-            f"--{name.replace('_', '-')}", type=type(default), default=default, help=str(default)
+            f"--{name.replace('_', '-')}", default=default, help=f"(default: {default})", **how
         )
     args = parser.parse_args()
     fl.manual_seed(args.seed)
@@ -62,20 +55,22 @@ def saving(args: argparse.Namespace, name: str) -> dict[str, Any]:
     return {} if args.out is None else {"out": args.out / name, "resume": True}
 
 
-def train_rbm(args: argparse.Namespace, images: fl.Tensor, name: str) -> RBM:
-    """500 hidden units by centred persistent CD, under Adam with a rate that falls to 0."""
-    rbm = RBM(784, 500, device=args.device)
-    rbm.offset_1.fill_(args.activity)  # The hidden units' first mean.
-    trainer = fl.RBMTrainer(
-        rbm,
-        "pcd",
-        args.k,
-        args.lr,
-        chains=args.batch_size,
-        optimizer=fl.optim.Adam,
-        weight_decay=args.weight_decay,
+def sampled_training(args: argparse.Namespace, train: Split) -> dict[str, Any]:
+    """The arguments of `fit`: pixels that were drawn once or, with --redraw, new draws in each batch."""
+    source = (
+        {"data": mnist(args)[0].images, "augment": fl.bernoulli} if args.redraw else {"data": train.images}
     )
-    trainer.fit(images, args.epochs, batch_size=args.batch_size, **saving(args, name))
+    return source | {"batch_size": 200}
+
+
+def train_sampled_rbm(args: argparse.Namespace, training: dict[str, Any]) -> RBM:
+    rbm = RBM(784, 500, device=args.device)
+    rbm.offset_1.fill_(0.1)  # Hidden units that start mostly off learn strokes, and are quicker to sample.
+    # Pixels that were drawn once have noise to learn by heart. The L1 penalty holds that back.
+    trainer = fl.RBMTrainer(
+        rbm, "pcd", args.k, args.lr, chains=200, optimizer=fl.optim.Adam, l1_decay=args.l1_decay
+    )
+    trainer.fit(epochs=args.epochs, **training, **saving(args, "sampled"))
     return rbm
 
 

@@ -4,24 +4,25 @@ Salakhutdinov and Hinton (2009) report a variational bound of -84.62 on the test
 grows from the RBM of rbm_sampled.py, which it finds under --out or else trains.
 """
 
-from common import IMAGE, RBM_OPTIONS, mnist, parse, saving, train_rbm
+from common import IMAGE, SAMPLED_OPTIONS, mnist, parse, sampled_training, saving, train_sampled_rbm
 
 import fuselet as fl
 
-args = parse(__doc__, **RBM_OPTIONS, deep_epochs=10, deep_lr=5e-4)
+args = parse(__doc__, **SAMPLED_OPTIONS, deep_epochs=10, deep_lr=1e-3)
 train, test = mnist(args, "sample")
-dbm = fl.boltzmann.DBM.from_rbm(train_rbm(args, train.images, "sampled"), 1000)
+training = sampled_training(args, train)
+dbm = fl.boltzmann.DBM.from_rbm(train_sampled_rbm(args, training), 1000)
 trainer = fl.DBMTrainer(
     dbm,
     "pcd",
-    5,
+    args.k,
     args.deep_lr,
     chains=200,
     optimizer=fl.optim.Adam,
-    weight_decay=args.weight_decay,
-    clamped_sweeps=5,
+    l1_decay=args.l1_decay,
+    clamped_sweeps=4,
 )
-trainer.fit(train.images, args.deep_epochs, batch_size=200, **saving(args, "dbm"))
+trainer.fit(epochs=args.deep_epochs, **training, **saving(args, "dbm"))
 
 for method in "ais", "reverse_ais":
     log_z = dbm.log_partition(method, data=train.images, steps=args.ais_steps)

@@ -3,8 +3,15 @@
 PyDeep's tutorial reports a test log-likelihood of -84.86 by AIS, and -96.61 by reverse AIS.
 """
 
-from common import RBM_OPTIONS, mnist, parse, score_rbm, train_rbm
+from common import mnist, parse, saving, score_rbm
 
-args = parse(__doc__, **RBM_OPTIONS)
+import fuselet as fl
+
+args = parse(__doc__, epochs=60, lr=4e-3, k=5, weight_decay=1e-4, ais_steps=30_000)
 train, test = mnist(args, "threshold")
-score_rbm(args, train_rbm(args, train.images, "thresholded"), train, test, "thresholded")
+rbm = fl.boltzmann.RBM(784, 500, device=args.device)
+trainer = fl.RBMTrainer(
+    rbm, "pcd", args.k, args.lr, chains=200, optimizer=fl.optim.Adam, weight_decay=args.weight_decay
+)
+trainer.fit(train.images, args.epochs, batch_size=200, **saving(args, "thresholded"))
+score_rbm(args, rbm, train, test, "thresholded")

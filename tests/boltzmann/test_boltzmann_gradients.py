@@ -115,10 +115,11 @@ def test_the_gradient_of_the_learned_variance():
     assert fl.allclose(rbm.coding.log_scale.grad, expected, rtol=1e-4)
 
 
-def test_weight_decay_acts_on_weights_alone():
+@pytest.mark.parametrize(("name", "slope"), [("weight_decay", np.positive), ("l1_decay", np.sign)])
+def test_decay_acts_on_weights_alone(name, slope):
     rbm, x = random_model("rbm"), fl.rand(10, 4)
     found = []
     for decay in 0, 0.5:
         fl.manual_seed(1)
-        found.append(estimated(rbm, x, weight_decay=decay, updates=1))
-    assert_close(found[1], [found[0][0] + 0.5 * array(rbm.weight), *found[0][1:]], 1e-6)
+        found.append(estimated(rbm, x, updates=1, **{name: decay}))
+    assert_close(found[1], [found[0][0] + 0.5 * slope(array(rbm.weight)), *found[0][1:]], 1e-6)

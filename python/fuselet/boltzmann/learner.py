@@ -25,6 +25,7 @@ class Settings(NamedTuple):
     centering: bool
     init_biases: bool
     weight_decay: float
+    l1_decay: float
     sparsity: float | None
     sparsity_cost: float
     clamped_sweeps: int
@@ -32,8 +33,9 @@ class Settings(NamedTuple):
 
 class Learner:
     def __init__(self, model: Model, optimizer: Optimizer, chains: Chains, settings: Settings) -> None:
-        if not 0 <= settings.weight_decay < float("inf"):
-            raise ValueError(f"weight_decay must be at least 0, but got {settings.weight_decay}")
+        for name, decay in ("weight_decay", settings.weight_decay), ("l1_decay", settings.l1_decay):
+            if not 0 <= decay < float("inf"):
+                raise ValueError(f"{name} must be at least 0, but got {decay}")
         if settings.sparsity is not None:
             if len(model.layers) == 1:
                 raise ValueError("a sparsity target needs a hidden layer, as in an RBM")
@@ -95,9 +97,11 @@ class Learner:
             pairs = zip(positive, negative, strict=True)
             bias_grads = [_mean(free, negative_weights) - _mean(held, weights) for held, free in pairs]
         grads = _times([*weight_grads, *bias_grads, *scale_grads], worth)
-        if settings.weight_decay:
-            for i, weight in enumerate(model.weights):
+        for i, weight in enumerate(model.weights):
+            if settings.weight_decay:
                 grads[i] = grads[i].add(weight, alpha=settings.weight_decay)
+            if settings.l1_decay:
+                grads[i] = grads[i].add(weight.sign(), alpha=settings.l1_decay)
         gap = bias_grads[-1].square().mean()
         self._descend(grads, following)
         return gap
@@ -109,7 +113,7 @@ class Learner:
 
     def _steps_along_gradient(self) -> bool:
         groups = self.optimizer.param_groups
-        decays = self.settings.weight_decay or groups[0].get("weight_decay")
+        decays = self.settings.weight_decay or self.settings.l1_decay or groups[0].get("weight_decay")
         return type(self.optimizer) is SGD and len(groups) == 1 and not decays
 
     def _descend(self, grads: list[Tensor], offsets: list[Tensor] | None) -> None:

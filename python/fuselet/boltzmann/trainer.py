@@ -56,6 +56,7 @@ class BoltzmannTrainer(BaseTrainer):
         centering: bool = True,
         init_biases: bool = True,
         weight_decay: float = 0.0,
+        l1_decay: float = 0.0,
         sparsity: float | None = None,
         sparsity_cost: float = 1.0,
         clamped_sweeps: int = 10,
@@ -73,7 +74,7 @@ class BoltzmannTrainer(BaseTrainer):
         self.optimizer = _make_optimizer(model, machines, optimizer, lr)
         super().__init__(model, [self.optimizer], self._shaped(schedule), schedule_every)
         sweeps = count("clamped_sweeps", clamped_sweeps)
-        settings = Settings(centering, init_biases, weight_decay, sparsity, sparsity_cost, sweeps)
+        settings = Settings(centering, init_biases, weight_decay, l1_decay, sparsity, sparsity_cost, sweeps)
         self.learners = [
             Learner(
                 m,
