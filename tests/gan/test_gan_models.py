@@ -2,6 +2,7 @@ import copy
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_digits
 
 import fuselet as fl
 from fuselet import nn
@@ -69,6 +70,17 @@ def test_a_conditional_gan_draws_the_class_asked_for_and_keeps_the_datas_shares(
     assert (gan.sample(200, 0) < 5).all()
     assert ((gan.sample(4, [1, 0, 1, 1])[:, 0] > 5) == fl.tensor([True, False, True, True])).all()
     assert (gan.sample(4000) > 5).float().mean().item() == pytest.approx(0.2, abs=0.04)
+
+
+def test_a_conditional_gan_varies_within_a_class_as_the_data_does():
+    digits = load_digits()
+    images, labels = fl.tensor(digits.images[:, None]).float(), fl.tensor(digits.target)
+    gan = DCGAN((1, 8, 8), classes=10, width=16)
+    fl.GANTrainer(gan, diff_augment=False).fit((images, labels), updates=300, progress=False)
+    spreads = [
+        (gan.sample(100, c).std(0).mean() / images[labels == c].std(0).mean()).item() for c in range(10)
+    ]
+    assert min(spreads) > 0.7, spreads
 
 
 def test_sampling_moves_nothing_and_a_sample_depends_on_its_own_noise_alone():

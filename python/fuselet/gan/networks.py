@@ -15,6 +15,8 @@ Norm = Literal["auto", "batch", "layer", "spectral", "none"]
 _SLOPE = 0.2
 _SMALLEST_HALVED = 6  # An axis is halved until it is shorter than this.
 _FEWEST_CHANNELS = 16
+# With codes as strong as the noise, a generator learns to ignore the noise and draws one image a class.
+_CODE_DEVIATION = 0.2
 
 
 class Generator(nn.Module):
@@ -23,7 +25,9 @@ class Generator(nn.Module):
     def __init__(self, body: nn.Module, latent_size: int, classes: int | None) -> None:
         super().__init__()
         self.body = body
-        self.label_codes = nn.Parameter(_core.randn(classes, _code_size(latent_size))) if classes else None
+        self.label_codes: nn.Parameter | None = None
+        if classes:
+            self.label_codes = nn.Parameter(_CODE_DEVIATION * _core.randn(classes, _code_size(latent_size)))
 
     def forward(self, noise: Tensor, labels: Tensor | None = None) -> Tensor:
         if self.label_codes is not None and labels is not None:
