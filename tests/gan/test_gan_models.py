@@ -76,7 +76,7 @@ def test_a_conditional_gan_varies_within_a_class_as_the_data_does():
     digits = load_digits()
     images, labels = fl.tensor(digits.images[:, None]).float(), fl.tensor(digits.target)
     gan = DCGAN((1, 8, 8), classes=10, width=16)
-    fl.GANTrainer(gan, diff_augment=False).fit((images, labels), updates=300, progress=False)
+    fl.GANTrainer(gan, diff_augment=False).fit((images, labels), updates=700, progress=False)
     spreads = [
         (gan.sample(100, c).std(0).mean() / images[labels == c].std(0).mean()).item() for c in range(10)
     ]
