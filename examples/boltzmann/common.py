@@ -1,4 +1,4 @@
-"""What the reproductions share: their arguments, MNIST (LeCun, Cortes and Burges), and the RBMs' routines."""
+"""What the reproductions share: their arguments, MNIST (LeCun, Cortes and Burges), and the scoring of an RBM."""
 
 import argparse
 from pathlib import Path
@@ -8,7 +8,6 @@ import fuselet as fl
 from fuselet.boltzmann import RBM, binarize, draw_filters, draw_samples
 
 IMAGE = (28, 28)
-SAMPLED_OPTIONS = {"epochs": 70, "lr": 6e-3, "k": 4, "l1_decay": 6e-5, "ais_steps": 15_000, "redraw": False}
 _HELD_OUT = 10_000
 
 
@@ -53,25 +52,6 @@ def mnist(args: argparse.Namespace, method: str | None = None) -> tuple[Split, S
 def saving(args: argparse.Namespace, name: str) -> dict[str, Any]:
     """The arguments of `fit` that keep a run under --out."""
     return {} if args.out is None else {"out": args.out / name, "resume": True}
-
-
-def sampled_training(args: argparse.Namespace, train: Split) -> dict[str, Any]:
-    """The arguments of `fit`: pixels that were drawn once or, with --redraw, new draws in each batch."""
-    source = (
-        {"data": mnist(args)[0].images, "augment": fl.bernoulli} if args.redraw else {"data": train.images}
-    )
-    return source | {"batch_size": 200}
-
-
-def train_sampled_rbm(args: argparse.Namespace, training: dict[str, Any]) -> RBM:
-    rbm = RBM(784, 500, device=args.device)
-    rbm.offset_1.fill_(0.1)  # Hidden units that start mostly off learn strokes, and are quicker to sample.
-    # Pixels that were drawn once have noise to learn by heart. The L1 penalty holds that back.
-    trainer = fl.RBMTrainer(
-        rbm, "pcd", args.k, args.lr, chains=200, optimizer=fl.optim.Adam, l1_decay=args.l1_decay
-    )
-    trainer.fit(epochs=args.epochs, **training, **saving(args, "sampled"))
-    return rbm
 
 
 def score_rbm(args: argparse.Namespace, rbm: RBM, train: Split, test: Split, name: str) -> None:

@@ -1,28 +1,20 @@
 """A deep Boltzmann machine of 784-500-1000 units on MNIST whose pixels are drawn once from their grey levels.
 
-Salakhutdinov and Hinton (2009) report a variational bound of -84.62 on the test log-likelihood. This one
-grows from the RBM of rbm_sampled.py, which it finds under --out or else trains.
+Salakhutdinov and Hinton (2009) report a variational bound of -84.62 on the test log-likelihood.
 """
 
-from common import IMAGE, SAMPLED_OPTIONS, mnist, parse, sampled_training, saving, train_sampled_rbm
+from common import IMAGE, mnist, parse, saving
 
 import fuselet as fl
 
-args = parse(__doc__, **SAMPLED_OPTIONS, deep_epochs=10, deep_lr=1e-3)
+args = parse(__doc__, pretraining_epochs=3, epochs=12, lr=4e-3, k=4, l1_decay=2e-5, ais_steps=10_000)
 train, test = mnist(args, "sample")
-training = sampled_training(args, train)
-dbm = fl.boltzmann.DBM.from_rbm(train_sampled_rbm(args, training), 1000)
+dbm = fl.boltzmann.DBM([784, 500, 1000], device=args.device)
 trainer = fl.DBMTrainer(
-    dbm,
-    "pcd",
-    args.k,
-    args.deep_lr,
-    chains=200,
-    optimizer=fl.optim.Adam,
-    l1_decay=args.l1_decay,
-    clamped_sweeps=4,
+    dbm, "pcd", args.k, args.lr, optimizer=fl.optim.Adam, l1_decay=args.l1_decay, clamped_sweeps=5
 )
-trainer.fit(epochs=args.deep_epochs, **training, **saving(args, "dbm"))
+trainer.pretrain(train.images, args.pretraining_epochs, lr=0.2, **saving(args, "dbm-stack"))
+trainer.fit(train.images, args.epochs, batch_size=200, **saving(args, "dbm"))
 
 for method in "ais", "reverse_ais":
     log_z = dbm.log_partition(method, data=train.images, steps=args.ais_steps)

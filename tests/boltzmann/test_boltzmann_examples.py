@@ -17,7 +17,7 @@ SCRIPTS = {
     "rbm_small": "--epochs 2",
     "rbm_thresholded": _RBM,
     "rbm_sampled": _RBM,
-    "dbm": f"{_RBM} --deep-epochs 1",
+    "dbm": f"{_RBM} --pretraining-epochs 1",
     "dbn": "--pretraining-epochs 1 --epochs 1",
     "autoencoder": "--pretraining-epochs 1 --epochs 1",
 }

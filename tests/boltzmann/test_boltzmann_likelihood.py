@@ -106,11 +106,6 @@ def test_the_free_energy_has_gradients():
     assert fl.allclose(rbm.weight.grad, -v.T @ rbm.features(v), atol=1e-5)
 
 
-def test_new_layers_leave_an_rbm_almost_as_it_was():
-    rbm = random_model("rbm")
-    np.testing.assert_allclose(Exact(DBM.from_rbm(rbm, 3, 2)).marginal, Exact(rbm).marginal, rtol=2e-3)
-
-
 def test_sums_that_are_too_large_are_refused():
     with pytest.raises(ValueError, match=r"needs 2\^40: use method='ais'"):
         RBM(50, 40).log_partition("exact")

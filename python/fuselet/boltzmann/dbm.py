@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 from fuselet import _core, nn
 from fuselet._core import Tensor
-from fuselet.autograd import no_grad
 from fuselet.boltzmann.energy import States
 from fuselet.boltzmann.model import Model
-from fuselet.boltzmann.rbm import RBM
 from fuselet.boltzmann.units import layer_sizes, make_layer
 
 
@@ -37,24 +35,6 @@ class DBM(Model):
         self.sizes, self.visible, self.hidden, self.categories = sizes, visible, hidden, categories
         self.weights = nn.ParameterList([self._new_weight(i) for i in range(len(others))])
         self.biases = nn.ParameterList([self._new_bias(i) for i in range(len(layers))])
-
-    @classmethod
-    @no_grad()
-    def from_rbm(cls, rbm: RBM, *sizes: int) -> Self:
-        """A trained RBM under new layers of `sizes` units, which at first hardly change its distribution."""
-        place: dict[str, Any] = {"device": rbm.weight.device, "dtype": rbm.weight.dtype}
-        all_sizes = [rbm.n_visible, rbm.n_hidden, *sizes]
-        dbm = cls(all_sizes, rbm.visible, rbm.hidden, categories=rbm.categories, **place)
-        dbm.coding.load_state_dict(rbm.coding.state_dict())
-        for own, given in zip(dbm.offsets, rbm.offsets, strict=False):
-            own.copy_(given)
-        # With the bottom weight at 0, this is what the new weights add on average. The biases take it back.
-        dbm.weights[0].zero_()
-        for bias, added in zip(dbm.biases, dbm.inputs(dbm.offsets), strict=True):
-            bias.sub_(added)
-        for own, given in zip([dbm.weights[0], *dbm.biases], [rbm.weight, *rbm.biases], strict=False):
-            own.add_(given)
-        return dbm
 
     def clamped_phase(self, machine: _core.Machine, x: Tensor, sweeps: int) -> tuple[list[Tensor], States]:
         means = self.infer(x, sweeps)
