@@ -1,4 +1,4 @@
-"""What the reproductions share: their arguments, MNIST (LeCun, Cortes and Burges), and the scoring of an RBM."""
+"""What the reproductions share: their arguments, MNIST (LeCun, Cortes and Burges), and an RBM's scores."""
 
 import argparse
 from pathlib import Path
