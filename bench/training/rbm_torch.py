@@ -49,7 +49,8 @@ class Eager(RbmEngine):
         return function
 
     def host_tensor(self, array: np.ndarray) -> Any:
-        return torch.tensor(array, pin_memory=self.settings.device == "cuda")
+        tensor = torch.tensor(array)
+        return tensor.pin_memory() if self.settings.device == "cuda" else tensor
 
     def to_numpy(self, tensor: Any) -> np.ndarray:
         return tensor.cpu().numpy()
