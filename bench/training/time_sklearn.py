@@ -2,7 +2,7 @@
 
 python bench/training/time_sklearn.py FOLDER
 
-Each turn fits a new model for one pass. By default the data is float32, in which scikit-learn is fastest.
+Each turn fits a new model. By default the data is float32, in which scikit-learn is fastest.
 """
 
 import argparse
@@ -24,6 +24,7 @@ def main() -> None:
     parser.add_argument("folder", help="holds MNIST's IDX files")
     parser.add_argument("--case", choices=CASES, action="append")
     parser.add_argument("--rows", type=int, default=60_000)
+    parser.add_argument("--passes", type=int, default=10, help="n_iter, whose default is 10")
     parser.add_argument("--turns", type=int, default=3)
     parser.add_argument("--dtype", default="float32")
     options = parser.parse_args()
@@ -39,7 +40,7 @@ def main() -> None:
             for side, kind in enumerate((BernoulliRBM, neural_network.BernoulliRBM)):
                 time.sleep(0.2)  # The other library's threads stop spinning.
                 start = time.perf_counter()
-                rbm = kind(n_iter=1, random_state=turn, **arguments).fit(X)
+                rbm = kind(n_iter=options.passes, random_state=turn, **arguments).fit(X)
                 seconds[side].append(time.perf_counter() - start)
                 scores[side].append(np.mean(rbm.score_samples(X[:2000])))
         ours, theirs = map(statistics.median, seconds)
