@@ -7,7 +7,7 @@ from common import IMAGE, mnist, parse, saving
 
 import fuselet as fl
 
-args = parse(__doc__, pretraining_epochs=3, epochs=12, lr=4e-3, k=4, l1_decay=2e-5, ais_steps=10_000)
+args = parse(__doc__, pretraining_epochs=15, epochs=60, lr=4e-3, k=4, l1_decay=2e-5, ais_steps=10_000)
 train, test = mnist(args, "sample")
 dbm = fl.boltzmann.DBM([784, 500, 1000], device=args.device)
 trainer = fl.DBMTrainer(
