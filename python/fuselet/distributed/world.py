@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import os
 import sys
+import time
 from array import array
 from collections.abc import Callable
 from types import TracebackType
@@ -146,4 +147,5 @@ def _abort(status: int) -> None:
 
     sys.stdout.flush()
     sys.stderr.flush()
+    time.sleep(0.5)  # An abort discards what the launcher has not yet passed on, such as the error's cause.
     MPI.COMM_WORLD.Abort(status)
