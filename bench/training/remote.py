@@ -1,7 +1,9 @@
 """An object that lives in a process of its own, so that no engine disturbs another."""
 
 import multiprocessing
+import statistics
 import sys
+import time
 import traceback
 from collections.abc import Callable
 from multiprocessing.connection import Connection
@@ -57,3 +59,16 @@ class Remote:
     def close(self) -> None:
         self.process.kill()
         self.process.join()
+
+
+def median_seconds(
+    runners: list[Remote], case: Any, seconds: float, rounds: int, pause: float
+) -> list[float]:
+    """The runners take turns at their `seconds(case, count)`, for about `seconds` each in all."""
+    counts = [1 + int(seconds / rounds / runner.call("seconds", case, 1)) for runner in runners]
+    turns: list[list[float]] = [[] for _ in runners]
+    for _ in range(rounds):
+        for runner, count, times in zip(runners, counts, turns, strict=True):
+            time.sleep(pause)
+            times.append(runner.call("seconds", case, count))
+    return [statistics.median(times) for times in turns]

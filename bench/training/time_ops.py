@@ -4,7 +4,6 @@ import argparse
 import functools
 import importlib
 import re
-import statistics
 import time
 from contextlib import ExitStack, closing
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from engines import PAUSE, keep_freed_memory
-from remote import Remote
+from remote import Remote, median_seconds
 from report import cpu_name, print_table
 
 ROUNDS = 5
@@ -139,13 +138,7 @@ def race(case: str, runners: list[Remote], seconds: float, pause: float) -> list
     ours, theirs, *_ = [runner.call("norms", case) for runner in runners]
     if not np.allclose(ours, theirs, rtol=1e-2 if case in RANDOM else 1e-3):
         return [case, *["-"] * len(runners), "wrong"]
-    counts = [1 + int(seconds / ROUNDS / runner.call("seconds", case, 1)) for runner in runners]
-    turns: list[list[float]] = [[] for _ in runners]
-    for _ in range(ROUNDS):
-        for runner, count, times in zip(runners, counts, turns, strict=True):
-            time.sleep(pause)
-            times.append(runner.call("seconds", case, count))
-    medians = [statistics.median(times) for times in turns]
+    medians = median_seconds(runners, case, seconds, ROUNDS, pause)
     return [case, *(f"{1e6 * t:.0f}" for t in medians), f"{min(medians[1:]) / medians[0]:.2f}x"]
 
 

@@ -3,7 +3,6 @@
 import argparse
 import importlib
 import re
-import statistics
 import time
 from contextlib import ExitStack, closing
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from engines import PAUSE, keep_freed_memory
-from remote import Remote
+from remote import Remote, median_seconds
 from report import cpu_name, print_table
 
 ROUNDS = 3
@@ -81,13 +80,7 @@ def race(
     if not np.allclose(*(runner.call("build", source, shape) for runner in runners), rtol=1e-2):
         return [*row, "wrong", "wrong"]
     for trains in (True, False):
-        counts = [1 + int(seconds / ROUNDS / runner.call("seconds", trains, 1)) for runner in runners]
-        turns: list[list[float]] = [[] for _ in runners]
-        for _ in range(ROUNDS):
-            for runner, count, times in zip(runners, counts, turns, strict=True):
-                time.sleep(pause)
-                times.append(runner.call("seconds", trains, count))
-        ours, theirs = map(statistics.median, turns)
+        ours, theirs = median_seconds(runners, trains, seconds, ROUNDS, pause)
         row.append(f"{1e3 * ours:.2f} / {1e3 * theirs:.2f} ({theirs / ours:.1f}x)")
     return row
 

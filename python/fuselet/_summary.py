@@ -9,6 +9,7 @@ from typing import Any
 
 from fuselet import _core
 from fuselet._core import Tensor
+from fuselet._random import keeping_stream
 from fuselet.autograd import no_grad
 from fuselet.nn import Module
 from fuselet.nn._modes import evaluating
@@ -90,9 +91,8 @@ class _Tracer:
         self.counted: set[int] = set()
 
     def trace(self, *inputs: Tensor) -> None:
-        with ExitStack() as hooks, evaluating(self.net), no_grad():
-            # A net may draw noise in any mode, as a variational autoencoder does.
-            hooks.callback(_core.default_generator.set_state, _core.default_generator.get_state())
+        # A net may draw noise in any mode, as a variational autoencoder does.
+        with ExitStack() as hooks, keeping_stream(), evaluating(self.net), no_grad():
             for module in self.names:
                 hooks.enter_context(module.register_forward_pre_hook(self.enter, prepend=True))
                 hooks.enter_context(module.register_forward_hook(self.leave))

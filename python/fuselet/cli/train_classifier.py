@@ -9,10 +9,10 @@ from typing import Any
 import fuselet as fl
 from fuselet.cli import training
 from fuselet.cli.arguments import Subparsers, fraction, positive, positive_number
+from fuselet.models.pretrained import IMAGENET_MEAN, IMAGENET_STD
 from fuselet.train import recipe
 
 _HOLDOUT, _MOST_HELD_OUT = 0.1, 5000
-_IMAGENET_STATISTICS = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
 
 
 def register(kinds: Subparsers) -> None:
@@ -137,7 +137,7 @@ def _read_data(args: argparse.Namespace) -> tuple[Any, Any, Any, tuple[int, ...]
     elif args.holdout is not None:
         raise ValueError(f"--holdout is for data without a val split, and {args.data} has one")
     if len(shape) == 3:
-        statistics = _IMAGENET_STATISTICS if args.pretrained else fl.data.channel_statistics(train)
+        statistics = (IMAGENET_MEAN, IMAGENET_STD) if args.pretrained else fl.data.channel_statistics(train)
         for dataset in whole, *labelled.values():
             dataset.transform = fl.data.transforms.Normalize(*statistics)
     return train, validation, test, shape

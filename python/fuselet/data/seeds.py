@@ -7,6 +7,7 @@ from contextlib import contextmanager
 
 from fuselet import _core
 from fuselet._core import Generator
+from fuselet._random import keeping_stream
 
 
 def mix(*parts: int | str) -> int:
@@ -31,13 +32,13 @@ def seeded(seed: int) -> Iterator[None]:
 
     import numpy as np
 
-    ours, pythons, numpys = _core.default_generator.get_state(), random.getstate(), np.random.get_state()
-    _core.manual_seed(seed)
+    pythons, numpys = random.getstate(), np.random.get_state()
     random.seed(seed)
     np.random.seed(seed % 2**32)
     try:
-        yield
+        with keeping_stream():
+            _core.manual_seed(seed)
+            yield
     finally:
-        _core.default_generator.set_state(ours)
         random.setstate(pythons)
         np.random.set_state(numpys)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from fuselet import _core, nn
 from fuselet._core import Tensor, update_each
+from fuselet._random import keeping_stream
 from fuselet.autograd import no_grad
 
 BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
@@ -43,6 +44,7 @@ class MovingAverage(nn.Module):
         return update
 
     @no_grad()
+    @keeping_stream()
     def settle(self, generator: nn.Module, run_on_noise: Callable[[nn.Module], object]) -> None:
         """Brings the buffers up to date. They depend on the weights alone, not on when this is called."""
         if self._settled:
@@ -50,7 +52,7 @@ class MovingAverage(nn.Module):
         for own, live in zip(self.network.buffers(), generator.buffers(), strict=True):
             own.copy_(live)
         layers = [layer for layer in self.network.modules() if isinstance(layer, BATCH_NORMS)]
-        momenta, random_state = [layer.momentum for layer in layers], _core.default_generator.get_state()
+        momenta = [layer.momentum for layer in layers]
         try:
             _core.manual_seed(0)
             for count in range(1, _CALIBRATION_BATCHES + 1 if layers else 0):
@@ -59,7 +61,6 @@ class MovingAverage(nn.Module):
                 run_on_noise(self.network)
                 _core.evaluate()
         finally:
-            _core.default_generator.set_state(random_state)
             for layer, momentum in zip(layers, momenta, strict=True):
                 layer.eval().momentum = momentum
         self.in_use.fill_(True)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from fuselet import _core, nn
 from fuselet._core import Tensor
+from fuselet._random import keeping_stream
 from fuselet.autograd import no_grad
 from fuselet.data import Batches
 from fuselet.data.samplers import positive
@@ -15,6 +16,7 @@ from fuselet.gan.distances import frechet_distance, kernel_distance, precision_r
 from fuselet.gan.model import GAN
 from fuselet.gan.real import dataset_of
 from fuselet.models import resnet18
+from fuselet.models.pretrained import IMAGENET_MEAN, IMAGENET_STD
 from fuselet.nn._modes import evaluating
 from fuselet.nn.functional import interpolate
 
@@ -22,7 +24,6 @@ Extractor = Callable[[Tensor], Tensor]
 _Passes = Callable[[], Iterable[Tensor]]  # Each call goes through the same batches.
 
 _BATCH_SIZE = 64
-_IMAGENET_MEAN, _IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class Measures(NamedTuple):
@@ -44,12 +45,11 @@ class ResNetFeatures(nn.Module):
     def __init__(self, pretrained: str = "timm/resnet18.a1_in1k", size: int = 96) -> None:
         super().__init__()
         self.size = size
-        stream = _core.default_generator.get_state()
-        self.net = resnet18(pretrained=pretrained).requires_grad_(False).eval()
-        _core.default_generator.set_state(stream)  # The weights that were replaced drew from it.
+        with keeping_stream():  # The weights that are replaced draw from it.
+            self.net = resnet18(pretrained=pretrained).requires_grad_(False).eval()
         self.net.add_module("fc", nn.Identity())
-        self.register_buffer("mean", _core.tensor(_IMAGENET_MEAN).reshape(3, 1, 1))
-        self.register_buffer("deviation", _core.tensor(_IMAGENET_DEVIATION).reshape(3, 1, 1))
+        self.register_buffer("mean", _core.tensor(IMAGENET_MEAN).reshape(3, 1, 1))
+        self.register_buffer("deviation", _core.tensor(IMAGENET_STD).reshape(3, 1, 1))
 
     def forward(self, images: Tensor) -> Tensor:
         if images.ndim != 4 or images.shape[1] not in (1, 3):

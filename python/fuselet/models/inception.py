@@ -8,11 +8,10 @@ from typing import NamedTuple
 from fuselet import _core, nn
 from fuselet._core import Tensor
 from fuselet.models._layers import conv_norm_relu
-from fuselet.models.pretrained import Source, load_pretrained
+from fuselet.models.pretrained import IMAGENET_MEAN, IMAGENET_STD, Source, load_pretrained
 from fuselet.nn import functional as F
 
 _conv = partial(conv_norm_relu, eps=1e-3)
-_IMAGENET_MEAN, _IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class GoogLeNetOutputs(NamedTuple):
@@ -100,7 +99,7 @@ class GoogLeNet(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor | GoogLeNetOutputs:
         if self.transform_input:
-            mean, std = (x.new_tensor(values).view(3, 1, 1) for values in (_IMAGENET_MEAN, _IMAGENET_STD))
+            mean, std = (x.new_tensor(values).view(3, 1, 1) for values in (IMAGENET_MEAN, IMAGENET_STD))
             x = 2 * (x * std + mean) - 1
         x = self.maxpool2(self.conv3(self.conv2(self.maxpool1(self.conv1(x)))))
         early = self.inception4a(self.maxpool3(self.inception3b(self.inception3a(x))))

@@ -13,6 +13,9 @@ from fuselet.serialization import load
 
 Source = str | os.PathLike[str] | Literal[False] | None
 
+# Of each colour channel. Published weights expect images that are standardised by these.
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
 _HUB_FILE = "model.safetensors"
 _IMAGENET_CLASSES = 1000
 

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 from fuselet import _core, distributed
 from fuselet._core import Tensor
+from fuselet._random import keeping_stream
 from fuselet.data import Batches, DataLoader, as_dataset, classes_of, splits
 from fuselet.data.dataset import columns_of
 from fuselet.nn import Module
@@ -220,12 +221,8 @@ class BaseTrainer:
     @contextmanager
     def observing(self) -> Iterator[None]:
         """Evaluation mode, after which modes and the random stream are as they were."""
-        stream = _core.default_generator.get_state()
-        try:
-            with evaluating(*self.modules()):
-                yield
-        finally:
-            _core.default_generator.set_state(stream)
+        with keeping_stream(), evaluating(*self.modules()):
+            yield
 
     def _placed(self, part: Any) -> Tensor:
         tensor = part if isinstance(part, Tensor) else _as_tensor(part)

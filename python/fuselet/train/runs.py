@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fuselet import _core, data
+from fuselet._random import keeping_stream
 from fuselet.nn import Module
 from fuselet.serialization import load
 from fuselet.train.checkpoint import VERSION_KEY
@@ -47,13 +48,11 @@ class Run:
                 f"{self.path} holds a model of kind '{self.kind}', which only its own code can build: "
                 f"make the model, and call load_state_dict(run.weights)"
             )
-        stream = _core.default_generator.get_state()
         try:
-            model: Module = importlib.import_module(_BUILDERS[self.kind]).rebuild(self.description)
+            with keeping_stream():  # The initial weights draw from it.
+                model: Module = importlib.import_module(_BUILDERS[self.kind]).rebuild(self.description)
         except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
             raise ValueError(f"{self.path / RUN} does not describe a model: {error!r}") from error
-        finally:
-            _core.default_generator.set_state(stream)  # The initial weights drew from it.
         model.load_state_dict(self.weights)
         return model.to(device).eval()
 
