@@ -6,7 +6,7 @@ import itertools
 import os
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,6 +34,16 @@ RBM_ENGINES = {
 
 # Seconds before each turn, for the last engine's threads to stop spinning. OpenMP's go on for some 20 ms.
 PAUSE = {"cpu": 0.05, "cuda": 0.0}
+
+
+def clock(device: str, threads: int | None) -> Callable[[], float]:
+    """One thread is timed by its CPU time, which other work on the machine disturbs far less."""
+    return time.process_time if (device, threads) == ("cpu", 1) else time.perf_counter
+
+
+def pause(device: str, threads: int | None) -> float:
+    """One thread leaves no others spinning."""
+    return 0 if threads == 1 else PAUSE[device]
 
 
 @dataclass(frozen=True)

@@ -1,16 +1,13 @@
 """Times single operations beside PyTorch's, forward and (where marked) backward."""
 
 import argparse
-import functools
-import importlib
 import re
-import time
 from contextlib import ExitStack, closing
-from typing import Any
 
 import numpy as np
 
-from engines import PAUSE, keep_freed_memory
+from engines import PAUSE
+from op_runner import Runner
 from remote import Remote, median_seconds
 from report import cpu_name, print_table
 
@@ -80,60 +77,6 @@ RANDOM += ["a.abs().multinomial(100)", "a.abs().multinomial(200, True)"]
 CASES = [*FORWARD, *RANDOM, *(f"backward({expression})" for expression in BACKWARD)]
 
 
-class Runner:
-    def __init__(
-        self, engine: str, device: str, threads: int | None, shapes: dict[str, Any] = SHAPES
-    ) -> None:
-        self.lib = lib = importlib.import_module(engine.partition("-")[0])
-        self.engine, self.device = engine, device
-        if engine.startswith("torch"):
-            keep_freed_memory()
-        if threads:
-            lib.set_num_threads(threads)
-        self.inputs = {name: self.normal(shape, name).requires_grad_() for name, shape in shapes.items()}
-        self.names = {"lib": lib, "F": lib.nn.functional, "backward": self.backward, **self.inputs}
-        self.names["labels"] = lib.from_numpy(np.random.default_rng(0).integers(1024, size=1024)).to(device)
-        self.cotangent = functools.cache(self.normal)
-
-    def normal(self, shape: tuple[int, ...], seed: str = "") -> Any:
-        array = np.random.default_rng(list(seed.encode())).standard_normal(shape, np.float32)
-        tensor = self.lib.from_numpy(array).to(self.device)
-        if self.engine == "fuselet-nhwc" and tensor.ndim == 4:
-            pixels = self.lib.from_numpy(array.transpose(0, 2, 3, 1).copy()).to(self.device)
-            tensor = pixels.permute(0, 3, 1, 2).clone()
-            self.lib.synchronize()
-        if self.engine == "torch-nhwc" and tensor.ndim == 4:
-            return tensor.contiguous(memory_format=self.lib.channels_last)
-        return tensor
-
-    def backward(self, output: Any) -> list[Any]:
-        """Returns the output too, so that the forward pass cannot be skipped."""
-        inputs = list(self.inputs.values())
-        grads = self.lib.autograd.grad(output, inputs, self.cotangent(output.shape), allow_unused=True)
-        return [output, *(grad for grad in grads if grad is not None)]
-
-    def run(self, case: str, count: int) -> tuple[Any, float]:
-        code = compile(case, "case", "eval")
-        with self.lib.set_grad_enabled(case.startswith("backward")):
-            start = time.perf_counter()
-            for _ in range(count):
-                result = eval(code, self.names)
-                if self.engine.startswith("fuselet"):
-                    self.lib.synchronize()
-                elif self.device == "cuda":
-                    self.lib.cuda.synchronize()
-            return result, (time.perf_counter() - start) / count
-
-    def norms(self, case: str) -> list[float]:
-        result, _ = self.run(case, 2)
-        tensors = result if isinstance(result, list | tuple) else [result]
-        return [np.linalg.norm(t.detach().cpu().numpy().astype(np.float64)) for t in tensors]
-
-    def seconds(self, case: str, count: int) -> float:
-        self.run(case, 1)  # Wakes the threads.
-        return self.run(case, count)[1]
-
-
 def race(case: str, runners: list[Remote], seconds: float, pause: float) -> list[str]:
     ours, theirs, *_ = [runner.call("norms", case) for runner in runners]
     if not np.allclose(ours, theirs, rtol=1e-2 if case in RANDOM else 1e-3):
@@ -154,7 +97,7 @@ def main() -> None:
     options = parser.parse_args()
     engines = ["fuselet-nhwc" if options.inside_net else "fuselet", "torch", "torch-nhwc"]
     with ExitStack() as cleanup:
-        runners = [Remote(Runner, engine, options.device, options.threads) for engine in engines]
+        runners = [Remote(Runner, engine, options.device, options.threads, SHAPES) for engine in engines]
         for runner in runners:
             cleanup.enter_context(closing(runner))
         cases = [case for case in CASES if re.search(options.pattern, case)]

@@ -10,9 +10,10 @@ from contextlib import ExitStack, closing
 from typing import Any
 
 from engines import PAUSE
+from op_runner import Runner
 from remote import Remote
 from report import cpu_name, print_table
-from time_ops import Runner, race
+from time_ops import race
 
 # Images, logits, and the widths of a multi-layer perceptron.
 SIZES = {
