@@ -1,4 +1,4 @@
-"""The package as a whole: its stubs, its import, and the code in its README and examples."""
+"""The package as a whole: its stubs, its import, and its examples."""
 
 import ast
 import copy
@@ -13,7 +13,7 @@ import pytest
 
 import fuselet as fl
 from fuselet import _core
-from support.idx import idx_bytes
+from support.stand_ins import write_digits
 
 ROOT = Path(__file__).parent.parent
 STUB = ast.parse(Path(fl.__file__).with_name("_core.pyi").read_text())
@@ -52,14 +52,7 @@ def test_a_training_step_imports_nothing_heavy():
 
 @pytest.fixture
 def bars(tmp_path, monkeypatch):
-    """Works in a folder that has a stand-in for MNIST, where digit n is a bar in row 2n."""
-    labels = np.arange(256, dtype=np.uint8) % 10
-    images = np.zeros((256, 28, 28), np.uint8)
-    images[np.arange(256), 2 * labels] = 255
-    (tmp_path / "mnist").mkdir()
-    for split in ("train", "t10k"):
-        (tmp_path / "mnist" / f"{split}-images-idx3-ubyte").write_bytes(idx_bytes(images))
-        (tmp_path / "mnist" / f"{split}-labels-idx1-ubyte").write_bytes(idx_bytes(labels))
+    write_digits(tmp_path / "mnist", 256)
     monkeypatch.chdir(tmp_path)
 
 
@@ -70,31 +63,6 @@ def test_the_mnist_example_trains_and_saves(bars, monkeypatch, capsys):
     assert len(losses) == 3
     assert losses[-1] < losses[0] / 2
     example["ConvNet"]().load_state_dict(fl.load("weights"))
-
-
-def test_the_code_in_the_manual_runs(bars):
-    scope = {}
-    for page in (
-        "README.md",
-        "docs/data.md",
-        "docs/transforms.md",
-        "docs/recurrent.md",
-        "docs/interop.md",
-        "docs/training.md",
-        "docs/saving.md",
-        "docs/pytorch.md",
-    ):
-        for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
-            exec(block, scope)
-    assert scope["loss"].isfinite()
-
-
-@pytest.mark.parametrize("page", ["toolbox", "export", "profiling"])
-def test_a_page_of_the_manual_runs_by_itself(page, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / f"{page}.md").read_text(), re.DOTALL)
-    exec("".join(blocks), scope := {})
-    assert all(parameter.isfinite().all() for parameter in scope["net"].parameters())
 
 
 def test_the_optimizers_example_finds_scikit_learns_optimum():

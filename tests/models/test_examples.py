@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 import fuselet as fl
-from support.idx import idx_bytes
+from support.stand_ins import write_digits, write_resnet18
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 ACCURACY = r"test accuracy ([\d.]+)%"
@@ -32,15 +32,9 @@ RUNS = [
 
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
-    """Digit n is a bar in row 2n + 4, and voices are tones."""
+    """Digits are bars, and voices are tones."""
     root = tmp_path_factory.mktemp("examples")
-    labels = np.arange(100, dtype=np.uint8) % 10
-    images = np.zeros((100, 28, 28), np.uint8)
-    images[np.arange(100), 2 * labels + 4] = 255
-    (root / "bars").mkdir()
-    for split in ("train", "t10k"):
-        (root / "bars" / f"{split}-images-idx3-ubyte").write_bytes(idx_bytes(images))
-        (root / "bars" / f"{split}-labels-idx1-ubyte").write_bytes(idx_bytes(labels))
+    write_digits(root / "bars", 100)
     for number in range(10):
         (voice := root / "tones" / str(number % 2)).mkdir(parents=True, exist_ok=True)
         with wave.open(str(voice / f"{number}.wav"), "wb") as file:
@@ -48,8 +42,7 @@ def folder(tmp_path_factory):
             file.writeframes((9000 * np.sin(np.arange(5000) * (0.1 + number % 2))).astype("<i2").tobytes())
     Image.radial_gradient("L").save(root / "a.png")
     Image.effect_mandelbrot((60, 40), (-2, -1, 1, 1), 20).save(root / "b.png")
-    fl.manual_seed(0)
-    fl.save(fl.models.resnet18().state_dict(), root / "weights")
+    write_resnet18(root / "weights")
     return root
 
 
@@ -67,7 +60,7 @@ def test_an_example(command, figure, least, most, folder, device, monkeypatch, c
         assert np.ptp(Image.open(example["args"].out)) > 100
 
 
-def test_the_code_in_the_manual_runs(capsys):
+def test_the_manual_shows_a_true_summary_and_valid_patterns(capsys):
     page = (EXAMPLES.parent / "docs" / "models.md").read_text()
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
     assert capsys.readouterr().out.splitlines()[-1] in page
