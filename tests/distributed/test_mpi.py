@@ -131,3 +131,8 @@ def test_each_rank_takes_its_own_gpu(monkeypatch):
     for count, expected in (0, "cpu"), (4, "cuda:1"), (8, "cuda:5"):
         monkeypatch.setattr(fl._core, "cuda_device_count", lambda count=count: count)
         assert str(fl.distributed.device()) == expected
+
+
+@pytest.mark.skipif(fl.cuda.is_available(), reason="needs a machine without a GPU")
+def test_a_rank_takes_the_cpu_where_there_is_no_driver():
+    assert fl.distributed.device() == fl.device("cpu")

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import atexit
+import fcntl
 import os
+import stat
 import sys
+import termios
 import time
 from array import array
 from collections.abc import Callable
 from types import TracebackType
 from typing import Any
 
-from fuselet import _core
+from fuselet import _core, cuda
+from fuselet._extras import needs_extra
+
+_LONGEST_HANDOVER_SECONDS = 10  # A launcher that has stopped reading must not keep the job alive.
 
 
 class Purpose:
@@ -39,10 +45,8 @@ def init() -> None:
     """
     if world.comm is not None:
         return
-    try:
+    with needs_extra("mpi", "training over MPI"):
         from mpi4py import MPI
-    except ImportError as error:
-        raise ImportError("training over MPI needs mpi4py and an MPI: pip install mpi4py mpich") from error
 
     world.comm = MPI.COMM_WORLD.Dup()  # Our messages cannot meet the user's.
     world.rank, world.size = world.comm.rank, world.comm.size
@@ -69,7 +73,7 @@ def world_size() -> int:
 
 def device() -> _core.device:
     """This rank's own GPU, or the CPU if there is none. Ranks share GPUs only if there are too few."""
-    count = _core.cuda_device_count()
+    count = cuda.device_count()
     return _core.device("cuda", world.local_rank % count) if count else _core.device("cpu")
 
 
@@ -147,5 +151,15 @@ def _abort(status: int) -> None:
 
     sys.stdout.flush()
     sys.stderr.flush()
-    time.sleep(0.5)  # An abort discards what the launcher has not yet passed on, such as the error's cause.
+    # An abort discards what the launcher has not yet read from our pipes, such as the error's cause.
+    deadline = time.monotonic() + _LONGEST_HANDOVER_SECONDS
+    while any(map(_has_unread_bytes, (1, 2))) and time.monotonic() < deadline:
+        time.sleep(0.001)
     MPI.COMM_WORLD.Abort(status)
+
+
+def _has_unread_bytes(descriptor: int) -> bool:
+    unread = array("i", [0])
+    if stat.S_ISFIFO(os.fstat(descriptor).st_mode):
+        fcntl.ioctl(descriptor, termios.FIONREAD, unread)
+    return unread[0] > 0
