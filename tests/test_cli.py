@@ -19,9 +19,26 @@ def test_the_demo_learns_the_digits(device, capsys, tmp_path):
         assert picture.width > 2 * picture.height
 
 
+@pytest.mark.large
+def test_the_demo_keeps_its_earlier_pictures(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    earlier = tmp_path / "fuselet-demo.png"
+    earlier.write_text("earlier")
+    for out, reason in (
+        (earlier, "--overwrite"),
+        ("no/a.png", "does not exist"),
+        ("a.txt", "ends in"),
+    ):
+        with pytest.raises(SystemExit, match=reason):
+            main(["demo", "--out", str(out)])
+    main(["demo", "--epochs", "1"])
+    assert earlier.read_text() == "earlier"
+    assert (tmp_path / "fuselet-demo-2.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_the_demo_says_what_it_lacks(monkeypatch):
     monkeypatch.setitem(sys.modules, "sklearn.datasets", None)
-    with pytest.raises(SystemExit, match="pip install scikit-learn"):
+    with pytest.raises(SystemExit, match=r"fuselet\[demo\]"):
         main(["demo"])
 
 

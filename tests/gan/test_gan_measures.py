@@ -114,3 +114,8 @@ def test_the_default_extractor_sees_the_real_range_as_0_to_1(monkeypatch):
     monkeypatch.setattr(measures, "_pretrained", lambda device: lambda x: seen.append(x) or x)
     fl.gan.measure(fl.gan.MLPGAN((1, 2, 2), hidden=[4]), fl.arange(400.0).reshape(100, 1, 2, 2))
     assert_close(fl.cat(seen[:2]).flatten().sort().values, np.arange(400) / 399)
+
+
+def test_samples_without_a_channel_axis_are_drawn_in_grey():
+    grid = fl.gan.sample_grid(fl.gan.MLPGAN((5, 7), hidden=[4]), columns=2)
+    assert grid.shape == (3, 2 * 5 + 6, 2 * 7 + 6)

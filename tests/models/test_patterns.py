@@ -130,5 +130,5 @@ def test_the_default_net_suits_any_shape(shape):
 
 def test_a_shape_may_be_an_array_and_any_net_needs_a_class():
     assert fl.models.classifier("FC", np.array([3, 4, 4]), 2)[-1].weight.shape == (2, 48)
-    with pytest.raises(ValueError, match="classes must be positive"):
+    with pytest.raises(ValueError, match="classes must be a positive integer"):
         fl.models.classifier("resnet20", (3, 8, 8), 0)

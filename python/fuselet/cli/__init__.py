@@ -9,20 +9,10 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from fuselet import __version__
-from fuselet.cli import predict, sample, train_classifier, train_gan, train_rbm, training
-from fuselet.cli.arguments import add_device, positive
-from fuselet.cli.demo import demo
-from fuselet.cli.info import info
+from fuselet.cli import demo, info, predict, sample, train_classifier, train_gan, train_rbm, training
 
-_TRAINERS = [
-    train_classifier,
-    train_gan,
-    train_rbm,
-]
-_COMMANDS = [
-    predict,
-    sample,
-]
+_TRAINERS = (train_classifier, train_gan, train_rbm)
+_COMMANDS = (predict, sample, demo, info)
 
 # What bad input raises. Any other exception is a bug of ours, and keeps its traceback.
 _ERRORS = (
@@ -73,17 +63,4 @@ def _parser() -> argparse.ArgumentParser:
         module.register(kinds)
     for module in _COMMANDS:
         module.register(commands)
-
-    demo_parser = commands.add_parser(
-        "demo", help="train a classifier, an RBM and a GAN on handwritten digits"
-    )
-    demo_parser.add_argument("--epochs", type=positive, default=20, help="passes over the data (default: 20)")
-    demo_parser.add_argument(
-        "--out", default="fuselet-demo.png", metavar="FILE", help="for the picture (default: %(default)s)"
-    )
-    add_device(demo_parser)
-    demo_parser.set_defaults(command=lambda args: demo(args.epochs, args.device, args.out))
-
-    info_parser = commands.add_parser("info", help="show the version, instruction set, threads and GPUs")
-    info_parser.set_defaults(command=lambda args: info())
     return parser

@@ -2,19 +2,36 @@
 
 from __future__ import annotations
 
+import argparse
+import io
+import itertools
 import time
+from pathlib import Path
 
 import fuselet as fl
 import fuselet.nn.functional as F
 from fuselet import nn
+from fuselet._extras import needs_extra
+from fuselet.cli import output
+from fuselet.cli.arguments import Subparsers, add_device, positive
 from fuselet.data.grid import as_picture
+from fuselet.serialization import atomic
 
 _TEST_IMAGES = 360
 _SIDE = 10  # Of each grid, in digits.
 _ZOOM = 4
 
 
-def demo(epochs: int, device: str, out: str) -> None:
+def register(commands: Subparsers) -> None:
+    parser = commands.add_parser("demo", help="train a classifier, an RBM and a GAN on handwritten digits")
+    parser.add_argument("--epochs", type=positive, default=20, help="passes over the data (default: 20)")
+    output.add_options(parser, "a PNG file (default: fuselet-demo.png, with a number if that name is taken)")
+    add_device(parser)
+    parser.set_defaults(command=demo)
+
+
+def demo(args: argparse.Namespace) -> None:
+    epochs, device, out = args.epochs, args.device, _picture_file(args.out, args.overwrite)
     fl.manual_seed(0)
     images, labels = _shuffled_digits(device)
     net = _trained_classifier(images, labels, epochs, device)
@@ -24,6 +41,14 @@ def demo(epochs: int, device: str, out: str) -> None:
         "Samples of the GAN, a row for each digit": _sample_gan(images, labels, net, epochs, device),
     }
     _draw(panels, out)
+
+
+def _picture_file(name: str | None, overwrite: bool) -> Path:
+    usual = (f"fuselet-demo-{run}.png" if run > 1 else "fuselet-demo.png" for run in itertools.count(1))
+    path = output.claim(name or next(n for n in usual if overwrite or not Path(n).exists()), overwrite)
+    if path.suffix.lower() != ".png":
+        raise ValueError(f"the picture needs a file that ends in .png, not {path}")
+    return path
 
 
 def _trained_classifier(images: fl.Tensor, labels: fl.Tensor, epochs: int, device: str) -> nn.Module:
@@ -86,7 +111,7 @@ def _rows_by_verdict(net: nn.Module, images: fl.Tensor) -> fl.Tensor:
     return fl.cat([fl.cat([images[verdicts == digit], blanks])[:_SIDE] for digit in range(10)])
 
 
-def _draw(panels: dict[str, fl.Tensor], out: str) -> None:
+def _draw(panels: dict[str, fl.Tensor], out: Path) -> None:
     from PIL import Image, ImageDraw
 
     grids = [as_picture(fl.data.make_grid(1 - x, _SIDE, padding=1, pad_value=1)) for x in panels.values()]
@@ -96,15 +121,14 @@ def _draw(panels: dict[str, fl.Tensor], out: str) -> None:
         left = margin + index * (side + margin)
         picture.paste(grid.resize((side, side), Image.Resampling.NEAREST), (left, 3 * margin // 2))
         ImageDraw.Draw(picture).text((left, margin // 2), title, "black", font_size=18)
-    picture.save(out)
+    picture.save(content := io.BytesIO(), "png")
+    atomic.write(out, content.getvalue())
     print(f"the picture is in {out}")
 
 
 def _shuffled_digits(device: str) -> tuple[fl.Tensor, fl.Tensor]:
-    try:
+    with needs_extra("demo", "the demo"):
         from sklearn.datasets import load_digits
-    except ImportError as error:
-        raise ImportError("the demo takes its digits from scikit-learn: pip install scikit-learn") from error
     digits = load_digits()
     images = fl.tensor(digits.images[:, None] / 16, dtype=fl.float32, device=device)
     order = fl.randperm(len(images), device=device)

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import argparse
 import platform
 
 import fuselet as fl
+from fuselet.cli.arguments import Subparsers
 
 
-def info() -> None:
+def register(commands: Subparsers) -> None:
+    parser = commands.add_parser("info", help="show the version, instruction set, threads and GPUs")
+    parser.set_defaults(command=info)
+
+
+def info(args: argparse.Namespace) -> None:
     facts = {
         "fuselet": fl.__version__,
         "python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",

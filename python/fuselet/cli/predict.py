@@ -7,11 +7,12 @@ import csv
 import io
 import sys
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 import fuselet as fl
+from fuselet.cli import output
 from fuselet.cli.arguments import Subparsers, add_device, positive
+from fuselet.serialization import atomic
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
@@ -25,18 +26,14 @@ def register(commands: Subparsers) -> None:
     parser.add_argument("run", metavar="DIR", help="the folder of a run, or one of its safetensors files")
     parser.add_argument("files", metavar="FILES", nargs="+", help="images, folders of images, or an NPY file")
     parser.add_argument("--top", type=positive, default=1, metavar="K", help="give the K likeliest classes")
-    parser.add_argument("--out", metavar="FILE", help="where to write the table (default: standard output)")
-    parser.add_argument("--overwrite", action="store_true", help="replace FILE if it exists")
+    output.add_options(parser, "where to write the table (default: standard output)")
     parser.add_argument("--batch-size", type=positive, default=64, metavar="N", help="(default: %(default)s)")
     add_device(parser)
     parser.set_defaults(command=predict)
 
 
 def predict(args: argparse.Namespace) -> None:
-    from fuselet.serialization import atomic
-
-    if args.out and Path(args.out).is_file() and not args.overwrite:
-        raise FileExistsError(f"{args.out} exists: give --overwrite, or choose another file")
+    out = output.claim(args.out, args.overwrite) if args.out else None
     run = fl.train.load_run(args.run)
     if run.kind not in ("classifier", "regressor", "custom"):
         raise ValueError(f"{args.run} holds a model of kind '{run.kind}', which is for `fuselet sample`")
@@ -54,8 +51,8 @@ def predict(args: argparse.Namespace) -> None:
         ["file" if inputs.files else "row", *header],
         ([name, *row] for name, row in zip(names, rows, strict=True)),
     )
-    if args.out:
-        atomic.write(Path(args.out), content)
+    if out:
+        atomic.write(out, content)
     else:
         sys.stdout.flush()
         sys.stdout.buffer.write(content)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import argparse
 import io
-from pathlib import Path
 
 import fuselet as fl
+from fuselet.cli import output
 from fuselet.cli.arguments import Subparsers, add_device, positive, positive_number
+from fuselet.data.images import is_image_shape
+from fuselet.serialization import atomic
 
 
 def register(commands: Subparsers) -> None:
@@ -18,10 +20,7 @@ def register(commands: Subparsers) -> None:
     )
     parser.add_argument("run", metavar="DIR", help="the folder of a run, or one of its safetensors files")
     parser.add_argument("--count", type=positive, default=64, metavar="N", help="(default: %(default)s)")
-    parser.add_argument(
-        "--out", metavar="FILE", help="(default: samples.png for images, or else samples.npy)"
-    )
-    parser.add_argument("--overwrite", action="store_true", help="replace FILE if it exists")
+    output.add_options(parser, "(default: samples.png for images, or else samples.npy)")
     parser.add_argument("--seed", type=int, default=0, metavar="N", help="of all randomness (default: 0)")
     add_device(parser)
     add = parser.add_argument_group("conditional GANs").add_argument
@@ -34,8 +33,7 @@ def register(commands: Subparsers) -> None:
 
 
 def sample(args: argparse.Namespace) -> None:
-    from fuselet.boltzmann.pictures import draw_samples, is_image
-    from fuselet.serialization import atomic
+    from fuselet.boltzmann.pictures import draw_samples
 
     run = fl.train.load_run(args.run)
     model = run.model(args.device)
@@ -53,10 +51,8 @@ def sample(args: argparse.Namespace) -> None:
     if (shape := run.description.get("sample_shape")) and fl.Size(shape).numel() == samples[0].numel():
         samples = samples.reshape(args.count, *shape)
 
-    are_images = is_image(samples.shape[1:])
-    out = Path(args.out or ("samples.png" if are_images else "samples.npy")).expanduser()
-    if out.exists() and not args.overwrite:
-        raise FileExistsError(f"{out} exists: give --overwrite, or choose another file")
+    are_images = is_image_shape(samples.shape[1:])
+    out = output.claim(args.out or ("samples.png" if are_images else "samples.npy"), args.overwrite)
     content = io.BytesIO()
     if out.suffix.lower() == ".npy":
         import numpy as np

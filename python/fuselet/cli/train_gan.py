@@ -8,6 +8,7 @@ from pathlib import Path
 import fuselet as fl
 from fuselet.cli import training
 from fuselet.cli.arguments import Subparsers, positive, positive_number
+from fuselet.data.images import is_image_shape
 
 
 def register(kinds: Subparsers) -> None:
@@ -36,8 +37,6 @@ def register(kinds: Subparsers) -> None:
 
 
 def train_gan(args: argparse.Namespace) -> None:
-    from fuselet.gan.pictures import are_images
-
     options = training.start(args)
     data = training.read(args)
     if args.conditional and not data.classes:
@@ -51,7 +50,7 @@ def train_gan(args: argparse.Namespace) -> None:
     trainer = fl.GANTrainer(gan, args.objective, lr=args.lr, diff_augment=args.augment)
     trainer.fit(data, **options)
     if fl.distributed.rank() == 0:
-        if are_images(shape):
+        if is_image_shape(shape):
             folder = Path(args.out).expanduser()
             fl.data.save_image(fl.gan.interpolation_grid(gan), folder / "interpolation.png")
             fl.data.save_image(fl.gan.nearest_grid(gan, data, k=min(3, len(data))), folder / "nearest.png")

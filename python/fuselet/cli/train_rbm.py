@@ -68,6 +68,7 @@ def train_rbm(args: argparse.Namespace) -> None:
         sparsity=args.sparsity,
     )
     trainer.fit(train, validation=validation, validate_every=args.validate_every, **options)
+    print(f"the run is in {args.out}")
 
 
 def _load(args: argparse.Namespace, split: str) -> Any:

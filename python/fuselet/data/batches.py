@@ -8,11 +8,12 @@ from contextlib import nullcontext
 from typing import TYPE_CHECKING, Any
 
 from fuselet import _core
+from fuselet._counts import positive
 from fuselet.data.collate import default_collate
 from fuselet.data.dataset import TensorDataset, check_indexable
 from fuselet.data.fetch import Collate, fetch, whole_batches
 from fuselet.data.loader import DataLoader
-from fuselet.data.samplers import BatchSampler, DistributedSampler, SequentialSampler, positive
+from fuselet.data.samplers import BatchSampler, DistributedSampler, SequentialSampler
 from fuselet.data.seeds import mix, seeded
 from fuselet.data.stored import BatchTransform
 from fuselet.data.workers import Workers

@@ -6,6 +6,8 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
+from fuselet._extras import needs_extra
+
 _MNIST = {  # LeCun, Cortes and Burges
     "train-images-idx3-ubyte.gz": "440fcabf73cc546fa21475e81ea370265605f56be210a4024d2ca8f203523609",
     "train-labels-idx1-ubyte.gz": "3552534a0a558bbed6aed32b30c495cca23d567ec52cac8be1a0730e8010255c",
@@ -69,10 +71,8 @@ def download(name: str, folder: str | os.PathLike[str] | None = None) -> Path:
     """
     if (known := catalogue_name(name)) is None:
         raise ValueError(f"there is no data set called {name!r}; the names are {list(CATALOGUE)}")
-    try:
+    with needs_extra("download", f"downloading {known}"):
         import pooch
-    except ImportError as error:
-        raise ImportError(f'downloading {known} needs pooch: pip install "fuselet[download]"') from error
     if folder is None:
         folder = Path(os.environ.get("FUSELET_DATA") or pooch.os_cache("fuselet") / "data") / known
     folder, mirrors = Path(folder).expanduser(), CATALOGUE[known].mirrors

@@ -8,7 +8,7 @@ from typing import IO, Any
 
 from fuselet import _core
 from fuselet._core import Tensor
-from fuselet.data.samplers import positive
+from fuselet._counts import positive
 
 
 def make_grid(

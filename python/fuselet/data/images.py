@@ -50,6 +50,11 @@ def is_image(name: str) -> bool:
     return name.lower().endswith(SUFFIXES)
 
 
+def is_image_shape(shape: Sequence[int]) -> bool:
+    """Whether a sample of this shape can be drawn: (H, W), or (C, H, W) in grey or colour."""
+    return len(shape) == 2 or (len(shape) == 3 and shape[0] in MODES)
+
+
 def peek(file: str, size: bool = True) -> Header:
     """What the start of a file says. Without `size` a PNG's first bytes are enough, which is far quicker."""
     with _naming(file), open(file, "rb") as stream:  # noqa: PTH123  A Path would double the time.

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from fuselet._core import Generator
+from fuselet._counts import positive
 from fuselet.data.collate import default_collate
 from fuselet.data.dataset import IterableDataset, TensorDataset, check_indexable
 from fuselet.data.fetch import Collate, fetch, whole_batches
@@ -16,7 +17,6 @@ from fuselet.data.samplers import (
     SequentialSampler,
     count_groups,
     grouped,
-    positive,
 )
 from fuselet.data.seeds import draw_seed, mix
 from fuselet.data.workers import Workers, in_processes

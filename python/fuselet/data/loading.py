@@ -9,11 +9,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fuselet import _core
+from fuselet._counts import height_and_width, positive
 from fuselet.data.downloads import CATALOGUE, catalogue_name, download
 from fuselet.data.formats import SPLIT_NAMES, Source, cifar, folders, idx, npy
 from fuselet.data.images import MODES, Pictures
 from fuselet.data.labels import encode
-from fuselet.data.samplers import positive
 from fuselet.data.stored import ArrayDataset, BatchTransform, ImageDataset, StreamedDataset
 from fuselet.data.workers import Workers, in_threads
 
@@ -129,9 +129,7 @@ def _find_arrays_or_images(folder: Path) -> Source | None:
 def _fitted(inputs: Any, size: int | Sequence[int] | None, channels: int | None, divisor: int) -> Any:
     if channels not in (None, *MODES):
         raise ValueError(f"channels must be 1 or 3, but got {channels!r}")
-    sides = None if size is None else list(size) if isinstance(size, Sequence) else [size, size]
-    if sides is not None and len([positive("size", side) for side in sides]) != 2:
-        raise ValueError(f"size must be one number, or a height and a width, but got {size}")
+    sides = None if size is None else height_and_width(size)
     if isinstance(inputs, folders.ImageFiles):
         return Pictures(inputs.files, (channels or inputs.usual_channels(), *(sides or ())))
     if size is None and channels is None:

@@ -3,22 +3,16 @@
 from __future__ import annotations
 
 import itertools
-import operator
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, Generic, TypeVar
 
 from fuselet import _core
 from fuselet._core import Generator, Tensor
+from fuselet._counts import positive
 from fuselet.data.seeds import mix
 
 _Index_co = TypeVar("_Index_co", covariant=True)
 _Item = TypeVar("_Item")
-
-
-def positive(name: str, value: Any) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or value < 1:
-        raise ValueError(f"{name} must be a positive integer, but got {value!r}")
-    return operator.index(value)
 
 
 def grouped(items: Iterable[_Item], size: int, drop_last: bool = False) -> Iterator[list[_Item]]:

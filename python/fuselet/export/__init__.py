@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+from fuselet._extras import needs_extra
 from fuselet.export.tracing import ExportError, trace
 from fuselet.serialization import atomic
 
@@ -27,8 +28,9 @@ def export_onnx(
     Only the example's shape and type matter. With `dynamic_batch`, its first axis may have any size in the
     model. The net returns a tensor, or a tuple, list or dictionary of them. Needs the `onnx` package.
     """
-    from fuselet.export.convert import to_onnx
-    from fuselet.export.layers import LAYERS
+    with needs_extra("onnx", "export to ONNX"):
+        from fuselet.export.convert import to_onnx
+        from fuselet.export.layers import LAYERS
 
     graph = trace(net, example if isinstance(example, tuple) else (example,), dynamic_batch, LAYERS)
     model = to_onnx(graph, type(net).__name__, input_names, output_names)

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from fuselet import nn
-from fuselet.data.samplers import positive
+from fuselet._counts import positive, positive_sizes
 from fuselet.gan import networks
-from fuselet.gan.model import GAN, Recipe, optional_size, positive_sizes
+from fuselet.gan.model import GAN, Recipe, optional_size
 from fuselet.gan.networks import Norm
 from fuselet.gan.scaling import Scaling
 

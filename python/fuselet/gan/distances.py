@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from fuselet import _core
 from fuselet._core import Tensor
+from fuselet._counts import positive
 from fuselet.autograd import no_grad
 
 _PAIRS_AT_ONCE = 1 << 22
@@ -62,9 +63,7 @@ def precision_recall(real: Any, fake: Any, k: int = 3) -> PrecisionRecall:
 
     This is the measure of Kynkäänniemi et al. Compare figures only between sets of the same sizes.
     """
-    if not isinstance(k, int) or k < 1:
-        raise ValueError(f"k must be a positive integer, but got {k!r}")
-    x, y = _checked(real, fake, fewest=k + 1)
+    x, y = _checked(real, fake, fewest=positive("k", k) + 1)
 
     def share_among(samples: Tensor, members: Tensor) -> float:
         neighbours = [d.topk(k + 1, largest=False).values[:, k] for d in squared_distances(members, members)]

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 from fuselet import _core, nn
 from fuselet._core import Tensor
+from fuselet._counts import positive
 from fuselet._random import keeping_stream
 from fuselet.autograd import no_grad
 from fuselet.data import Batches
-from fuselet.data.samplers import positive
 from fuselet.gan.distances import frechet_distance, kernel_distance, precision_recall
 from fuselet.gan.model import GAN
 from fuselet.gan.real import dataset_of

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any, ClassVar, NamedTuple
 
 from fuselet import _core, nn
 from fuselet._core import Tensor
+from fuselet._counts import at_least, positive, positive_sizes
 from fuselet.autograd import no_grad
-from fuselet.data.samplers import positive
 from fuselet.gan.average import BATCH_NORMS, MovingAverage
 from fuselet.gan.scaling import Scaling
 from fuselet.nn._modes import evaluating
@@ -87,8 +86,7 @@ class GAN(nn.Module):
 
         `labels` is one class for all or a class for each. Without it, classes are as frequent as in the data.
         """
-        if not isinstance(count, Integral) or count < 0:
-            raise ValueError(f"the number of samples must be an integer from 0, but got {count!r}")
+        count = at_least("the number of samples", count, 0)
         noise = self.noise(count, generator)
         return self.forward(noise, self._random_labels(count, generator) if labels is None else labels)
 
@@ -177,13 +175,6 @@ class GAN(nn.Module):
 
     def _run_on_noise(self, network: nn.Module) -> None:
         network(self.noise(_BATCH_SIZE), *self.conditions(self._random_labels(_BATCH_SIZE), _BATCH_SIZE))
-
-
-def positive_sizes(name: str, sizes: int | Sequence[int]) -> tuple[int, ...]:
-    listed = tuple(sizes) if isinstance(sizes, Sequence) else (sizes,)
-    if not listed or not all(isinstance(size, Integral) and size > 0 for size in listed):
-        raise ValueError(f"{name} must be made of positive integers, but got {sizes!r}")
-    return tuple(map(int, listed))
 
 
 def optional_size(name: str, size: int | None) -> int | None:

@@ -8,6 +8,7 @@ from fuselet import _core
 from fuselet._core import Tensor
 from fuselet.autograd import no_grad
 from fuselet.data import Batches, make_grid
+from fuselet.data.images import is_image_shape
 from fuselet.gan.distances import squared_distances
 from fuselet.gan.measures import Extractor, features
 from fuselet.gan.model import GAN
@@ -81,15 +82,12 @@ def nearest_grid(
 
 
 def _grid(gan: GAN, images: Tensor, columns: int) -> Tensor:
-    if not are_images(images.shape[1:]):
-        raise ValueError(f"a picture needs samples of shape (1 or 3, H, W), but they have {images.shape[1:]}")
+    if not is_image_shape(images.shape[1:]):
+        raise ValueError(f"a picture needs samples (H, W) or (1 or 3, H, W), not {images.shape[1:]}")
     scaling = gan.scaling
     value_range = (float(scaling.low), float(scaling.high)) if scaling and scaling.is_fitted else None
-    return make_grid(images, columns, normalize=True, value_range=value_range)
-
-
-def are_images(shape: tuple[int, ...]) -> bool:
-    return len(shape) == 3 and shape[0] in (1, 3)
+    planes = images.reshape(len(images), -1, *images.shape[-2:])
+    return make_grid(planes, columns, normalize=True, value_range=value_range)
 
 
 def _joined(first: Tensor, second: Tensor) -> Tensor:

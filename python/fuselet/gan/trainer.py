@@ -9,17 +9,18 @@ from typing import Any, Literal
 
 from fuselet import _core, nn
 from fuselet._core import Tensor
+from fuselet._counts import require_counts
 from fuselet.autograd import set_grad_enabled
 from fuselet.data import classes_of
+from fuselet.data.images import is_image_shape
 from fuselet.gan.augment import DiffAugment
 from fuselet.gan.description import description_of
 from fuselet.gan.measures import Extractor, measure
 from fuselet.gan.model import GAN
 from fuselet.gan.objectives import Objective, gradient_penalty, objective_of, r1_penalty
-from fuselet.gan.pictures import are_images, sample_grid
+from fuselet.gan.pictures import sample_grid
 from fuselet.optim import Adam, Optimizer
 from fuselet.train.base import BaseTrainer, Scalars
-from fuselet.train.length import require_counts
 from fuselet.train.schedules import Schedule
 
 Augment = Callable[[Tensor], Tensor]
@@ -171,7 +172,7 @@ class GANTrainer(BaseTrainer):
         if self.progress < 1 and self._steps - self._pictured < _STEPS_BETWEEN_PICTURES:
             return {}
         self._pictured = self._steps
-        return {"samples": sample_grid(self.gan)} if are_images(self.gan.sample(1).shape[1:]) else {}
+        return {"samples": sample_grid(self.gan)} if is_image_shape(self.gan.sample(1).shape[1:]) else {}
 
     def local_state(self) -> dict[str, Any]:
         return {"steps": self._steps}

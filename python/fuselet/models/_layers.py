@@ -25,11 +25,6 @@ def sample_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
     return sizes
 
 
-def require_classes(classes: int) -> None:
-    if operator.index(classes) < 1:
-        raise ValueError(f"classes must be positive, but got {classes}")
-
-
 def conv_norm_relu(inputs: int, outputs: int, size: int = 3, eps: float = 1e-5, stride: int = 1) -> nn.Module:
     conv = nn.Conv2d(inputs, outputs, size, stride, padding=size // 2, bias=False)
     return nn.Sequential(OrderedDict(conv=conv, bn=nn.BatchNorm2d(outputs, eps), relu=nn.ReLU()))

@@ -6,8 +6,9 @@ import math
 from collections.abc import Callable, Sequence
 
 from fuselet import nn
+from fuselet._counts import positive
 from fuselet.models import inception, lenet, plain, resnet
-from fuselet.models._layers import require_classes, sample_shape
+from fuselet.models._layers import sample_shape
 from fuselet.models.mlp import MLP
 from fuselet.models.pattern import from_pattern
 
@@ -33,7 +34,7 @@ _POOLED_STAGES = 3
 def classifier(architecture: str, input_shape: int | Sequence[int], classes: int) -> nn.Module:
     """A fresh net for samples of `input_shape`. `architecture` is one of `CLASSIFIERS`, or a pattern."""
     shape = sample_shape(input_shape)
-    require_classes(classes)
+    classes = positive("classes", classes)
     name = architecture.strip().lower()
     if name == "mlp":
         return MLP([math.prod(shape), 512, 512, classes], dropout=0.25)

@@ -7,7 +7,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from fuselet import nn
-from fuselet.models._layers import layer_class, require_classes, sample_shape
+from fuselet._counts import positive
+from fuselet.models._layers import layer_class, sample_shape
 from fuselet.models.notation import PatternError, parse
 
 MAX_SIZE = 1_000_000
@@ -39,7 +40,7 @@ def from_pattern(pattern: str, input_shape: int | Sequence[int], classes: int) -
     A mistake raises `PatternError`, which shows where it is.
     """
     shape = sample_shape(input_shape)
-    require_classes(classes)
+    classes = positive("classes", classes)
     return _Builder(pattern, shape, classes).build()
 
 

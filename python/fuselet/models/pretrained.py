@@ -9,6 +9,7 @@ from typing import Literal
 
 from fuselet import nn
 from fuselet._core import Tensor
+from fuselet._extras import needs_extra
 from fuselet.serialization import load
 
 Source = str | os.PathLike[str] | Literal[False] | None
@@ -59,10 +60,8 @@ def _weights_file(source: str | os.PathLike[str]) -> Path:
         return path / _HUB_FILE
     if path.exists() or not _is_hub_name(source):
         return path
-    try:
+    with needs_extra("hub", f"downloading {source}"):
         from huggingface_hub import hf_hub_download
-    except ImportError as error:
-        raise ImportError(f"to download {source}, run: pip install 'fuselet[hub]'") from error
     return Path(hf_hub_download(str(source), _HUB_FILE))
 
 

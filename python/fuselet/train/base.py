@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 
 from fuselet import _core, distributed
 from fuselet._core import Tensor
+from fuselet._counts import require_counts
 from fuselet._random import keeping_stream
 from fuselet.data import Batches, DataLoader, as_dataset, classes_of, splits
 from fuselet.data.dataset import columns_of
@@ -19,7 +20,7 @@ from fuselet.train.best import Best
 from fuselet.train.callbacks import Callback
 from fuselet.train.folder import RunFolder
 from fuselet.train.history import History, rises
-from fuselet.train.length import Length, require_counts
+from fuselet.train.length import Length
 from fuselet.train.loop import Loop
 from fuselet.train.output import Output
 from fuselet.train.schedules import Schedule, Schedules

@@ -6,9 +6,9 @@ import math
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from fuselet._counts import require_counts
 from fuselet.train.checkpoint import snapshot
 from fuselet.train.history import is_score
-from fuselet.train.length import require_counts
 
 if TYPE_CHECKING:
     from fuselet.train.base import BaseTrainer

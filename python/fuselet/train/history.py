@@ -7,6 +7,8 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from fuselet._extras import needs_extra
+
 _BOOKKEEPING = ("epoch", "updates", "seconds", "lr")
 
 
@@ -62,11 +64,9 @@ class History(Mapping[str, list[Any]]):
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
         """Draws each score beside its validation twin. Returns the figure, and saves it if given a path."""
-        try:
+        with needs_extra("plot", "plotting"):
             from matplotlib.figure import Figure
             from matplotlib.ticker import MaxNLocator
-        except ImportError as error:
-            raise ImportError("plotting needs matplotlib: pip install matplotlib") from error
         titles = list(dict.fromkeys(name.removeprefix("val_") for name in self._numeric() if is_score(name)))
         if not titles:
             raise ValueError("the history has no scores to plot")

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from fuselet.data.samplers import positive
+from fuselet._counts import require_counts
 
 
 class Length(NamedTuple):
@@ -21,9 +21,3 @@ class Length(NamedTuple):
 
     def most_updates(self, batches_per_epoch: int) -> float:
         return min((self.epochs or float("inf")) * batches_per_epoch, self.updates or float("inf"))
-
-
-def require_counts(**counts: Any) -> None:
-    for name, count in counts.items():
-        if count is not None:
-            positive(name, count)

@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from fuselet._core import Tensor
+from fuselet._extras import needs_extra
 
 
 class TensorBoard:
     def __init__(self, folder: Path, updates: int) -> None:
-        try:
+        with needs_extra("tensorboard", "logging for TensorBoard"):
             from tensorboardX import SummaryWriter
-        except ImportError as error:
-            raise ImportError("TensorBoard logs need tensorboardX: pip install tensorboardX") from error
         # Purging hides what a killed run had logged after the checkpoint that this one resumes from.
         self._open = partial(SummaryWriter, str(folder), purge_step=updates + 1)
         self._writer: Any = None

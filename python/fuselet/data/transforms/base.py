@@ -15,7 +15,6 @@ from fuselet import _core
 from fuselet._core import Tensor
 from fuselet.data.grid import as_picture
 from fuselet.data.images import as_array
-from fuselet.data.samplers import positive
 from fuselet.data.seeds import draw_seed
 from fuselet.nn.module import Module
 
@@ -201,13 +200,6 @@ def from_picture(image: Any) -> Tensor:
     """A tensor (C, H, W) of a Pillow image or an array (H, W, C)."""
     pixels = as_array(image) if isinstance(image, Image) else np.atleast_3d(image)
     return _core.from_numpy(np.ascontiguousarray(pixels.transpose(2, 0, 1)))
-
-
-def height_and_width(size: Size) -> tuple[int, int]:
-    sides = [positive("size", side) for side in (size if isinstance(size, Sequence) else [size])]
-    if not 1 <= len(sides) <= 2:
-        raise ValueError(f"size must be one number, or a height and a width, but got {size}")
-    return sides[0], sides[-1]
 
 
 def span(name: str, value: Fill, centre: float = 0, least: float = -np.inf) -> tuple[float, float]:

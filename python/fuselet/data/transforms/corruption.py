@@ -8,14 +8,13 @@ from typing import Any
 
 from fuselet import _core
 from fuselet._core import Tensor
-from fuselet.data.samplers import positive
+from fuselet._counts import height_and_width, positive
 from fuselet.data.transforms.base import (
     Draws,
     Fill,
     Size,
     Transform,
     for_some,
-    height_and_width,
     per_channel,
     span,
 )

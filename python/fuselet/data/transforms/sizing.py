@@ -13,13 +13,13 @@ from PIL.Image import Image
 
 from fuselet import _core
 from fuselet._core import Tensor
+from fuselet._counts import height_and_width
 from fuselet.data.transforms.base import (
     Draws,
     Fill,
     InterpolationMode,
     Size,
     Transform,
-    height_and_width,
     span,
 )
 from fuselet.data.transforms.sampling import pick, positions, resample
