@@ -161,7 +161,7 @@ ONE = fl.ones(2, 4)
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda rbm: RBM(4, 0), "number of hidden units must be an integer of at least 1"),
+        (lambda rbm: RBM(4, 0), "number of hidden units must be a positive integer"),
         (lambda rbm: RBM(4, 3, "relu"), "visible units must be one of"),
         (lambda rbm: RBM(4, 3, "categorical"), "categories must be an integer of at least 2"),
         (lambda rbm: RBM(4, 3, categories=3), "categories is for categorical"),
@@ -180,7 +180,7 @@ ONE = fl.ones(2, 4)
         (lambda rbm: fl.boltzmann.draw_filters(rbm, count=0), "count must be"),
         (lambda rbm: rbm.features(fl.ones(2, 5)), "4 visible units, but a sample has 5"),
         (lambda rbm: rbm.sample(3, temperature=0), "temperature must be above 0"),
-        (lambda rbm: rbm.gibbs(ONE, steps=0), "steps must be an integer"),
+        (lambda rbm: rbm.gibbs(ONE, steps=0), "steps must be a positive integer"),
         (lambda rbm: rbm.gibbs(ONE, clamp=[True] * 3), "a mask needs 4 entries"),
         (lambda rbm: rbm.temper(3, temperatures=[2, 1]), "rise from 1"),
         (lambda rbm: rbm.log_partition("guess"), "method must be one of"),
@@ -190,7 +190,7 @@ ONE = fl.ones(2, 4)
         (lambda rbm: RBM(4, 3, "gaussian").pseudo_likelihood(ONE), "needs discrete visible units"),
         (lambda rbm: binarize(255 * ONE), "divide 8-bit pixels"),
         (lambda rbm: fl.RBMTrainer(rbm, "cd1"), "method must be one of"),
-        (lambda rbm: fl.RBMTrainer(rbm, k=0), "k must be an integer"),
+        (lambda rbm: fl.RBMTrainer(rbm, k=0), "k must be a positive integer"),
         (lambda rbm: fl.RBMTrainer(rbm, temperatures=5), "is for method='pt'"),
         (lambda rbm: fl.RBMTrainer(rbm, sparsity=1.5), "sparsity must be between 0 and 1"),
         (lambda rbm: fl.RBMTrainer(rbm, lr=1, optimizer=fl.optim.SGD(rbm.parameters())), "has its own"),

@@ -6,9 +6,9 @@ from typing import Any
 
 from fuselet import _core
 from fuselet._core import Tensor
+from fuselet._counts import positive
 from fuselet.boltzmann.energy import States
 from fuselet.boltzmann.model import Model
-from fuselet.boltzmann.units import count
 
 _METHODS = ("cd", "pcd", "noise", "pt")
 _USUAL_CHAINS = 100
@@ -26,8 +26,8 @@ class Chains:
             raise ValueError(f"method must be one of {_METHODS}, but got {method!r}")
         if temperatures is not None and method != "pt":
             raise ValueError(f"temperatures is for method='pt', but the method is {method!r}")
-        self.model, self.method, self.k = model, method, count("k", k)
-        self.count = None if chains is None else count("chains", chains)
+        self.model, self.method, self.k = model, method, positive("k", k)
+        self.count = None if chains is None else positive("chains", chains)
         self.betas = model.ladder(10 if temperatures is None else temperatures) if method == "pt" else None
         self.states: States | None = None  # Kept from one update to the next, by "pcd" and "pt".
         self.latest: list[Tensor] | None = None

@@ -10,10 +10,11 @@ from typing import Any
 
 from fuselet import _core, nn
 from fuselet._core import Tensor
+from fuselet._counts import positive
 from fuselet.autograd import no_grad
 from fuselet.boltzmann.coding import Coding, shaped_like
 from fuselet.boltzmann.rbm import RBM
-from fuselet.boltzmann.units import Units, count, layer_sizes, make_layer
+from fuselet.boltzmann.units import Units, layer_sizes, make_layer
 
 
 class DBN(nn.Module):
@@ -83,7 +84,7 @@ class DBN(nn.Module):
     def to_classifier(self, classes: int) -> nn.Sequential:
         """A copy of the upward pass, and then a new linear layer that gives logits."""
         like = self.rbms[0].weight
-        head = nn.Linear(self.sizes[-1], count("classes", classes), device=like.device, dtype=like.dtype)
+        head = nn.Linear(self.sizes[-1], positive("classes", classes), device=like.device, dtype=like.dtype)
         return nn.Sequential(*self._encoder(), head)
 
     def to_autoencoder(self) -> nn.Sequential:
@@ -108,7 +109,7 @@ class DBN(nn.Module):
         return layers
 
     def _depth(self, depth: int | None) -> int:
-        if depth is not None and count("depth", depth) > len(self.rbms):
+        if depth is not None and positive("depth", depth) > len(self.rbms):
             raise ValueError(f"the net has {len(self.rbms)} hidden layers, but depth is {depth}")
         return depth or len(self.rbms)
 

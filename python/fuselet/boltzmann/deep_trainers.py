@@ -8,13 +8,13 @@ from itertools import pairwise
 from typing import Any
 
 from fuselet._core import Tensor
+from fuselet._counts import positive
 from fuselet.autograd import no_grad
 from fuselet.boltzmann.coding import Coding
 from fuselet.boltzmann.dbm import DBM
 from fuselet.boltzmann.dbn import DBN
 from fuselet.boltzmann.model import Model
 from fuselet.boltzmann.trainer import BoltzmannTrainer
-from fuselet.boltzmann.units import count
 from fuselet.train import History
 from fuselet.train.schedules import SHAPES, Schedule
 
@@ -98,7 +98,7 @@ class DBMTrainer(BoltzmannTrainer):
             top = stack.rbms[-1].weight
             top.copy_(top[:, :last].repeat(1, 2))
         trainer = DBNTrainer(stack, lr=lr, check_data=self.check_data)
-        history = trainer.fit(data, count("epochs", epochs) * len(stack.rbms), **options)
+        history = trainer.fit(data, positive("epochs", epochs) * len(stack.rbms), **options)
         _assemble(dbm, stack)
         return history
 

@@ -8,11 +8,12 @@ from typing import Any, Self
 from fuselet import _core, nn
 from fuselet._composed import finfo
 from fuselet._core import Tensor
+from fuselet._counts import at_least
 from fuselet.autograd import no_grad
 from fuselet.boltzmann.coding import as_tensor
 from fuselet.boltzmann.energy import INITIAL_DEVIATION, States
 from fuselet.boltzmann.model import Model
-from fuselet.boltzmann.units import Layer, count, make_layer
+from fuselet.boltzmann.units import Layer, make_layer
 
 _TOLERANCE = 0.01  # Of rounding in a unit's field, in nats and as a share of a coupling.
 
@@ -35,7 +36,7 @@ class BoltzmannMachine(Model):
     ) -> None:
         if units not in ("bernoulli", "spin"):
             raise ValueError(f"units must be 'bernoulli' or 'spin', but got {units!r}")
-        visible, n_hidden = make_layer("visible", units, n_visible), count("n_hidden", n_hidden, least=0)
+        visible, n_hidden = make_layer("visible", units, n_visible), at_least("n_hidden", n_hidden, 0)
         size = visible.size + n_hidden
         super().__init__(visible, [Layer(visible.units, size)], device, dtype)
         self.n_visible, self.n_hidden, self.units = visible.size, n_hidden, units

@@ -8,12 +8,12 @@ from typing import Any
 
 from fuselet import _core
 from fuselet._core import Tensor
+from fuselet._counts import at_least, positive
 from fuselet.autograd import no_grad
 from fuselet.boltzmann import partition
 from fuselet.boltzmann.coding import as_tensor, shaped_like
 from fuselet.boltzmann.energy import LayeredEnergy, States
 from fuselet.boltzmann.partition import Enumeration, Estimate
-from fuselet.boltzmann.units import count
 
 MEAN_FIELD_SWEEPS = 30
 _METHODS = ("auto", "exact", "ais", "reverse_ais")
@@ -37,14 +37,14 @@ class Model(LayeredEnergy):
     @no_grad()
     def hidden_means(self, v: Any, sweeps: int = MEAN_FIELD_SWEEPS) -> list[Tensor]:
         """Those of each hidden layer. They are exact in an RBM, and else take `sweeps` of mean field."""
-        first, *others = self.infer(self.encode(v), count("sweeps", sweeps))
+        first, *others = self.infer(self.encode(v), positive("sweeps", sweeps))
         return others or [first[:, self.coding.layer.width :]]
 
     @no_grad()
     def reconstruct(self, v: Any, sweeps: int = MEAN_FIELD_SWEEPS) -> Tensor:
         """The visible means given the hidden means given `v`."""
         v = self.placed(v)
-        means = self.infer(self.encode(v), count("sweeps", sweeps))
+        means = self.infer(self.encode(v), positive("sweeps", sweeps))
         return shaped_like(v, self.coding.means(self.visible_means(means)))
 
     def visible_means(self, states: States) -> Tensor:
@@ -57,7 +57,7 @@ class Model(LayeredEnergy):
     def sample(self, n: int, steps: int = 1000, *, temperature: float = 1.0, means: bool = False) -> Tensor:
         """Runs `n` chains from noise. With `means`, gives the last sweep's means instead of its draws."""
         self.check_parameters()
-        return self._run(self.noise(count("n", n, least=0)), steps, temperature, None, means)
+        return self._run(self.noise(at_least("n", n, 0)), steps, temperature, None, means)
 
     @no_grad()
     def gibbs(
@@ -84,8 +84,8 @@ class Model(LayeredEnergy):
         """Like `sample`, but by parallel tempering, which crosses between modes that trap a plain chain."""
         self.check_parameters()
         betas = self.ladder(temperatures)
-        start = self.ladders(count("n", n), len(betas))
-        states, _ = self.machine().temper(start, betas, count("rounds", rounds), base=self.base_biases())
+        start = self.ladders(positive("n", n), len(betas))
+        states, _ = self.machine().temper(start, betas, positive("rounds", rounds), base=self.base_biases())
         return self.coding.values(self.visible_part(states[0][:, 0]))
 
     @no_grad()
@@ -107,7 +107,7 @@ class Model(LayeredEnergy):
     def ladder(self, temperatures: int | Sequence[float]) -> Tensor:
         """Inverse temperatures from 1 down: evenly spaced to 0, or those of the given temperatures."""
         if not hasattr(temperatures, "__len__"):
-            rungs = count("temperatures", temperatures, least=2)
+            rungs = at_least("temperatures", temperatures, 2)
             return self.offset_0.new_tensor([1 - i / (rungs - 1) for i in range(rungs)])
         given = as_tensor(temperatures).tolist()
         if len(given) < 2 or given[0] != 1 or given != sorted(set(given)):
@@ -125,7 +125,7 @@ class Model(LayeredEnergy):
     def _run(self, start: States, steps: int, temperature: float, mask: Tensor | None, means: bool) -> Tensor:
         clamp = None if mask is None else self.clamping(mask)
         results = self.machine().sample(
-            list(start), count("steps", steps), beta=_beta(temperature), clamp=clamp
+            list(start), positive("steps", steps), beta=_beta(temperature), clamp=clamp
         )
         visible = self.visible_part(results[means][0])
         return self.coding.means(visible) if means else self.coding.values(visible)
@@ -156,7 +156,7 @@ class Model(LayeredEnergy):
         units, size = self.coding.layer
         if not units.discrete:
             raise ValueError(f"pseudo-likelihood needs discrete visible units, but these are {units.name}")
-        x, score, sites = self.encode(v), self._exact_scorer(), min(count("sites", sites), size)
+        x, score, sites = self.encode(v), self._exact_scorer(), min(positive("sites", sites), size)
         unit_of_column = _core.arange(x.shape[1], device=x.device) // units.categories
         first = _core.randint(size, (len(x), 1), device=x.device)
         own, total = score(x), x.new_zeros(len(x))
@@ -189,7 +189,7 @@ class Model(LayeredEnergy):
         if method == "exact" or (method == "auto" and is_quick):
             return partition.exact(self)
         x = None if data is None else self._some_states(data)
-        chains = count("chains", chains, least=2)
+        chains = at_least("chains", chains, 2)
         return partition.annealed(self, x, self._betas(steps), chains, reverse=method == "reverse_ais")
 
     @no_grad()
@@ -202,7 +202,7 @@ class Model(LayeredEnergy):
         self, data: Any, method: str | Estimate = "auto", *, sweeps: int = MEAN_FIELD_SWEEPS, **annealing: Any
     ) -> Estimate:
         """The mean-field lower bound on `log_likelihood`, which needs no sum over the hidden states."""
-        sweeps = count("sweeps", sweeps)
+        sweeps = positive("sweeps", sweeps)
         return self._normalised(lambda x: self._bound(x, sweeps), data, method, annealing)
 
     def _exact_scorer(self) -> Callable[[Tensor], Tensor]:
@@ -244,7 +244,7 @@ class Model(LayeredEnergy):
 
     def _betas(self, steps: int | Sequence[float]) -> Tensor:
         if not hasattr(steps, "__len__"):
-            return self.placed(_core.linspace(0, 1, count("steps", steps) + 1, dtype=_core.float64))
+            return self.placed(_core.linspace(0, 1, positive("steps", steps) + 1, dtype=_core.float64))
         betas = self.placed(steps)
         if betas.ndim != 1 or len(betas) < 2 or betas[0] != 0 or betas[-1] != 1 or not (betas >= 0).all():
             raise ValueError("steps must be a number, or inverse temperatures that lead from 0 to 1")

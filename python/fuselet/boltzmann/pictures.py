@@ -9,17 +9,14 @@ from typing import Any
 
 from fuselet import _core, data
 from fuselet._core import Tensor
+from fuselet._counts import positive
 from fuselet.autograd import no_grad
-from fuselet.boltzmann import units
 from fuselet.boltzmann.coding import as_tensor
 from fuselet.boltzmann.dbn import DBN
 from fuselet.boltzmann.model import Model
+from fuselet.data.images import is_image_shape
 
 Path = str | os.PathLike[str] | None
-
-
-def is_image(shape: Sequence[int]) -> bool:
-    return len(shape) == 2 or (len(shape) == 3 and shape[0] in (1, 3))
 
 
 @no_grad()
@@ -39,7 +36,7 @@ def draw_filters(
     weights = [weight for machine in machines for weight in machine.weights]
     if not 1 <= layer <= len(weights):
         raise ValueError(f"layer must be from 1 to {len(weights)}, but got {layer}")
-    count = units.count("count", count)
+    count = positive("count", count)
     filters = weights[0][: machines[0].coding.layer.width]
     for weight in weights[1:layer]:
         filters = filters @ weight
@@ -55,7 +52,7 @@ def draw_samples(samples: Any, shape: Sequence[int] | None = None, path: Path = 
     if images.ndim < 2 or images.numel() == 0:
         raise ValueError(f"samples must be a batch of one or more, but have shape {images.shape}")
     low, high = images.min().clamp_max(0), images.max().clamp_min(1)
-    if shape is None and is_image(images.shape[1:]):
+    if shape is None and is_image_shape(images.shape[1:]):
         shape = images.shape[1:]
     return _grid(((images - low) / (high - low)).flatten(1), shape, path)
 
@@ -63,7 +60,7 @@ def draw_samples(samples: Any, shape: Sequence[int] | None = None, path: Path = 
 def _grid(rows: Tensor, shape: Sequence[int] | None, path: Path) -> Tensor:
     values = rows.shape[1]
     shape = (math.isqrt(values),) * 2 if shape is None else tuple(shape)
-    if not is_image(shape) or math.prod(shape) != values:
+    if not is_image_shape(shape) or math.prod(shape) != values:
         raise ValueError(f"{values} values make no image of shape {shape}: give shape=(H, W) or (3, H, W)")
     images = rows.reshape(len(rows), -1, *shape[-2:])
     grid = data.make_grid(images, nrow=math.ceil(math.sqrt(len(rows))), padding=1, pad_value=0.25)

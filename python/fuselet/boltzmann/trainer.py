@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Literal
 
 from fuselet import _core, distributed, nn
 from fuselet._core import Tensor
+from fuselet._counts import positive
 from fuselet.autograd import no_grad
 from fuselet.boltzmann import pictures
 from fuselet.boltzmann.chains import Chains
@@ -16,7 +17,7 @@ from fuselet.boltzmann.learner import Learner, Settings
 from fuselet.boltzmann.model import Model
 from fuselet.boltzmann.partition import Enumeration
 from fuselet.boltzmann.rbm import RBM
-from fuselet.boltzmann.units import count
+from fuselet.data.images import is_image_shape
 from fuselet.optim import SGD, Adam, Optimizer
 from fuselet.train import BaseTrainer
 from fuselet.train.schedules import Schedule
@@ -73,7 +74,7 @@ class BoltzmannTrainer(BaseTrainer):
         machines = [module for module in model.modules() if isinstance(module, Model)]
         self.optimizer = _make_optimizer(model, machines, optimizer, lr)
         super().__init__(model, [self.optimizer], self._shaped(schedule), schedule_every)
-        sweeps = count("clamped_sweeps", clamped_sweeps)
+        sweeps = positive("clamped_sweeps", clamped_sweeps)
         settings = Settings(centering, init_biases, weight_decay, l1_decay, sparsity, sparsity_cost, sweeps)
         self.learners = [
             Learner(
@@ -84,7 +85,7 @@ class BoltzmannTrainer(BaseTrainer):
             )
             for m in machines
         ]
-        self.ais_steps, self.check_data = count("ais_steps", ais_steps), check_data
+        self.ais_steps, self.check_data = positive("ais_steps", ais_steps), check_data
         self.sample_shape: tuple[int, ...] | None = None
         self._bottom = machines[0]
         self._probe: Tensor | None = None  # Some training samples, for the epoch's scores.
@@ -186,7 +187,7 @@ class BoltzmannTrainer(BaseTrainer):
 
     def pictures(self) -> dict[str, Tensor]:
         model, shape, latest = self._bottom, self.sample_shape, self.learners[0].chains.latest
-        if shape is None or not pictures.is_image(shape) or math.prod(shape) != model.coding.layer.width:
+        if shape is None or not is_image_shape(shape) or math.prod(shape) != model.coding.layer.width:
             return {}
         drawn = {"filters": pictures.draw_filters(model, shape, count=_PICTURED)}
         if latest is not None and len(self.learners) == 1:

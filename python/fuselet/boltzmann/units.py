@@ -12,6 +12,7 @@ from typing import ClassVar, NamedTuple
 
 from fuselet import _core, nn
 from fuselet._core import Tensor
+from fuselet._counts import at_least, positive
 
 _RAREST = 1e-3  # Biases are fitted to means this far from certainty, so that constant columns stay finite.
 
@@ -138,9 +139,9 @@ def make_layer(role: str, kind: str, size: int, categories: int | None = None) -
     allowed = [name for name, units in KINDS.items() if role in units.roles]
     if kind not in allowed:
         raise ValueError(f"{role} units must be one of {allowed}, but got {kind!r}")
-    size = count(f"the number of {role} units", size)
+    size = positive(f"the number of {role} units", size)
     if kind == Categorical.name:
-        return Layer(Categorical(count("categories", categories, least=2)), size)
+        return Layer(Categorical(at_least("categories", categories, 2)), size)
     if categories is not None:
         raise ValueError(f"categories is for categorical visible units, but these are {kind}")
     return Layer(KINDS[kind](), size)
@@ -149,14 +150,7 @@ def make_layer(role: str, kind: str, size: int, categories: int | None = None) -
 def layer_sizes(sizes: Sequence[int]) -> list[int]:
     if not hasattr(sizes, "__len__") or len(sizes) < 2:
         raise ValueError(f"sizes must list two or more layers, such as [784, 500, 1000], but got {sizes!r}")
-    return [count("a layer's size", size) for size in sizes]
-
-
-def count(name: str, value: object, least: int = 1) -> int:
-    """`value` as an int, if it is a whole number of at least `least`."""
-    if isinstance(value, bool) or not hasattr(value, "__index__") or value.__index__() < least:
-        raise ValueError(f"{name} must be an integer of at least {least}, but got {value!r}")
-    return int(value.__index__())
+    return [positive("a layer's size", size) for size in sizes]
 
 
 def _logit(probability: Tensor) -> Tensor:
