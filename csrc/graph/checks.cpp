@@ -7,6 +7,9 @@ Error check_error(CheckKind kind, int64_t value, int64_t bound) {
     return Error(ErrorKind::Index,
                  text(op, ": index ", value, " is out of range for a dimension of size ", bound));
   };
+  const auto bad_label = [&](const char* op) {
+    return Error(ErrorKind::Index, text(op, ": label ", value, " is out of range for ", bound, " classes"));
+  };
   switch (kind) {
     case CheckKind::Indexing: return bad_index("indexing");
     case CheckKind::IndexSelect: return bad_index("index_select");
@@ -15,9 +18,10 @@ Error check_error(CheckKind kind, int64_t value, int64_t bound) {
     case CheckKind::Embedding: return bad_index("embedding");
     case CheckKind::Unpool: return bad_index("max_unpool");
     case CheckKind::OneHot: return bad_index("one_hot");
-    case CheckKind::Label:
-      return Error(ErrorKind::Index,
-                   text("cross_entropy: label ", value, " is out of range for ", bound, " classes"));
+    case CheckKind::Label: return bad_label("cross_entropy");
+    case CheckKind::LikelihoodLabel: return bad_label("nll_loss");
+    case CheckKind::MarginLabel: return bad_label("multi_margin_loss");
+    case CheckKind::MetricLabel: return bad_label("metric");
     case CheckKind::Division: return Error(ErrorKind::ZeroDivision, "integer division or remainder by zero");
     case CheckKind::UnitInterval:
       return Error(ErrorKind::Value,
