@@ -81,6 +81,7 @@ _LAZY = {
     "profile": "profiling",
     "train": "train",
     "utils": "utils",
+    "vision": "vision",
     "summary": "_summary",
 }
 
@@ -96,6 +97,7 @@ if _typing.TYPE_CHECKING:
         models as models,
         train as train,
         utils as utils,
+        vision as vision,
     )
     from fuselet._summary import summary as summary
     from fuselet.boltzmann import (

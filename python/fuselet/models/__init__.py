@@ -39,6 +39,7 @@ from fuselet.models.resnet import (
 )
 from fuselet.models.segnet import BayesianSegNet
 from fuselet.models.style import gram_matrix, layer_outputs, style_transfer
+from fuselet.models.weights import ResNet18_Weights, ResNet34_Weights, ResNet50_Weights
 
 __all__ = [
     "CLASSIFIERS",
@@ -54,6 +55,9 @@ __all__ = [
     "PatternError",
     "Perceptron",
     "ResNet",
+    "ResNet18_Weights",
+    "ResNet34_Weights",
+    "ResNet50_Weights",
     "SqueezeExcitation",
     "alexnet",
     "alexnet_2012",

@@ -5,14 +5,15 @@ The keys are torchvision's, and timm's for squeeze and excitation.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from fuselet import nn
 from fuselet._core import Tensor
 from fuselet.models._layers import conv_norm_relu, init_convolutions
 from fuselet.models.pretrained import Source, load_pretrained
+from fuselet.models.weights import ResNet18_Weights, ResNet34_Weights, ResNet50_Weights, Weights
 from fuselet.nn import functional as F
 
 
@@ -155,12 +156,27 @@ class _CifarBlock(BasicBlock):
         return _Subsample(outputs - inputs, stride)
 
 
-resnet18 = partial(ResNet, BasicBlock, (2, 2, 2, 2))
-resnet34 = partial(ResNet, BasicBlock, (3, 4, 6, 3))
-resnet50 = partial(ResNet, Bottleneck, (3, 4, 6, 3))
-se_resnet18 = partial(resnet18, squeeze=True)
-se_resnet34 = partial(resnet34, squeeze=True)
-se_resnet50 = partial(resnet50, squeeze=True)
+def _published(
+    plain: Callable[..., ResNet],
+    known: type[Weights],
+    *,
+    weights: Weights | str | None = None,
+    pretrained: Source | bool = None,
+    **options: Any,
+) -> ResNet:
+    """Takes the keywords of `ResNet`, and torchvision's `weights`."""
+    return plain(pretrained=known.source(weights, pretrained), **options)
+
+
+_resnet18 = partial(ResNet, BasicBlock, (2, 2, 2, 2))
+_resnet34 = partial(ResNet, BasicBlock, (3, 4, 6, 3))
+_resnet50 = partial(ResNet, Bottleneck, (3, 4, 6, 3))
+resnet18 = partial(_published, _resnet18, ResNet18_Weights)
+resnet34 = partial(_published, _resnet34, ResNet34_Weights)
+resnet50 = partial(_published, _resnet50, ResNet50_Weights)
+se_resnet18 = partial(_resnet18, squeeze=True)
+se_resnet34 = partial(_resnet34, squeeze=True)
+se_resnet50 = partial(_resnet50, squeeze=True)
 resnet20 = partial(ResNet, _CifarBlock, (3, 3, 3), num_classes=10, width=16, small_images=True)
 
 

@@ -232,3 +232,5 @@ __all__ = [
     "init",
     "utils",
 ]
+
+from fuselet.nn import modules as modules

@@ -1,9 +1,5 @@
-"""Makes `fuselet.data` importable under PyTorch's name for it, `fuselet.utils.data`."""
+"""Holds `fuselet.utils.data`, which is PyTorch's path for `fuselet.data`."""
 
-import sys
-
-from fuselet import data
+from fuselet.utils import data
 
 __all__ = ["data"]
-
-sys.modules[f"{__name__}.data"] = data

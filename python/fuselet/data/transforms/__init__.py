@@ -1,8 +1,17 @@
 """torchvision's everyday transforms. On a batch they are lazy ops, which run inside the step's plan."""
 
-from fuselet.data.transforms.base import Compose, InterpolationMode, Lambda, RandomApply
+from fuselet.data.transforms import functional
+from fuselet.data.transforms.base import Compose, InterpolationMode, Lambda, RandomApply, RandomChoice
 from fuselet.data.transforms.colour import ColorJitter, Grayscale, RandomGrayscale
-from fuselet.data.transforms.conversion import Normalize, PILToTensor, ToPILImage, ToTensor
+from fuselet.data.transforms.conversion import (
+    ConvertImageDtype,
+    Normalize,
+    PILToTensor,
+    ToDtype,
+    ToImage,
+    ToPILImage,
+    ToTensor,
+)
 from fuselet.data.transforms.corruption import Cutout, GaussianBlur, GaussianNoise, RandomErasing
 from fuselet.data.transforms.geometry import (
     RandomAffine,
@@ -16,6 +25,7 @@ __all__ = [
     "CenterCrop",
     "ColorJitter",
     "Compose",
+    "ConvertImageDtype",
     "Cutout",
     "GaussianBlur",
     "GaussianNoise",
@@ -27,6 +37,7 @@ __all__ = [
     "Pad",
     "RandomAffine",
     "RandomApply",
+    "RandomChoice",
     "RandomCrop",
     "RandomErasing",
     "RandomGrayscale",
@@ -35,6 +46,11 @@ __all__ = [
     "RandomRotation",
     "RandomVerticalFlip",
     "Resize",
+    "ToDtype",
+    "ToImage",
     "ToPILImage",
     "ToTensor",
+    "functional",
 ]
+
+from fuselet.data.transforms import v2 as v2

@@ -158,6 +158,27 @@ class RandomApply(Transform):
         return for_some(draws.chance(self.p), changed, images)
 
 
+@dataclass(eq=False)
+class RandomChoice(Transform):
+    """Puts each image through one of the transforms, drawn by the weights `p`."""
+
+    is_random = True
+    takes_batches = False
+
+    transforms: Sequence[Callable[[Any], Any]]
+    p: Sequence[float] | None = None
+
+    def __post_init__(self) -> None:
+        Module.__init__(self)
+        if not self.transforms or (self.p is not None and len(self.p) != len(self.transforms)):
+            raise ValueError("RandomChoice needs some transforms, and in p a weight for each")
+
+    def forward(self, image: Any) -> Any:
+        if isinstance(image, Tensor) and image.ndim > 3:
+            return _core.stack([self.forward(one) for one in image])
+        return random.Random(draw_seed()).choices(self.transforms, self.p)[0](image)
+
+
 def stages(transform: Any) -> list[Any]:
     """A transform's steps in order, out of any nesting."""
     if type(transform) is Compose:
@@ -194,6 +215,11 @@ def per_channel(values: Fill, images: Tensor) -> Tensor:
         here = _core.arange(len(numbers), device=images.device).view(-1, 1, 1) == channel
         column = _core.where(here, images.new_full((), number), column)
     return column
+
+
+def sides_of(image: Any) -> tuple[int, int]:
+    """The height and width of a tensor (..., H, W) or a Pillow image."""
+    return (image.height, image.width) if isinstance(image, Image) else (image.shape[-2], image.shape[-1])
 
 
 def from_picture(image: Any) -> Tensor:

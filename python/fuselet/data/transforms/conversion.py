@@ -10,6 +10,7 @@ from PIL.Image import Image
 
 from fuselet import _core
 from fuselet._core import Tensor
+from fuselet._pickling import dtype_name
 from fuselet.data.grid import as_picture
 from fuselet.data.transforms.base import Draws, Fill, Transform, from_picture, per_channel
 
@@ -35,6 +36,43 @@ class ToTensor(PILToTensor):
         if image.dtype == _core.bool:
             return image.float()
         return image / 255 if image.dtype == _core.uint8 else image
+
+
+@dataclass(eq=False)
+class ToImage(PILToTensor):
+    """The result is a plain tensor."""
+
+
+@dataclass(eq=False)
+class ToDtype(Transform):
+    """With `scale`, bytes from 0 to 255 and floats from 0 to 1 become each other."""
+
+    dtype: _core.dtype | str
+    scale: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        # A description of the preprocessing is JSON, so it needs the type's name.
+        self.dtype = self.dtype if isinstance(self.dtype, str) else dtype_name(self.dtype)
+        if not isinstance(getattr(_core, self.dtype, None), _core.dtype):
+            raise ValueError(f"{type(self).__name__} needs a dtype, but got {self.dtype!r}")
+
+    def forward(self, image: Any) -> Any:
+        if not isinstance(image, Tensor):
+            raise TypeError(f"{type(self).__name__} takes a tensor: put ToImage() before it")
+        dtype = getattr(_core, str(self.dtype))
+        if not self.scale or dtype == image.dtype or (dtype.is_floating_point and image.is_floating_point()):
+            return image.to(dtype)
+        if image.dtype == _core.uint8 and dtype.is_floating_point:
+            return image.to(dtype) / 255
+        if image.is_floating_point() and dtype == _core.uint8:
+            return (image.float() * 255.999).byte()  # Each byte takes an equal share of [0, 1].
+        raise TypeError(f"only bytes and floats can be scaled, but not {image.dtype!r} to {dtype!r}")
+
+
+@dataclass(eq=False)
+class ConvertImageDtype(ToDtype):
+    scale: bool = True
 
 
 @dataclass(eq=False)

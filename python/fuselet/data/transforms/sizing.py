@@ -14,12 +14,15 @@ from PIL.Image import Image
 from fuselet import _core
 from fuselet._core import Tensor
 from fuselet._counts import height_and_width
+from fuselet.data.seeds import draw_seed
 from fuselet.data.transforms.base import (
     Draws,
     Fill,
+    HostDraws,
     InterpolationMode,
     Size,
     Transform,
+    sides_of,
     span,
 )
 from fuselet.data.transforms.sampling import pick, positions, resample
@@ -114,6 +117,11 @@ class RandomCrop(Window):
         down, across = (draws.below(abs(room) + 1) + min(room, 0) for room in spare)
         return down - top, across - left, *size
 
+    @staticmethod
+    def get_params(img: Any, output_size: Size) -> tuple[int, ...]:
+        """A random top, left, height and width for `functional.crop`, to cut an image and its mask alike."""
+        return tuple(map(int, RandomCrop(output_size).box(*sides_of(img), HostDraws(draw_seed()))))
+
     def for_prediction(self) -> list[Transform]:
         padding: list[Transform] = [Pad(self.padding, self.fill, self.padding_mode)] if self.padding else []
         return [*padding, CenterCrop(self.size)]
@@ -180,6 +188,12 @@ class RandomResizedCrop(Scaling):
         tall, wide = min(height, round(width / self.ratio[0])), min(width, round(height * self.ratio[1]))
         centred = (height - tall) // 2, (width - wide) // 2, max(tall, 1), max(wide, 1)
         return random_box(height, width, self.scale, self.ratio, draws, centred), height_and_width(self.size)
+
+    @staticmethod
+    def get_params(img: Any, scale: Sequence[float], ratio: Sequence[float]) -> tuple[int, ...]:
+        """A random top, left, height and width for `functional.resized_crop`."""
+        box, _ = RandomResizedCrop(1, scale, ratio).layout(*sides_of(img), HostDraws(draw_seed()))
+        return tuple(map(int, box))
 
     def for_prediction(self) -> list[Transform]:
         side = max(height_and_width(self.size))

@@ -1,1 +1,0 @@
-from fuselet.data import *  # noqa: F403
