@@ -68,7 +68,8 @@ py::dict statistics(Device device) {
                   "plans_run"_a = runtime.launches, "pending_nodes"_a = runtime.pending_count,
                   "arena_bytes"_a = runtime.arena ? runtime.arena->capacity() : 0,
                   "bytes_in_use"_a = runtime.pool.bytes_in_use(),
-                  "bytes_cached"_a = runtime.pool.bytes_cached());
+                  "bytes_cached"_a = runtime.pool.bytes_cached(),
+                  "bytes_private"_a = runtime.backend->private_bytes());
 }
 
 std::string describe_last_plan(Device device) {

@@ -6,6 +6,7 @@
 #include "cpu/chains/chains.h"
 #include "cpu/dispatch.h"
 #include "cpu/float_mode.h"
+#include "cpu/kept.h"
 #include "cpu/map/routines.h"
 #include "cpu/memory.h"
 #include "cpu/profile.h"
@@ -32,7 +33,8 @@ struct Settings {
 
 class CpuExecutable final : public Executable {
  public:
-  CpuExecutable(const Plan& plan, const Settings& settings, SharedState& shared) : shared_(shared) {
+  CpuExecutable(const Plan& plan, const Settings& settings, SharedState& shared)
+      : shared_(shared), kernel_set_(*settings.kernels) {
     const auto& [kernels, threads] = settings;
     if (is_on(shared.profiler)) profile_ = std::make_shared<PlanProfile>(plan, kCpu);
     PlanProfile* profile = profile_.get();
@@ -53,8 +55,9 @@ class CpuExecutable final : public Executable {
   }
 
   void run(const Launch& launch) override {
+    const Keeper keeper(launch, kernel_set_);
     const Frame frame{launch.addresses.data(), launch.arguments.data(),
-                      shared_.workspace.reserve(workspace_bytes_)};
+                      shared_.workspace.reserve(workspace_bytes_), &keeper};
     try {
       const InterruptScope interrupts(launch.poll);
       run_kernels(frame, {0, first_commit_});
@@ -77,6 +80,7 @@ class CpuExecutable final : public Executable {
   }
 
   SharedState& shared_;
+  const KernelSet& kernel_set_;
   std::shared_ptr<PlanProfile> profile_;  ///< Null unless the kernels time themselves.
   std::vector<std::unique_ptr<Kernel>> kernels_;
   int64_t first_commit_ = 0;  ///< A position in `kernels_`.
@@ -95,6 +99,8 @@ class CpuBackend final : public Backend {
 
   std::byte* allocate(int64_t bytes) override { return allocate_memory(bytes); }
   void release(std::byte* address, int64_t bytes) noexcept override { release_memory(address, bytes); }
+  int64_t private_bytes() const override { return shared_.workspace.bytes() + kept_bytes(); }
+  void release_scratch() override { shared_.workspace.release(); }
   void upload(std::byte* to, const std::byte* from, int64_t bytes) override { std::memcpy(to, from, bytes); }
   void download(std::byte* to, const std::byte* from, int64_t bytes) override {
     std::memcpy(to, from, bytes);

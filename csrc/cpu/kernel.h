@@ -15,12 +15,15 @@ inline constexpr int64_t kCacheLine = 64;
 /// the end of a loop, and would take lines that the next thread is writing.
 inline constexpr int64_t kThreadGapBytes = 256 << 10;
 
+class Keeper;
+
 /// The memory and scalars of one run of a kernel.
 struct Frame {
   std::byte* const* addresses;  ///< One for each slot.
   const Argument* arguments;
   /// Aligned and followed by slack as a slot is. It holds garbage when a run begins.
   std::byte* workspace;
+  const Keeper* keeper = nullptr;  ///< See `kept.h`.
 
   /// Null for `kNoSlot`.
   template <class T>

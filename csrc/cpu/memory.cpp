@@ -54,7 +54,7 @@ int64_t physical_memory_bytes() {
 
 std::byte* Workspace::reserve(int64_t bytes) {
   if (bytes <= bytes_) return data_;
-  release_memory(std::exchange(data_, nullptr), std::exchange(bytes_, 0));
+  release();
   // A whole huge page spares the kernels' hottest memory from conflicts in the L2 cache.
   const int64_t rounded = bytes > kHugePage / 8 ? round_up(bytes, kHugePage) : bytes;
   data_ = allocate_memory(rounded);
@@ -62,5 +62,7 @@ std::byte* Workspace::reserve(int64_t bytes) {
   bytes_ = rounded;
   return data_;
 }
+
+void Workspace::release() noexcept { release_memory(std::exchange(data_, nullptr), bytes_.exchange(0)); }
 
 }  // namespace fl::cpu

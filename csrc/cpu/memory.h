@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 
@@ -16,14 +17,16 @@ class Workspace {
  public:
   Workspace() = default;
   Workspace(const Workspace&) = delete;
-  ~Workspace() { release_memory(data_, bytes_); }
+  ~Workspace() { release(); }
 
   /// Loses the contents if it has to grow. Throws if it cannot.
   std::byte* reserve(int64_t bytes);
+  void release() noexcept;
+  int64_t bytes() const { return bytes_; }
 
  private:
   std::byte* data_ = nullptr;
-  int64_t bytes_ = 0;
+  std::atomic<int64_t> bytes_ = 0;
 };
 
 }  // namespace fl::cpu

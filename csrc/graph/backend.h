@@ -26,6 +26,12 @@ struct CheckFailure {
   uint64_t serial;  ///< Of the launch that it failed in.
 };
 
+/// What a back end has made from the contents of a buffer, such as packed weights. The graph destroys it when
+/// they change or die, on any thread.
+struct Derived {
+  virtual ~Derived() = default;
+};
+
 struct Launch {
   std::span<std::byte* const> addresses;  ///< One for each slot.
   std::span<const Argument> arguments;
@@ -34,6 +40,9 @@ struct Launch {
   /// Throws if the user has interrupted. A back end that computes on the calling thread calls it there, about
   /// every 50 ms, until it reaches `Plan::first_commit`.
   std::function<void()> poll;
+  /// For each slot, where its buffer keeps what is derived from it. Null unless it is an input whose contents
+  /// only commits can change.
+  std::span<std::unique_ptr<Derived>* const> derived;
 };
 
 class Executable {
@@ -55,11 +64,13 @@ struct Traits {
   bool native_bfloat16 = false;
   /// Independent steps may overlap. A freed arena range rests for this many steps before it is reused.
   int reuse_distance = 0;
+  /// Convolutions take all the terms of an `Epilogue`.
+  bool long_epilogues = false;
 };
 
 /// All work on one device takes effect in the order of the calls, so memory may be reused as soon as its last
-/// use is queued. Calls never overlap, except that `allocate`, `release` and `upload` may come from another
-/// thread during any call.
+/// use is queued. Calls never overlap, except that `allocate`, `release`, `private_bytes` and `upload` may
+/// come from another thread during any call.
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -73,6 +84,9 @@ class Backend {
   /// Returns memory aligned to `kBufferAlignment`, or null if there is none. The graph caches it.
   virtual std::byte* allocate(int64_t bytes) = 0;
   virtual void release(std::byte* address, int64_t bytes) noexcept = 0;
+  /// The memory that it holds for speed alone: scratch memory, and what is `Derived`.
+  virtual int64_t private_bytes() const { return 0; }
+  virtual void release_scratch() {}
   /// The caller may reuse `host` as soon as this returns.
   virtual void upload(std::byte* device, const std::byte* host, int64_t bytes) = 0;
   /// Returns when `host` is filled.

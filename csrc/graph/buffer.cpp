@@ -21,6 +21,11 @@ int64_t size_class(int64_t bytes) {
 
 }  // namespace
 
+Buffer::Buffer(BufferPool& pool, std::byte* address, int64_t capacity)
+    : pool_(pool), address_(address), capacity_(capacity) {
+  join_ring(pool.buffers_);
+}
+
 Buffer::~Buffer() { pool_.recycle(address_, capacity_); }
 
 Ref<Buffer> BufferPool::allocate(int64_t bytes, const std::byte* preferred) {
@@ -65,6 +70,11 @@ void BufferPool::release_cached() {
   }
   cached_ = 0;
   peak_in_use_ = in_use_;
+}
+
+void BufferPool::release_derived() {
+  for (RingLink* link = buffers_.next_in_ring(); link != &buffers_; link = link->next_in_ring())
+    static_cast<Buffer*>(link)->derived.reset();
 }
 
 }  // namespace fl

@@ -1,10 +1,12 @@
 // Device memory that outlives a plan, and the cache that recycles it.
 #pragma once
 
+#include <memory>
 #include <unordered_map>
 #include <vector>
 
 #include "core/ref.h"
+#include "core/ring.h"
 #include "graph/backend.h"
 
 namespace fl {
@@ -12,16 +14,21 @@ namespace fl {
 class BufferPool;
 
 /// Nothing overwrites a buffer while it has a second owner, so holding one pins its contents.
-class Buffer : public Counted {
+class Buffer : public Counted, private RingLink {
  public:
-  Buffer(BufferPool& pool, std::byte* address, int64_t capacity)
-      : pool_(pool), address_(address), capacity_(capacity) {}
+  Buffer(BufferPool& pool, std::byte* address, int64_t capacity);
   ~Buffer() override;
 
   std::byte* address() const { return address_; }
   int64_t capacity() const { return capacity_; }
 
+  /// Only an evaluation may touch it while the buffer has an owner.
+  std::unique_ptr<Derived> derived;
+  /// Another library has had its address, and may write to it unseen.
+  bool lent = false;
+
  private:
+  friend class BufferPool;
   BufferPool& pool_;
   std::byte* address_;
   int64_t capacity_;
@@ -34,6 +41,8 @@ class BufferPool {
   /// Takes the block at `preferred` if that is free. Raises a memory error if the device is full.
   Ref<Buffer> allocate(int64_t bytes, const std::byte* preferred = nullptr);
   void release_cached();
+  /// Of every buffer in use.
+  void release_derived();
 
   int64_t bytes_in_use() const { return in_use_; }
   int64_t bytes_cached() const { return cached_; }
@@ -45,6 +54,7 @@ class BufferPool {
 
   Backend& backend_;
   Device device_;
+  RingLink buffers_;                                           ///< Those in use.
   std::unordered_map<int64_t, std::vector<std::byte*>> free_;  ///< By capacity.
   int64_t in_use_ = 0, peak_in_use_ = 0, cached_ = 0;
 };

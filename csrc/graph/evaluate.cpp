@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/layout.h"
 #include "graph/checks.h"
 #include "graph/host.h"
+#include "graph/primitives.h"
 #include "graph/runtime.h"
 #include "graph/trace.h"
 
@@ -14,7 +16,8 @@ namespace {
 // Kept between evaluations for their memory, and guarded by the back ends' lock.
 struct Scratch {
   Trace trace;
-  std::vector<Ref<Buffer>> buffers;  ///< By slot.
+  std::vector<Ref<Buffer>> buffers;                ///< By slot.
+  std::vector<std::unique_ptr<Derived>*> derived;  ///< Likewise.
 };
 
 void raise_failed_check(Runtime& runtime) {
@@ -28,11 +31,20 @@ void raise_failed_check(Runtime& runtime) {
   throw error;
 }
 
+std::vector<SlotId> overwritten_inputs(const Plan& plan) {
+  std::vector<SlotId> inputs;
+  for (const Step& commit : std::span(plan.steps).subspan(plan.first_commit))
+    for (const SlotUse use = slot_use(commit); SlotId slot : use.writes)
+      if (plan.slots[plan.owner(slot)].kind == Slot::Kind::Input) inputs.push_back(plan.owner(slot));
+  return inputs;
+}
+
 CachedPlan& plan_for(Runtime& runtime, const Trace& trace) {
   if (CachedPlan* cached = runtime.plans.find(trace.key)) return *cached;
   auto cached = std::make_unique<CachedPlan>(make_plan(trace, *runtime.backend));
   const Plan& plan = cached->planned.plan;
   cached->addresses.resize(plan.slots.size());
+  cached->overwritten = overwritten_inputs(plan);
   if (!plan.steps.empty()) host().run_unlocked([&] { cached->executable = runtime.backend->compile(plan); });
   return runtime.plans.insert(trace.key, std::move(cached));
 }
@@ -48,10 +60,12 @@ void bind_slots(Runtime& runtime, CachedPlan& cached, Scratch& scratch) {
   const Plan& plan = cached.planned.plan;
   reserve_arena(runtime, plan.arena_bytes);
   scratch.buffers.resize(plan.slots.size());
+  scratch.derived.assign(plan.slots.size(), nullptr);
   for (const Binding& input : cached.planned.inputs) {
     const Node& node = *scratch.trace.nodes[input.node].node;
     raise_if_failed(node);
     scratch.buffers[input.slot] = node.buffer;
+    if (!node.buffer->lent) scratch.derived[input.slot] = &node.buffer->derived;
   }
   for (size_t id = 0; id < plan.slots.size(); ++id) {
     const Slot& slot = plan.slots[id];
@@ -70,9 +84,9 @@ void bind_slots(Runtime& runtime, CachedPlan& cached, Scratch& scratch) {
   }
 }
 
-void launch(Runtime& runtime, const CachedPlan& cached, const Trace& trace) {
-  const Launch launch{cached.addresses, trace.arguments, runtime.arena->address(), ++runtime.launches,
-                      host().poll};
+void launch(Runtime& runtime, const CachedPlan& cached, const Scratch& scratch) {
+  const Launch launch{cached.addresses, scratch.trace.arguments, runtime.arena->address(), ++runtime.launches,
+                      host().poll,      scratch.derived};
   const auto run = [&] { cached.executable->run(launch); };
   try {
     host().run_unlocked(run);
@@ -93,6 +107,7 @@ void store_results(const Runtime& runtime, const CachedPlan& cached, Scratch& sc
       node.serial = node.replaced && traced.holder == Holder::User ? node.replaced->serial : runtime.launches;
     node.store(scratch.buffers[result.slot], result.strides);
   }
+  for (SlotId slot : cached.overwritten) scratch.buffers[slot]->derived.reset();
   // What stays a recipe has now taken effect too.
   for (const TracedNode& traced : scratch.trace.nodes) traced.node->replaced = {};
 }
@@ -120,7 +135,7 @@ void run_trace(Runtime& runtime, Scratch& scratch) {
   try {
     CachedPlan& cached = plan_for(runtime, scratch.trace);
     bind_slots(runtime, cached, scratch);
-    if (cached.executable) launch(runtime, cached, scratch.trace);
+    if (cached.executable) launch(runtime, cached, scratch);
     if (!runtime.traits.defers_checks) raise_failed_check(runtime);
     store_results(runtime, cached, scratch);
   } catch (const Error& error) {
@@ -133,7 +148,6 @@ void run_trace(Runtime& runtime, Scratch& scratch) {
     roll_back(scratch.trace, Error(ErrorKind::Runtime, "it was interrupted"));
     throw;
   }
-  if (runtime.traits.defers_checks) raise_failed_check(runtime);
 }
 
 void evaluate(Runtime& runtime, const Value& wanted) {
@@ -152,6 +166,7 @@ void evaluate(Runtime& runtime, const Value& wanted) {
   take_trace(runtime, wanted, scratch.trace);
   for (const TracedNode& traced : scratch.trace.nodes) traced.node->running = true;
   run_trace(runtime, scratch);
+  if (runtime.traits.defers_checks) raise_failed_check(runtime);
 }
 
 }  // namespace
@@ -166,6 +181,19 @@ void evaluate(const Value& value) {
   require(!value->symbolic, "a formula cannot read the value of its placeholders");
   if (value->is_pending()) evaluate(runtime_of(value->device), Value(value));
   raise_if_failed(*value);
+}
+
+void store_in_order(const Value& value, const Axes& order) {
+  if (!value->is_stored() || is_dense(value->shape, value->strides, order)) return;
+  const Value copy = row_major_copy(permute(value, order));
+  const auto lock = lock_backends();
+  if (copy->is_pending()) {
+    Runtime& runtime = runtime_of(value->device);
+    Scratch scratch;
+    trace_alone(runtime, copy, scratch.trace);
+    run_trace(runtime, scratch);
+  }
+  if (copy->is_stored()) value->store(copy->buffer, dense_strides(value->shape, order));
 }
 
 void wait_for(Device device, const std::function<void(Backend&)>& wait) {
@@ -204,6 +232,8 @@ void release_cached_memory() {
   for (Runtime* runtime : active_runtimes()) {
     runtime->arena = {};
     runtime->pool.release_cached();
+    runtime->pool.release_derived();
+    runtime->backend->release_scratch();
   }
 }
 

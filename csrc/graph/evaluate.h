@@ -15,6 +15,9 @@ void evaluate(Device device);
 void evaluate_all();
 /// Makes `value` stored. If it is not, this evaluates all that is pending on its device.
 void evaluate(const Value& value);
+/// If `value` is stored, rearranges it at once to have its axes in that order in memory. It evaluates nothing
+/// else.
+void store_in_order(const Value& value, const Axes& order);
 
 /// Evaluates everything and waits for every device.
 void synchronize();
@@ -25,7 +28,7 @@ void wait_for(Device device, const std::function<void(Backend&)>& wait);
 /// `action` is called with that device before the error is raised.
 void undo_on_failure(const std::function<void(Device)>& action);
 
-/// Returns the arenas and all cached buffers to the devices.
+/// Returns to the devices all memory that holds no value.
 void release_cached_memory();
 
 }  // namespace fl

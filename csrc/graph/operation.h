@@ -59,11 +59,12 @@ struct MatmulAttributes {
 struct ConvAttributes {
   ConvGeometry geometry;
   int64_t allow_tf32;
+  int64_t fixed_filter = 0;
 };
 
 struct RoutineHeader {
   int64_t result, results, inputs;
-  int64_t given;  ///< A bit for each input that was not left out.
+  int64_t given;  ///< A bit for each input that was not left out. Past 64 inputs, more words follow.
 };
 
 /// The part of an operation's structure that its shape does not tell.

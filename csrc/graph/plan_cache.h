@@ -16,6 +16,7 @@ struct CachedPlan {
   std::unique_ptr<Executable> executable;  ///< Null for a plan without steps.
   /// Those of the last launch. Outputs ask for them again, which spares a GPU a new capture.
   std::vector<std::byte*> addresses;
+  std::vector<SlotId> overwritten;  ///< The inputs that its commits change.
 };
 
 /// Plans by the key of their trace. The least recently used ones go when there are too many.

@@ -32,6 +32,10 @@ Value elementwise(const char* name, Opcode opcode, DType dtype, Values inputs) {
 
 Value copy_of(const Value& value) { return elementwise("copy", Opcode::Cast, value->dtype, {value}); }
 
+Value row_major_copy(const Value& value) {
+  return record({Op::Elementwise, Opcode::Cast, value->dtype, value->shape, {1}}, value->device, {value});
+}
+
 Value cast(const Value& value, DType dtype) {
   return value->dtype == dtype ? value : elementwise("to", Opcode::Cast, dtype, {value});
 }

@@ -17,6 +17,7 @@ Value constant(Scalar number, DType dtype, Device device, const Shape& shape = {
 /// The inputs must broadcast together; the error names `name`.
 Value elementwise(const char* name, Opcode opcode, DType dtype, Values inputs);
 Value copy_of(const Value& value);
+Value row_major_copy(const Value& value);
 Value cast(const Value& value, DType dtype);
 Value broadcast(const Value& value, const Shape& shape);
 /// Keeps the reduced axes, with size 1. The value must have a type that the reduction takes.

@@ -52,6 +52,10 @@ struct MapStep {
 struct Epilogue {
   SlotId bias = kNoSlot;
   bool relu = false;
+  /// Only for convolutions, where `Traits::long_epilogues`: min(relu(sum * scale + bias + addend), ceiling).
+  /// The scale is laid out like the bias, and the addend like the result.
+  SlotId scale = kNoSlot, addend = kNoSlot;
+  ArgumentId ceiling = -1;
 };
 
 /// A batch of matrices. One of the row and column strides is 1, and the other is at least the length of that
@@ -87,6 +91,8 @@ struct ConvStep {
   SlotId x, w, y;
   Epilogue epilogue;
   bool allow_tf32;
+  bool fixed_filter =
+      false;  ///< A hint: no gradient is wanted for w, so it may well be the same in the next run.
 };
 
 enum class PoolPass : uint8_t {
@@ -186,5 +192,7 @@ struct SlotUse {
 };
 
 SlotUse slot_use(const Step& step);
+/// Makes a step use `to` wherever it used `from`.
+void replace_slot(Step& step, SlotId from, SlotId to);
 
 }  // namespace fl

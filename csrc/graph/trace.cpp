@@ -70,22 +70,34 @@ void describe(const TracedNode& traced, Trace& trace) {
   }
 }
 
-}  // namespace
-
-void take_trace(Runtime& runtime, const Value& wanted, Trace& trace) {
+template <class AddRoots>
+void trace_from(Runtime& runtime, Trace& trace, const AddRoots& add_roots) {
   trace.arguments.clear();
   trace.key.assign({static_cast<int64_t>(runtime.backend->configuration())});
   Tracer tracer(trace);
-  while (runtime.pending_count > 0) {
-    Node* node = static_cast<Node*>(runtime.pending.next_in_ring());
-    node->unlist();
-    tracer.add(node);
-  }
-  if (wanted) tracer.add(wanted.get());
+  add_roots(tracer);
   for (TracedNode& traced : trace.nodes) {
     find_holder(traced);
     describe(traced, trace);
   }
+}
+
+}  // namespace
+
+void take_trace(Runtime& runtime, const Value& wanted, Trace& trace) {
+  trace_from(runtime, trace, [&](Tracer& tracer) {
+    while (runtime.pending_count > 0) {
+      Node* node = static_cast<Node*>(runtime.pending.next_in_ring());
+      node->unlist();
+      tracer.add(node);
+    }
+    if (wanted) tracer.add(wanted.get());
+  });
+}
+
+void trace_alone(Runtime& runtime, const Value& wanted, Trace& trace) {
+  trace_from(runtime, trace, [&](Tracer& tracer) { tracer.add(wanted.get()); });
+  for (const TracedNode& traced : trace.nodes) traced.node->unlist();
 }
 
 }  // namespace fl

@@ -32,5 +32,7 @@ struct Runtime;
 
 /// Takes every listed node, and `wanted`, together with all that they read. It reuses the memory of `trace`.
 void take_trace(Runtime& runtime, const Value& wanted, Trace& trace);
+/// Takes only `wanted` and all that it reads.
+void trace_alone(Runtime& runtime, const Value& wanted, Trace& trace);
 
 }  // namespace fl

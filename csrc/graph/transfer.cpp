@@ -2,6 +2,7 @@
 
 #include "core/layout.h"
 #include "graph/evaluate.h"
+#include "graph/primitives.h"
 #include "graph/runtime.h"
 
 namespace fl {
@@ -57,8 +58,7 @@ Value upload(const void* data, DType dtype, const Shape& shape, Device device) {
 Value stored_row_major(const Value& value) {
   evaluate(value);
   if (is_dense(value->shape, value->strides, row_major_order(value->shape.size()))) return value;
-  const Value copy =
-      record({Op::Elementwise, Opcode::Cast, value->dtype, value->shape, {1}}, value->device, {value});
+  const Value copy = row_major_copy(value);
   evaluate(copy);
   return copy;
 }

@@ -1,6 +1,8 @@
 #include "ops/conv.h"
 
 #include "autograd/precision.h"
+#include "core/layout.h"
+#include "graph/evaluate.h"
 #include "ops/elementwise.h"
 #include "ops/windows.h"
 #include "ops/work.h"
@@ -32,6 +34,8 @@ double multiply_adds_of(const ConvGeometry& conv) {
 Tensor conv_pass(ConvPass pass, const Tensor& first, const Tensor& second, const ConvAttributes& attributes) {
   const Shape shape = result_shape(pass, attributes.geometry, first.rank() - 2);
   recorded_multiply_adds += multiply_adds_of(attributes.geometry);
+  // A filter stays in the layout that kernels take. Converting it within a step would keep both copies alive.
+  if (pass != ConvPass::WeightGrad) store_in_order(second.value(), channels_last_order(second.rank()));
   Value result = record({Op::Conv, pass, first.dtype(), shape, pack(attributes)}, first.device(),
                         {first.value(), second.value()});
   return track("convolution", std::move(result), {first, second},

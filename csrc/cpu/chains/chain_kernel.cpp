@@ -54,7 +54,7 @@ class ChainKernel final : public Kernel {
     int64_t workspace_offset;
 
     Frame frame(const Frame& whole, std::byte* const* addresses) const {
-      return {addresses, whole.arguments, whole.workspace + workspace_offset};
+      return {addresses, whole.arguments, whole.workspace + workspace_offset, whole.keeper};
     }
   };
 

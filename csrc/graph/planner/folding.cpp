@@ -81,7 +81,6 @@ class Folder {
                                                                  {offset, scale, moved_[terms.shift]});
     const VertexId factors = new_.append({{Op::Reshape, {}, conv.dtype, along_filter}, {scale}});
     conv.inputs[1] = elementwise(Opcode::Mul, filter_shape, {filter, factors});
-    new_[conv.inputs[1]].scales_filter = true;
     conv.inputs.push_back(bias);
     conv.has_bias = true;
     conv.holder = holder;

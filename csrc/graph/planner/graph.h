@@ -22,8 +22,6 @@ struct Vertex : Operation {
 
   /// For a product or convolution with an epilogue. The bias is the last input.
   bool has_bias = false, has_relu = false;
-  /// For the product of a filter, its first input, with the factors of a folded batch norm.
-  bool scales_filter = false;
 
   /// A commit writes the new value of some state, and nothing reads it. It is elementwise, or it is a
   /// patch: a SliceUpdate of the old value, or a scatter into it.

@@ -1,6 +1,5 @@
 // Turns scheduled groups into steps, and ties the plan's slots to the nodes of the trace.
 #include <algorithm>
-#include <utility>
 
 #include "core/layout.h"
 #include "graph/planner/plan_builder.h"
@@ -77,7 +76,6 @@ class Lowering {
       pinned[input.slot] = pinned[input.slot] || kept_nodes_[input.node];
     lower_commits(builder_, std::span(first_commit, tasks.end()), pinned);
     bind_results(true);
-    keep_converted_filters();
     keep_copied_reshapes();
 
     planned_.plan = std::move(builder_.plan);
@@ -99,19 +97,9 @@ class Lowering {
 
   void lower_task(const Task& task) {
     const Vertex& first = graph_[task.outputs[0]];
-    if (first.scales_filter && graph_[first.inputs[0]].op == Op::Stored) return lower_scaled_filter(task);
     if (first.is_map()) return lower_map(builder_, task.code);
     if (is_view(first.op)) return lower_view(builder_, task.outputs[0]);
     lower_kernel(builder_, task);
-  }
-
-  // It reads the converted copy of the filter, which later runs then find in its place.
-  void lower_scaled_filter(const Task& task) {
-    const VertexId filter = graph_[task.outputs[0]].inputs[0];
-    const Location converted = builder_.dense(filter, channels_last_order(graph_[filter].shape.size()));
-    const Location given = std::exchange(builder_.locations[filter], converted);
-    lower_map(builder_, task.code);
-    builder_.locations[filter] = given;
   }
 
   void bind_result(size_t node, const Location& location) {
@@ -144,21 +132,6 @@ class Lowering {
       const Location& location = builder_.locations[id];
       if (location.slot != kNoSlot && location.slot != builder_.locations[graph_[id].inputs[0]].slot)
         bind_result(index, location);
-    }
-  }
-
-  // Filters that had to be made channels-last stay that way, so inference converts them once.
-  void keep_converted_filters() {
-    for (const Binding& input : planned_.inputs) {
-      const VertexId id = graph_.vertex_of[input.node];
-      const auto reads_as_filter = [&](VertexId user) {
-        if (graph_[user].scales_filter) return true;
-        return graph_[user].op == Op::Conv && graph_[user].variant_as<ConvPass>() != ConvPass::WeightGrad &&
-               graph_[user].inputs[1] == id;
-      };
-      if (std::ranges::none_of(graph_[id].users, reads_as_filter)) continue;
-      for (const Location& copy : builder_.copies_of(id))
-        if (is_channels_last(copy.shape, copy.strides)) bind_result(input.node, copy);
     }
   }
 

@@ -40,8 +40,6 @@ class PlanBuilder {
   Location copy_to_new(const Location& source) { return copy_to_new(source, memory_order(source.strides)); }
   /// The vertex, dense in the given order. It is copied at most once for each order.
   Location dense(VertexId id, const Axes& order);
-  /// The copies that `dense` has made of a vertex.
-  const std::vector<Location>& copies_of(VertexId id) const { return copies_[id]; }
 
   const Graph& graph;
   Plan plan;

@@ -44,6 +44,7 @@ class Optimizer:
             raise ValueError("the optimizer got an empty parameter list")
         for group in items if isinstance(items[0], dict) else [{"params": items}]:
             self.add_param_group(group)
+        _core.evaluate()  # Or the first step would draw the initial weights, and hold them beside the new.
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Updates each parameter that has a gradient. `closure` is called first, and its result returned."""
