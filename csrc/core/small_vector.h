@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cassert>
 #include <cstdint>
 #include <initializer_list>
 #include <iterator>
@@ -37,13 +38,13 @@ class SmallVector {
   T* data() { return data_; }
   T* begin() { return data_; }
   T* end() { return data_ + size_; }
-  T& back() { return data_[size_ - 1]; }
-  T& operator[](size_t i) { return data_[i]; }
+  T& back() { return data_[checked(size_ - 1)]; }
+  T& operator[](size_t i) { return data_[checked(i)]; }
   const T* data() const { return data_; }
   const T* begin() const { return data_; }
   const T* end() const { return data_ + size_; }
-  const T& back() const { return data_[size_ - 1]; }
-  const T& operator[](size_t i) const { return data_[i]; }
+  const T& back() const { return data_[checked(size_ - 1)]; }
+  const T& operator[](size_t i) const { return data_[checked(i)]; }
 
   void push_back(T item) {
     if (size_ == capacity_) grow(2 * size_t{capacity_});
@@ -85,6 +86,12 @@ class SmallVector {
   }
 
  private:
+  /// AddressSanitizer cannot see an overrun that stays within the object.
+  size_t checked(size_t i) const {
+    assert(i < size_);
+    return i;
+  }
+
   T* inline_items() { return reinterpret_cast<T*>(storage_); }
 
   [[gnu::noinline]] void grow(size_t capacity) {

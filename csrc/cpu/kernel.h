@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 
+#include "core/sanitizer.h"
 #include "graph/backend.h"
 
 namespace fl::cpu {
@@ -13,7 +14,7 @@ namespace fl::cpu {
 inline constexpr int64_t kCacheLine = 64;
 /// Bytes to leave unused between the scratch memory of two threads. Prefetchers follow a long stride far past
 /// the end of a loop, and would take lines that the next thread is writing.
-inline constexpr int64_t kThreadGapBytes = 256 << 10;
+inline constexpr int64_t kThreadGapBytes = kAddressSanitizer ? kBufferAlignment : 256 << 10;
 
 class Keeper;
 

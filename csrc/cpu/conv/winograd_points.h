@@ -19,7 +19,7 @@ template <int N>
 class Points {
   using V = Vec<float>;
   static constexpr int kFirst = N % 2 == 0, kPairs = (N - 1) / 2;
-  static constexpr double kPositive[][3] = {
+  static constexpr double kPositive[4][3] = {
       {1}, {0.375, 1.25}, {0.7071067811865476, 1.4142135623730951}, {0.3125, 0.875, 1.625}};
 
   static constexpr double power(int pair, int exponent) {
@@ -27,7 +27,7 @@ class Points {
   }
 
   /// The coefficient of x^2m in the product of (x^2 - p^2) over the pairs from `pair` on, but for `skipped`.
-  static constexpr double coefficient(int m, int skipped, int pair = 0) {
+  static constexpr double coefficient(int m, int skipped, int pair) {
     if (pair == kPairs) return m == 0;
     if (pair == skipped) return coefficient(m, skipped, pair + 1);
     return coefficient(m - 1, skipped, pair + 1) - power(pair, 2) * coefficient(m, skipped, pair + 1);
@@ -36,7 +36,7 @@ class Points {
   /// The product of a point's distances from the other finite ones.
   static constexpr double denominator(int i) {
     if (i == N - 1) return 1;
-    if (i < kFirst) return coefficient(0, -1);
+    if (i < kFirst) return coefficient(0, -1, 0);
     const int pair = (i - kFirst) / 2;
     double product = 2 * (kFirst ? power(pair, 2) : i % 2 ? -power(pair, 1) : power(pair, 1));
     for (int other = 0; other < kPairs; ++other)
@@ -54,7 +54,7 @@ class Points {
 
   static constexpr Table kPower =
       tabulate([](int pair, int m) { return pair < kPairs ? power(pair, m) : 0; });
-  static constexpr Table kWithout = tabulate([](int skipped, int m) { return coefficient(m, skipped); });
+  static constexpr Table kWithout = tabulate([](int skipped, int m) { return coefficient(m, skipped, 0); });
 
   /// The sum over m of `factors[m * Spacing] * terms[2 * m]`, starting from term `Unit`, whose factor is 1.
   template <int Count, int Unit, int Spacing>
