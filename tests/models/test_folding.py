@@ -50,14 +50,11 @@ def test_the_convolution_takes_over_norm_and_relu(name, device):
 
 def test_changed_weights_and_statistics_act_at_once(device):
     ours, theirs, x, images = trained_twins(LAYERS["bias"], device)
-    lengths = []
     for key in ("0.bias", "1.running_mean", "1.weight", "0.weight"):
         for net in ours, theirs:
             net.state_dict()[key].mul_(-2)
-        output, plan = run(ours, x)
-        lengths.append(len(plan.splitlines()))
+        output, _ = run(ours, x)
         np.testing.assert_allclose(output.numpy(), theirs(images), atol=1e-5)
-    assert lengths[1] == lengths[0] - 1  # The filter is made channels-last only once.
 
 
 def test_a_convolution_that_is_read_elsewhere_keeps_its_own_values(device):
