@@ -3,7 +3,10 @@ project(fuselet LANGUAGES CXX)
 
 option(FUSELET_PYTHON "Build the Python extension" ON)
 option(FUSELET_WERROR "Treat compiler warnings as errors" OFF)
-option(FUSELET_BENCH "Build bench_kernels, which checks and times the CPU kernels" OFF)
+option(FUSELET_BENCH "Build the native tests, and bench_kernels, which checks and times the CPU kernels" OFF)
+set(FUSELET_SANITIZE "" CACHE STRING "address (which includes undefined behaviour), thread, or nothing")
+set(FUSELET_ISAS "" CACHE STRING "The instruction sets to build kernels for, if not all")
+set(FUSELET_PACKAGE_DIR ${PROJECT_SOURCE_DIR}/python/fuselet CACHE PATH "Where a build without pip leaves its modules")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -19,16 +22,35 @@ endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 find_program(CCACHE ccache)
-if(CCACHE)
+if(CCACHE AND NOT DEFINED ENV{CCACHE_DISABLE})
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE})
+  set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)  # With its default settings, ccache keeps nothing that uses one.
 endif()
+# Parsing these is half the cost of a small file, so targets of many such files precompile them.
+set(heavy_headers <algorithm> <cmath> <functional> <map> <memory> <optional> <span> <sstream> <variant> <vector>)
 
 add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers)
 include_directories(csrc)
 
+if(FUSELET_SANITIZE STREQUAL "address")
+  set(sanitizers -fsanitize=address,undefined,float-cast-overflow)
+  add_compile_definitions(FUSELET_ADDRESS_SANITIZER _GLIBCXX_ASSERTIONS)
+  # AddressSanitizer finds the same faults as these two checks, which are slow to compile. So are inline checks.
+  add_compile_options(${sanitizers} -fno-sanitize=null,object-size
+                      $<$<CXX_COMPILER_ID:GNU>:--param=asan-instrumentation-with-call-threshold=0>)
+elseif(FUSELET_SANITIZE STREQUAL "thread")
+  set(sanitizers -fsanitize=thread)
+  add_compile_options(${sanitizers})
+elseif(FUSELET_SANITIZE)
+  message(FATAL_ERROR "FUSELET_SANITIZE must be address or thread, but is ${FUSELET_SANITIZE}")
+endif()
+if(FUSELET_SANITIZE)
+  set(CMAKE_CXX_FLAGS_RELEASE "-Og -g1 -fno-omit-frame-pointer")
+  add_link_options(${sanitizers})
+endif()
+
 add_subdirectory(csrc)
 if(FUSELET_BENCH)
   add_subdirectory(bench/kernels)
-  add_executable(fit_a_line tests/native/fit_a_line.cpp)
-  target_link_libraries(fit_a_line PRIVATE fuselet_engine)
+  add_subdirectory(tests/native)
 endif()

@@ -3,14 +3,14 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m pybind11 --cmakedir OUTPUT_VARIA
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(pybind11 3.0 CONFIG REQUIRED GLOBAL)
 
-# pip installs the module. A plain CMake build leaves it in the source tree, ready to import.
+# pip installs the module. A plain CMake build leaves it in the package, ready to import.
 function(add_python_module name)
   Python_add_library(${name} MODULE WITH_SOABI ${ARGN})
   target_link_libraries(${name} PRIVATE pybind11::headers)
   if(SKBUILD)
     install(TARGETS ${name} DESTINATION fuselet)
   else()
-    set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_SOURCE_DIR}/python/fuselet)
+    set_target_properties(${name} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${FUSELET_PACKAGE_DIR})
   endif()
 endfunction()
 

@@ -2,15 +2,13 @@
 
 #include <vector>
 
+#include "core/sanitizer.h"
+
 namespace fl {
 namespace {
 
 constexpr size_t kGranule = 16, kLargestRecycled = 512;
-#ifdef __SANITIZE_ADDRESS__
-constexpr int kMaxSpares = 0;  // Recycling would hide a use after free.
-#else
-constexpr int kMaxSpares = 4096;
-#endif
+constexpr int kMaxSpares = kAddressSanitizer ? 0 : 4096;
 
 // Each spare block starts with a pointer to the next.
 struct Spares {

@@ -6,6 +6,7 @@ list(FILTER common_sources EXCLUDE REGEX "/kernels.cpp$")
 add_library(fuselet_cpu STATIC ${common_sources})
 target_compile_options(fuselet_cpu PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
 target_link_libraries(fuselet_cpu PUBLIC fuselet_plan Threads::Threads)
+target_precompile_headers(fuselet_cpu PRIVATE ${heavy_headers})
 
 # Compiled once for each instruction set.
 file(GLOB kernel_sources CONFIGURE_DEPENDS kernels.cpp conv/*.cpp gibbs/*.cpp map/routines/*.cpp matmul/*.cpp steps/*.cpp)
@@ -16,6 +17,9 @@ set_source_files_properties(map/routines/memory_operations.cpp gibbs/unit_rows.c
 
 # Linking `fuselet_isa_NAME` compiles a target for that instruction set.
 function(add_instruction_set isa)
+  if(FUSELET_ISAS AND NOT isa IN_LIST FUSELET_ISAS)
+    return()
+  endif()
   add_library(fuselet_isa_${isa} INTERFACE)
   target_compile_definitions(fuselet_isa_${isa} INTERFACE FUSELET_ISA=${isa})
   target_compile_options(fuselet_isa_${isa} INTERFACE
@@ -24,8 +28,14 @@ function(add_instruction_set isa)
 
   add_library(fuselet_kernels_${isa} OBJECT ${kernel_sources})
   target_link_libraries(fuselet_kernels_${isa} PRIVATE fuselet_isa_${isa})
-  set(objects $<TARGET_OBJECTS:fuselet_kernels_${isa}>)
-  if(ARGN)
+  target_precompile_headers(fuselet_kernels_${isa} PRIVATE ${heavy_headers} vector.h)
+  if(FUSELET_SANITIZE STREQUAL "address")
+    # Watching the scope of each vector in an unrolled loop would make the kernels far slower to compile and run.
+    target_compile_options(fuselet_kernels_${isa} PRIVATE -fno-sanitize-address-use-after-scope)
+  endif()
+  set(objects $<FILTER:$<TARGET_OBJECTS:fuselet_kernels_${isa}>,EXCLUDE,cmake_pch>)
+  # A sanitizer gives every file an initializer, which sealing forbids.
+  if(ARGN AND NOT FUSELET_SANITIZE)
     set(sealed ${CMAKE_CURRENT_BINARY_DIR}/kernels_${isa}.o)
     add_custom_command(OUTPUT ${sealed}
       COMMAND ${CMAKE_COMMAND} -DISA=${isa} "-DOBJECTS=${objects}" -DOUTPUT=${sealed} -DLINKER=${CMAKE_LINKER}
@@ -36,7 +46,7 @@ function(add_instruction_set isa)
   endif()
   target_sources(fuselet_cpu PRIVATE ${objects})
   string(TOUPPER ${isa} name)
-  target_compile_definitions(fuselet_cpu PRIVATE FUSELET_HAS_${name})
+  set_property(SOURCE dispatch.cpp APPEND PROPERTY COMPILE_DEFINITIONS FUSELET_HAS_${name})
   set_property(GLOBAL APPEND PROPERTY FUSELET_INSTRUCTION_SETS ${isa})
 endfunction()
 

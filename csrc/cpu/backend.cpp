@@ -5,6 +5,7 @@
 
 #include "cpu/chains/chains.h"
 #include "cpu/dispatch.h"
+#include "cpu/fence.h"
 #include "cpu/float_mode.h"
 #include "cpu/kept.h"
 #include "cpu/map/routines.h"
@@ -39,7 +40,8 @@ class CpuExecutable final : public Executable {
     if (is_on(shared.profiler)) profile_ = std::make_shared<PlanProfile>(plan, kCpu);
     PlanProfile* profile = profile_.get();
     const SlicedKernelMaker make_sliced = [&](size_t step, int64_t batch) {
-      return timed(settings.make_sliced(plan.steps[step], batch), profile, step);
+      const Step& work = plan.steps[step];
+      return timed(fenced(settings.make_sliced(work, batch), plan, work, batch), profile, step);
     };
     auto chain = plan.chains.begin();
     for (size_t step = 0; step < plan.steps.size(); ++step) {
@@ -48,7 +50,8 @@ class CpuExecutable final : public Executable {
         kernels_.push_back(make_chain_kernel(plan, *chain, threads, make_sliced));
         step = chain++->end - 1;
       } else {
-        kernels_.push_back(timed(kernels->make(plan.steps[step], threads), profile, step));
+        const Step& work = plan.steps[step];
+        kernels_.push_back(timed(fenced(kernels->make(work, threads), plan, work), profile, step));
       }
       workspace_bytes_ = std::max(workspace_bytes_, kernels_.back()->workspace_bytes());
     }

@@ -23,19 +23,24 @@ struct Build {
 };
 
 std::vector<Build> find_usable_builds() {
+  std::vector<Build> builds;
 #ifdef FUSELET_HAS_NEON
-  std::vector<Build> builds{{"neon", &neon::kKernelSet}};
-#else
-  std::vector<Build> builds{{"baseline", &baseline::kKernelSet}};
+  builds.push_back({"neon", &neon::kKernelSet});
+#endif
+#ifdef FUSELET_HAS_BASELINE
+  builds.push_back({"baseline", &baseline::kKernelSet});
+#endif
+#ifdef FUSELET_HAS_AVX2
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2"))
+    builds.push_back({"avx2", &avx2::kKernelSet});
 #endif
 #ifdef FUSELET_HAS_AVX512
-  if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !__builtin_cpu_supports("bmi2"))
-    return builds;
-  builds.push_back({"avx2", &avx2::kKernelSet});
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl"))
+      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl") &&
+      __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2"))
     builds.push_back({"avx512", &avx512::kKernelSet});
 #endif
+  require(!builds.empty(), "cpu: this build has no kernels for this processor; build without FUSELET_ISAS");
   return builds;
 }
 

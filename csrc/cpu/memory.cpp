@@ -7,12 +7,16 @@
 #include <utility>
 
 #include "core/error.h"
+#include "core/sanitizer.h"
 #include "graph/plan.h"
 
 namespace fl::cpu {
 namespace {
 
 constexpr int64_t kHugePage = 2 << 20;
+
+/// AddressSanitizer watches the heap alone.
+bool is_mapped(int64_t bytes) { return bytes >= kHugePage && !kAddressSanitizer; }
 
 int64_t mapped_bytes(int64_t bytes) { return round_up(bytes + kBufferSlack, sysconf(_SC_PAGESIZE)); }
 
@@ -34,14 +38,15 @@ std::byte* map_huge_pages(int64_t bytes) {
 }  // namespace
 
 std::byte* allocate_memory(int64_t bytes) {
-  if (bytes >= kHugePage)
-    return bytes > physical_memory_bytes() ? nullptr : map_huge_pages(mapped_bytes(bytes));
-  return static_cast<std::byte*>(
-      std::aligned_alloc(kBufferAlignment, round_up(bytes + kBufferSlack, kBufferAlignment)));
+  if (bytes > physical_memory_bytes()) return nullptr;
+  if (is_mapped(bytes)) return map_huge_pages(mapped_bytes(bytes));
+  void* address = nullptr;
+  if (posix_memalign(&address, kBufferAlignment, bytes + kBufferSlack) != 0) return nullptr;
+  return static_cast<std::byte*>(address);
 }
 
 void release_memory(std::byte* address, int64_t bytes) noexcept {
-  if (bytes >= kHugePage)
+  if (is_mapped(bytes))
     munmap(address, mapped_bytes(bytes));
   else
     std::free(address);
@@ -56,7 +61,7 @@ std::byte* Workspace::reserve(int64_t bytes) {
   if (bytes <= bytes_) return data_;
   release();
   // A whole huge page spares the kernels' hottest memory from conflicts in the L2 cache.
-  const int64_t rounded = bytes > kHugePage / 8 ? round_up(bytes, kHugePage) : bytes;
+  const int64_t rounded = bytes > kHugePage / 8 && !kAddressSanitizer ? round_up(bytes, kHugePage) : bytes;
   data_ = allocate_memory(rounded);
   if (!data_) fail(ErrorKind::Memory, "cpu: cannot allocate ", bytes, " bytes of workspace");
   bytes_ = rounded;

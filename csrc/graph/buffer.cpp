@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "core/error.h"
+#include "core/sanitizer.h"
 
 namespace fl {
 namespace {
@@ -29,7 +30,7 @@ Buffer::Buffer(BufferPool& pool, std::byte* address, int64_t capacity)
 Buffer::~Buffer() { pool_.recycle(address_, capacity_); }
 
 Ref<Buffer> BufferPool::allocate(int64_t bytes, const std::byte* preferred) {
-  const int64_t capacity = size_class(bytes + kBufferSlack);
+  const int64_t capacity = kAddressSanitizer ? bytes + kBufferSlack : size_class(bytes + kBufferSlack);
   std::byte* address;
   if (std::vector<std::byte*>& blocks = free_[capacity]; blocks.empty()) {
     address = allocate_new(capacity);
@@ -58,7 +59,8 @@ std::byte* BufferPool::allocate_new(int64_t capacity) {
 
 void BufferPool::recycle(std::byte* address, int64_t capacity) {
   in_use_ -= capacity;
-  if (capacity > backend_.memory_bytes() / kLargestCachedShare) return backend_.release(address, capacity);
+  if (kAddressSanitizer || capacity > backend_.memory_bytes() / kLargestCachedShare)
+    return backend_.release(address, capacity);
   free_[capacity].push_back(address);
   cached_ += capacity;
 }

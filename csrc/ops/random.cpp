@@ -71,7 +71,7 @@ Tensor normal(Generator& generator, const Shape& shape, double mean, double stdd
 
 Tensor randint(Generator& generator, const Shape& shape, int64_t low, int64_t high, DType dtype,
                Device device) {
-  int64_t count;
+  int64_t count = 0;
   require(low < high && !__builtin_sub_overflow(high, low, &count),
           "randint: expected low < high, at most 2^63 apart, got ", low, " and ", high);
   require(fits_in(low, dtype) && fits_in(high - 1, dtype), "randint: [", low, ", ", high,
