@@ -2,19 +2,23 @@
 
 The cache keeps each kernel's source, so after the tests have run on the host stand-in, this covers all the
 kernels that they made the back end generate.
+
+Each is compiled for the oldest architecture that can run it, since a later one takes whatever an earlier one
+does. The code that depends on the architecture is common to all kernels, so only one kernel of each header is
+compiled for the later one too, unless --both is given.
 """
 
 import argparse
 import ctypes
 import os
 import sys
+from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import nvidia
 
 SOURCES = Path(__file__).parents[2] / "csrc"
-ARCHITECTURES = ("sm_80", "sm_90a")
 KERNELS_IN_PROGRAM = 32  # Starting NVRTC costs as much as a small kernel does.
 QUICKER = "-Ofc=mid"  # Skips the costliest optimisations, which saves two fifths of the time.
 
@@ -49,28 +53,32 @@ def sources_by_options(cache):
     return {options: sorted(sources) for options, sources in groups.items()}
 
 
-def program_for(target, sources):
-    return "".join(source for source in sources if target == "sm_90a" or "Unit::Warpgroups" not in source)
+def sources_by_architecture(sources, both):
+    portable = [source for source in sources if "Unit::Warpgroups" not in source]
+    one_of_each_header = {source.partition("\n")[0]: source for source in portable}.values()
+    repeated = portable if both else one_of_each_header
+    return {"sm_80": portable, "sm_90a": sorted({*sources} - {*portable} | {*repeated})}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cache", type=Path, help="what FUSELET_CACHE_DIR was")
-    groups = sources_by_options(parser.parse_args().cache)
-    programs = [
-        (
-            program_for(target, sources[first : first + KERNELS_IN_PROGRAM]),
-            [*options, f"-arch={target}", QUICKER, f"-I{SOURCES}"],
-        )
-        for options, sources in groups.items()
-        for first in range(0, len(sources), KERNELS_IN_PROGRAM)
-        for target in ARCHITECTURES
-    ]
+    parser.add_argument("--both", action="store_true", help="compile every kernel for sm_90a")
+    arguments = parser.parse_args()
+    programs, counts = [], Counter()
+    for options, group in sources_by_options(arguments.cache).items():
+        for target, sources in sources_by_architecture(group, arguments.both).items():
+            counts[target] += len(sources)
+            for first in range(0, len(sources), KERNELS_IN_PROGRAM):
+                program = "".join(sources[first : first + KERNELS_IN_PROGRAM])
+                programs.append((program, [*options, f"-arch={target}", QUICKER, f"-I{SOURCES}"]))
+    if not programs:
+        return f"{arguments.cache} holds no kernels"
     with ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         errors = list(filter(None, pool.map(compile_program, *zip(*programs, strict=True))))
-    count = sum(map(len, groups.values()))
-    print(*errors, f"{count} kernels for {' and '.join(ARCHITECTURES)}: {len(errors)} errors", sep="\n")
-    return bool(errors) or count == 0
+    compiled = " and ".join(f"{count} for {target}" for target, count in counts.items())
+    print(*errors, f"Compiled kernels, {compiled}: {len(errors)} errors", sep="\n")
+    return bool(errors)
 
 
 if __name__ == "__main__":
