@@ -4,12 +4,11 @@ import functools
 import importlib
 import importlib.util
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
 
-from workloads import Net
+from workloads import Library, Net, residual
 
 TEXTBOOK = "INPUT -> [[CONV -> RELU]*2 -> POOL?]*3 -> [FC -> RELU]*2 -> FC"
 DIGIT, THUMBNAIL, PHOTO = (1, 28, 28), (3, 32, 32), (3, 224, 224)
@@ -39,24 +38,39 @@ def models_in_pytorch() -> ModuleType:
 
 @dataclass(frozen=True)
 class Model:
-    build: Callable[[Any], Net]  # From the `models` package.
+    source: str  # An expression in `models`, the layers of `nn`, and the three blocks below.
     sample_shape: tuple[int, ...]
     batch_size: int
 
+    def build(self, library: Library) -> Net:
+        nn = library.nn
+
+        class Branches(nn.Sequential):
+            def forward(self, x: Any) -> Any:
+                return library.cat([branch(x) for branch in self], 1)
+
+        class LastOutput(nn.Sequential):
+            def forward(self, x: Any) -> Any:
+                return self[0](x)[0][:, -1]
+
+        blocks = {"Residual": functools.partial(residual, nn), "Branches": Branches, "LastOutput": LastOutput}
+        models = models_in_pytorch() if library.__name__ == "torch" else library.models
+        return eval(self.source, {**vars(nn), **blocks, "models": models})
+
 
 def named(name: str, sample_shape: tuple[int, ...], batch_size: int) -> dict[str, Model]:
-    return {name: Model(lambda models: getattr(models, name)(), sample_shape, batch_size)}
+    return {name: Model(f"models.{name}()", sample_shape, batch_size)}
 
 
 ZOO = {
-    "perceptron": Model(lambda models: models.Perceptron(784, 10), DIGIT, 128),
-    "mlp": Model(lambda models: models.classifier("mlp", DIGIT, 10), DIGIT, 128),
-    "dense_autoencoder": Model(lambda models: models.DenseAutoencoder(DIGIT), DIGIT, 128),
-    "conv_autoencoder": Model(lambda models: models.ConvAutoencoder(DIGIT), DIGIT, 128),
-    "denoising_autoencoder": Model(lambda models: models.ConvAutoencoder(DIGIT, noise=0.5), DIGIT, 128),
+    "perceptron": Model("models.Perceptron(784, 10)", DIGIT, 128),
+    "mlp": Model(f"models.classifier('mlp', {DIGIT}, 10)", DIGIT, 128),
+    "dense_autoencoder": Model(f"models.DenseAutoencoder({DIGIT})", DIGIT, 128),
+    "conv_autoencoder": Model(f"models.ConvAutoencoder({DIGIT})", DIGIT, 128),
+    "denoising_autoencoder": Model(f"models.ConvAutoencoder({DIGIT}, noise=0.5)", DIGIT, 128),
     **named("lenet5", DIGIT, 128),
     **named("lenet5_1998", DIGIT, 128),
-    "textbook_pattern": Model(lambda models: models.from_pattern(TEXTBOOK, THUMBNAIL, 10), THUMBNAIL, 64),
+    "textbook_pattern": Model(f"models.from_pattern({TEXTBOOK!r}, {THUMBNAIL}, 10)", THUMBNAIL, 64),
     **named("resnet20", THUMBNAIL, 64),
     **named("resnet9", THUMBNAIL, 32),
     **named("alexnet", PHOTO, 16),
@@ -77,5 +91,5 @@ ZOO = {
     **named("se_resnet18", PHOTO, 4),
     **named("se_resnet34", PHOTO, 4),
     **named("se_resnet50", PHOTO, 4),
-    "bayesian_segnet": Model(lambda models: models.BayesianSegNet(), (3, 96, 128), 2),
+    "bayesian_segnet": Model("models.BayesianSegNet()", (3, 96, 128), 2),
 }
