@@ -32,6 +32,8 @@ def formulas(library, source, value, device):
     [
         ("Normal(a, a[0].exp())", [0.5, -1, 3]),
         ("Independent(Normal(a, 2), 1)", [0.5, -1, 3]),
+        ("Laplace(a, a[0].exp())", [0.5, -1, 3]),
+        ("Uniform(-a.square().sum(), a.abs().sum())", 0.5),
         ("Bernoulli(logits=a + 0.1)", [1, 0, 1]),
         ("Independent(Bernoulli(a.sigmoid() * 0.9), 1)", [[[1, 0, 1]]] * 4),
         ("Categorical(logits=a)", [[2], [0], [1]]),
@@ -67,6 +69,8 @@ def test_classes_without_probability_cost_nothing_or_everything():
         ("Normal(p, 2 * p).sample([n])", [0.25, 0.75], [0.25, 2.25]),
         ("fl.normal(p.expand(n, 2), 2 * p)", [0.25, 0.75], [0.25, 2.25]),
         ("fl.normal(1, 0.5, (n, 1), device=p.device)", [1], [0.25]),
+        ("fl.distributions.Uniform(p, 2).sample([n])", [1.125, 1.375], [1.75**2 / 12, 1.25**2 / 12]),
+        ("fl.distributions.Laplace(p, p).sample([n])", [0.25, 0.75], [0.125, 1.125]),
         ("Bernoulli(p).sample([n])", [0.25, 0.75], [0.1875] * 2),
         ("Categorical(fl.stack([p, 1 - p])).sample([n])", [0.75, 0.25], [0.1875] * 2),
         ("F.gumbel_softmax(p.log().expand(n, 2), 0.5, hard=True)", [0.25, 0.75], [0.1875] * 2),

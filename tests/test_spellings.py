@@ -1,5 +1,8 @@
 """PyTorch's other names for what the engine does, the old ones among them."""
 
+import importlib
+import io
+
 import numpy as np
 import pytest
 import torch
@@ -28,6 +31,24 @@ from support.compare import assert_close, dtype_name
         "lib.autograd.Variable(x, requires_grad=True)",
         "lib.tensor([x.ndimension(), x.nelement()])",
         "lib.tensor([isinstance(x, lib.FloatTensor), isinstance(x, lib.LongTensor)])",
+        "x.resize_(4); x.resize_as_(x.view(2, 2))",
+        "x.new(0).resize_(2, 3).copy_(x)",
+        "lib.tensor([x.get_device(), x.is_sparse, x.dtype == lib.get_default_dtype()])",
+        "lib.stack([*x.aminmax(dim=0), lib.absolute(x)[0], lib.negative(lib.moveaxis(x, 0, 1))[:, 0]])",
+        "lib.greater_equal(x, 1) & lib.less(lib.arctan(x), 1.2)",
+        "lib.tensor([-np.inf, -1e30, -1e-20, 0, 3e38, np.nan]).asinh()",
+        "lib.tensor([0.5, 1, 1.001, 1e30, np.inf]).acosh()",
+        "lib.tensor([-2, -1, -0.9999999, 0, 1e-20, 1, np.nan]).erfinv()",
+        "lib.hypot(lib.tensor([0, 3e30, 1e-30, np.inf]), lib.tensor([0, 4e30, 0, 1]))",
+        "F.leaky_relu_(F.relu_(x).sub_(1), 0.5); x",
+        "F.upsample(x[None], scale_factor=2)",
+        "lib.nn.init.dirac_(lib.empty(6, 2, 3, 2), 2)",
+        "lib.nn.PairwiseDistance(1)(x, -x) + lib.nn.CosineSimilarity()(x, x + 1)",
+        "lib.nn.TripletMarginLoss(9, 1)(x, x + 1, -x) + lib.nn.HingeEmbeddingLoss(3)(x, -x.sign())",
+        "y = lib.tensor([1, -1]); lib.nn.CosineEmbeddingLoss(0.1)(x, x + 1, y)",
+        "lib.nn.MarginRankingLoss(2.5)(x[0], x[1], x[0].sign())",
+        "lib.nn.DataParallel(lib.nn.Flatten(0))(input=x)",
+        "lib.distributions.Normal(1, 2).icdf(x.sigmoid())",
         "lib.linalg.norm(x)",
         "lib.linalg.norm(x, 'fro', keepdim=True)",
         "lib.linalg.norm(x, 1, dim=-1)",
@@ -62,3 +83,57 @@ def test_what_is_lacking_raises():
         fl.linalg.norm(fl.ones(2, 2), 2)
     with pytest.raises(TypeError, match="HalfTensor"):
         fl.ones(1).type("torch.HalfTensor")
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "backends.cudnn.allow_tf32",
+        "cuda.amp.autocast",
+        "distributions.categorical.Categorical",
+        "distributions.kl.kl_divergence",
+        "nn.modules.batchnorm._BatchNorm",
+        "nn.modules.container.Sequential",
+        "nn.modules.utils._pair",
+        "nn.utils.spectral_norm.remove_spectral_norm",
+        "utils.data.dataloader.default_collate",
+        "utils.data.distributed.DistributedSampler",
+        "utils.data.sampler.SubsetRandomSampler",
+    ],
+)
+def test_pytorchs_paths_can_be_imported(path):
+    module, _, name = path.rpartition(".")
+    assert all(hasattr(importlib.import_module(f"{root}.{module}"), name) for root in ("fuselet", "torch"))
+
+
+def test_a_further_path_loads_no_second_copy_of_a_module():
+    from fuselet.utils.data.dataset import TensorDataset
+    from fuselet.vision.models.resnet import BasicBlock
+    from fuselet.vision.transforms.functional import hflip
+
+    assert (TensorDataset, BasicBlock) == (fl.data.TensorDataset, fl.models.BasicBlock)
+    assert hflip is fl.data.transforms.functional.hflip
+
+
+def test_a_loop_that_asks_for_speed_trains_as_a_plain_one(device):
+    def trained(compile, scaler):
+        fl.manual_seed(0)
+        net = compile(fl.nn.Linear(3, 1).to(device))
+        optimizer, loss = fl.optim.SGD(net.parameters(), 0.1), net(fl.ones(3).pin_memory().to(device)).sum()
+        if scaler:
+            scaler.scale(loss).backward(), scaler.unscale_(optimizer), scaler.step(optimizer), scaler.update()
+        else:
+            loss.backward(), optimizer.step()
+        return net.weight.tolist()
+
+    assert trained(fl.compile(mode="max-autotune"), fl.cuda.amp.GradScaler()) == trained(
+        lambda net: net, None
+    )
+    assert (fl.accelerator.current_accelerator() is not None) == fl.cuda.is_available()
+    with pytest.raises(ValueError, match="cuda:1"):
+        fl.cuda.set_device(1)
+
+
+def test_loading_takes_a_function_for_the_device():
+    fl.save([fl.ones(2)], file := io.BytesIO())
+    assert fl.load(io.BytesIO(file.getvalue()), lambda storage, location: storage)[0].tolist() == [1, 1]

@@ -11,6 +11,7 @@ import typing as _typing
 
 from fuselet import (
     _core,
+    accelerator as accelerator,
     amp as amp,
     autograd as autograd,
     backends as backends,
@@ -24,6 +25,11 @@ from fuselet import (
 from fuselet._composed import *  # noqa: F403
 from fuselet._core import *  # noqa: F403  Tensors, dtypes and every tensor function.
 from fuselet._dlpack import from_dlpack as from_dlpack
+from fuselet._hints import (
+    compile as compile,
+    get_default_dtype as get_default_dtype,
+    use_deterministic_algorithms as use_deterministic_algorithms,
+)
 from fuselet._printing import set_printoptions as set_printoptions
 from fuselet.amp import autocast as autocast
 from fuselet.autograd import (

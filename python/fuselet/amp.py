@@ -2,9 +2,11 @@
 
 import threading
 from contextlib import ContextDecorator
-from typing import Self
+from typing import Any, Self
 
 from fuselet import _core
+
+__all__ = ["GradScaler", "autocast"]
 
 
 class _Outer(threading.local):
@@ -43,3 +45,37 @@ class autocast(ContextDecorator):
 
     def __exit__(self, *exception: object) -> None:
         _core.set_autocast_dtype(self._device_type, _outer.dtypes.pop())
+
+
+class GradScaler:
+    """Lets a loop that was written for float16 run. bfloat16 needs no scaling, so the scale is always 1.
+
+    A step is never skipped, also where a gradient is not finite.
+    """
+
+    def __init__(self, device: str = "cuda", *, enabled: bool = True) -> None:
+        self._enabled = enabled
+
+    def is_enabled(self) -> bool:
+        return self._enabled
+
+    def get_scale(self) -> float:
+        return 1.0
+
+    def scale(self, outputs: Any) -> Any:
+        return outputs
+
+    def unscale_(self, optimizer: Any) -> None:
+        pass
+
+    def step(self, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
+        return optimizer.step(*args, **kwargs)
+
+    def update(self) -> None:
+        pass
+
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        pass

@@ -5,6 +5,7 @@ convolutions and not for matrix products.
 """
 
 from fuselet import _core
+from fuselet._submodules import add_submodules
 
 
 class _Matmul:
@@ -25,12 +26,12 @@ class _Cuda:
 
 
 class _Cudnn:
-    """`benchmark` and `deterministic` change nothing: algorithms are chosen by rule, so runs repeat."""
+    """Only `allow_tf32` has an effect: algorithms are chosen by rule, so runs repeat."""
 
-    __slots__ = ("benchmark", "deterministic")
+    __slots__ = ("benchmark", "deterministic", "enabled")
 
     def __init__(self) -> None:
-        self.benchmark, self.deterministic = False, True
+        self.benchmark, self.deterministic, self.enabled = False, True, True
 
     @property
     def allow_tf32(self) -> bool:
@@ -41,8 +42,15 @@ class _Cudnn:
         _core.set_allow_tf32(cuda.matmul.allow_tf32, allowed)
 
 
-cuda = _Cuda()
-cudnn = _Cudnn()
+class _Mps:
+    """Apple's GPUs, which scripts ask for before they settle for the CPU."""
+
+    def is_available(self) -> bool:
+        return False
+
+
+cuda, cudnn, mps = _Cuda(), _Cudnn(), _Mps()
+add_submodules(__name__, cudnn=cudnn)
 
 
 def get_float32_matmul_precision() -> str:

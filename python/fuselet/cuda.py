@@ -1,15 +1,26 @@
 """NVIDIA GPUs, under the names of `torch.cuda`. The back end is loaded on first use."""
 
+from types import SimpleNamespace
 from typing import Any
 
 from fuselet import _core
 from fuselet._composed.legacy import tensor_types
+from fuselet._submodules import add_submodules
+from fuselet.amp import GradScaler, autocast
 
 Device = _core.device | str | int | None
 
 manual_seed = manual_seed_all = _core.manual_seed  # One random stream serves every device.
 empty_cache = _core.empty_cache
 BoolTensor, ByteTensor, IntTensor, LongTensor, BFloat16Tensor, FloatTensor, DoubleTensor = tensor_types(True)
+
+
+def _autocast(enabled: bool = True, dtype: _core.dtype | None = None) -> autocast:
+    return autocast("cuda", dtype, enabled)
+
+
+amp = SimpleNamespace(autocast=_autocast, GradScaler=GradScaler)  # The older home of `fuselet.amp`.
+add_submodules(__name__, amp=amp)
 
 
 def device_count() -> int:
@@ -32,6 +43,14 @@ def init() -> None:
 def current_device() -> int:
     """Always 0: "cuda" means "cuda:0"."""
     return 0
+
+
+def set_device(device: Device) -> None:
+    """Accepts only the first GPU, which is always the current one."""
+    if _resolve(device).index:
+        raise ValueError(
+            f'"cuda" always means "cuda:0", so name {_resolve(device)} where you move things to it'
+        )
 
 
 def synchronize(device: Device = None) -> None:

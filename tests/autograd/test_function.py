@@ -104,3 +104,26 @@ def test_grad_and_backward_take_pytorchs_options():
         return skipped[0].tolist(), skipped[1], filled[0].tolist(), untouched, x.grad.tolist()
 
     in_both(run)
+
+
+def test_gradcheck_finds_a_wrong_gradient_and_leaves_its_inputs_alone():
+    class Cube(fl.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, factor):
+            ctx.save_for_backward(x)
+            ctx.factor = factor
+            return x**3
+
+        @staticmethod
+        def backward(ctx, grad):
+            return grad * ctx.factor * ctx.saved_tensors[0] ** 2, None
+
+    x = fl.tensor([[0.5, -2.0], [1.0, 3.0]], dtype=fl.float64, requires_grad=True)
+    assert fl.autograd.gradcheck(Cube.apply, (x, 3))
+    assert fl.autograd.gradcheck(
+        lambda a, b: (a @ b, a.argmax(), b.sum()), (x, x.detach().t().clone().requires_grad_())
+    )
+    assert not fl.autograd.gradcheck(Cube.apply, (x, 2), raise_exception=False)
+    with pytest.raises(RuntimeError, match="input 0"):
+        fl.autograd.gradcheck(Cube.apply, (x, 2))
+    assert (x.tolist(), x.grad) == ([[0.5, -2.0], [1.0, 3.0]], None)

@@ -220,3 +220,9 @@ def test_extra_state_travels_with_the_tensors():
     net = nn.Sequential(Named())
     net.load_state_dict({"0._extra_state": "digits"})
     assert net.state_dict() == {"0._extra_state": "digits"}
+
+
+def test_a_submodule_is_replaced_by_its_path():
+    net = nn.Sequential(nn.Sequential(nn.ReLU(), nn.Identity()))
+    net.set_submodule("0.0", nn.Tanh())
+    assert [type(layer) for layer in net[0]] == [nn.Tanh, nn.Identity]

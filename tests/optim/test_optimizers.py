@@ -33,6 +33,12 @@ OPTIMIZERS = [
             "RMSprop(params)",
             "RMSprop(params, momentum=0.5, maximize=True)",
             "RMSprop(params, centered=True)",
+            "Adamax(params)",
+            "Adamax(params, 0.1, (0.5, 0.6), 0.01, 0.1, maximize=True)",
+            "RAdam(params, 0.1, (0.5, 0.9), 0.01, 0.1)",
+            "RAdam(params, 0.1, weight_decay=0.2, decoupled_weight_decay=True)",
+            "NAdam(params)",
+            "NAdam(params, 0.1, (0.5, 0.6), 0.01, 0.1, 0.3, True)",
         )
     ),
 ]
@@ -62,7 +68,7 @@ def step(library, net, optimizer, number):
 def test_steps_match_pytorchs(source, device):
     ours, theirs = twins(two_layers, device)
     optimizer, reference = build(source, fl, ours), build(source, torch, theirs)
-    for number in range(5):
+    for number in range(9 if "RAdam" in source else 5):  # RAdam adapts from its sixth step on.
         step(fl, ours, optimizer, number)
         step(torch, theirs, reference, number)
     assert_same_state(ours, theirs)

@@ -22,13 +22,26 @@ SCHEDULES = [
     "[OneCycleLR(optimizer, 1.0, 9, cycle_momentum=False)]",
     "[SequentialLR(optimizer, [LinearLR(optimizer, 0.1), CosineAnnealingLR(optimizer, 9)], [4])]",
     "[SequentialLR(optimizer, [ConstantLR(optimizer), ExponentialLR(optimizer, 0.5)], [2])]",
+    "[PolynomialLR(optimizer, 6, 2.0)]",
+    "[MultiplicativeLR(optimizer, lambda epoch: 1 / (1 + epoch))]",
+    "[ChainedScheduler([ConstantLR(optimizer), ExponentialLR(optimizer, 0.5)])]",
+    "[CyclicLR(optimizer, [0.1, 0.2], 1.0, 2, 3)]",
+    "[CyclicLR(optimizer, 0.1, 1.0, 2, mode='triangular2', cycle_momentum=False)]",
+    "[CyclicLR(optimizer, 0.1, 1.0, 3, 1, 'exp_range', 0.9)]",
+    "[SWALR(optimizer, 0.05, 4)]",
+    "[SWALR(optimizer, [0.5, 1.0], 20, 'linear'), ExponentialLR(optimizer, 0.9)]",
+    "[SWALR(optimizer, 0.05, 0)]",
 ]
 
 
 def build(source, library):
     groups = [{"params": library.ones(1, requires_grad=True), "lr": lr} for lr in (0.1, 2.0)]
     optimizer = library.optim.SGD(groups)
-    return optimizer, eval(source, vars(library.optim.lr_scheduler), {"optimizer": optimizer})
+    return optimizer, eval(
+        source,
+        vars(library.optim.lr_scheduler),
+        {"optimizer": optimizer, "SWALR": library.optim.swa_utils.SWALR},
+    )
 
 
 def rates(optimizer, schedules, steps):

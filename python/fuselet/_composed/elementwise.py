@@ -44,4 +44,48 @@ def xlogy(input: Tensor, other: Tensor) -> Tensor:
     return input * _core.where((input == 0) & ((other <= 0) | (other == math.inf)), 1, other).log()
 
 
-multiply, divide, true_divide, subtract = _core.mul, _core.div, _core.div, _core.sub
+@method
+def asinh(input: Tensor) -> Tensor:
+    size = _core.where(input < 0, -input, input)  # Unlike abs, this has a slope at zero.
+    huge = size > 1e8  # Its square could overflow, and the 1 beside that no longer counts.
+    x = _core.where(huge, 0, size)
+    usual = (x + x.square() / (1 + (1 + x.square()).sqrt())).log1p()
+    result = _core.where(huge, _core.where(huge, size, 1).log() + math.log(2), usual)
+    return _core.where(input < 0, -result, result)
+
+
+@method
+def acosh(input: Tensor) -> Tensor:
+    return (input - 1 + (input - 1).sqrt() * (input + 1).sqrt()).log1p()
+
+
+@method
+def hypot(input: Tensor, other: Tensor) -> Tensor:
+    """`sqrt(input^2 + other^2)`, without overflow in the squares."""
+    largest = input.detach().abs().maximum(other.detach().abs())
+    unit = _core.where((largest > 0) & (largest < math.inf), largest, 1)
+    return ((input / unit).square() + (other / unit).square()).sqrt() * unit
+
+
+@method
+def erfinv(input: Tensor) -> Tensor:
+    """Winitzki's approximation, which is good to three digits, and Newton's steps from there in float64."""
+    inside = input.abs() < 1
+    x = _core.where(inside, input, 0).double()
+    a, tail = 0.147, (-x.detach().square()).log1p()
+    middle = tail / 2 + 2 / (a * math.pi)
+    root = x.detach().sign() * ((middle.square() - tail / a).sqrt() - middle).relu().sqrt()
+    for _ in range(4):
+        root = root - (root.erf() - x) * root.square().exp() * (math.sqrt(math.pi) / 2)
+    beyond = _core.where(input.abs() == 1, input.detach() * math.inf, math.nan)
+    return _core.where(inside, root.to(beyond.dtype), beyond)
+
+
+@method
+def deg2rad(input: Tensor) -> Tensor:
+    return input * (math.pi / 180)
+
+
+@method
+def rad2deg(input: Tensor) -> Tensor:
+    return input * (180 / math.pi)

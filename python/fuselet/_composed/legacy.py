@@ -84,7 +84,40 @@ def _in_place(view: str) -> Callable[..., Tensor]:
     return change_shape
 
 
-_METHODS = {"type": _type, "ndimension": Tensor.dim, "nelement": Tensor.numel}
+@method
+def resize_(input: Tensor, *sizes: Any) -> Tensor:
+    """Keeps the first elements, in row-major order, and adds zeros. Views no longer follow it."""
+    if input.requires_grad:
+        raise RuntimeError("resize_: this tensor requires a gradient")
+    shape = _core.empty(*sizes).shape
+    if shape != input.shape:
+        input.data = _core.constant_pad(input.flatten(), (0, shape.numel() - input.numel())).reshape(shape)
+    return input
+
+
+@method
+def resize_as_(input: Tensor, tensor: Tensor) -> Tensor:
+    return resize_(input, tensor.shape)
+
+
+@method
+def get_device(input: Tensor) -> int:
+    """The GPU's number, or -1 on the CPU."""
+    return (input.device.index or 0) if input.is_cuda else -1
+
+
+@method
+def pin_memory(input: Tensor) -> Tensor:
+    """A speed hint that changes nothing: every upload goes through pinned memory."""
+    return input
+
+
+_METHODS: dict[str, Any] = {
+    "is_sparse": False,
+    "type": _type,
+    "ndimension": Tensor.dim,
+    "nelement": Tensor.numel,
+}
 _METHODS |= {f"{view}_": _in_place(view) for view in ("squeeze", "unsqueeze", "transpose", "t")}
 for _name, _function in _METHODS.items():
     setattr(Tensor, _name, _function)

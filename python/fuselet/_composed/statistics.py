@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, overload
+from typing import Any, NamedTuple, overload
 
 from fuselet import _core
 from fuselet._composed._common import ValuesAndIndices, axis_of, method, with_in_place
@@ -185,3 +185,25 @@ def diff(
         later, earlier = input.narrow(dim, 1, length), input.narrow(dim, 0, length)
         input = later ^ earlier if input.dtype == _core.bool else later - earlier
     return input
+
+
+class _MinAndMax(NamedTuple):
+    min: Tensor
+    max: Tensor
+
+
+@method
+def aminmax(input: Tensor, *, dim: int | None = None, keepdim: bool = False) -> _MinAndMax:
+    return _MinAndMax(input.amin(dim, keepdim), input.amax(dim, keepdim))
+
+
+@with_in_place
+def renorm(input: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
+    """Shrinks each slice along `dim` whose p-norm is above `maxnorm` to that norm."""
+    if input.ndim < 2 or not (p > 0 and maxnorm >= 0):
+        raise RuntimeError(
+            f"renorm: needs 2 or more axes, p > 0 and maxnorm >= 0, got {input.shape}, {p}, {maxnorm}"
+        )
+    kept = axis_of("renorm", dim, input.ndim)
+    norms = input.norm(p, [axis for axis in range(input.ndim) if axis != kept], True)
+    return input * _core.where(norms > maxnorm, maxnorm / (norms + 1e-7), 1)

@@ -2,6 +2,7 @@
 
 from fuselet._composed.legacy import Variable
 from fuselet.autograd import functional
+from fuselet.autograd.checking import gradcheck
 from fuselet.autograd.function import Function, FunctionCtx
 from fuselet.autograd.grad_mode import enable_grad, inference_mode, no_grad, set_grad_enabled
 from fuselet.autograd.gradients import backward, grad
@@ -14,6 +15,7 @@ __all__ = [
     "enable_grad",
     "functional",
     "grad",
+    "gradcheck",
     "inference_mode",
     "no_grad",
     "set_grad_enabled",

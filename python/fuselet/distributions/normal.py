@@ -34,6 +34,9 @@ class Normal(Distribution):
     def cdf(self, value: Tensor) -> Tensor:
         return (((value - self.loc) / self.scale * math.sqrt(0.5)).erf() + 1) * 0.5
 
+    def icdf(self, value: Tensor) -> Tensor:
+        return self.loc + self.scale * (2 * value - 1).erfinv() * math.sqrt(2)
+
     def entropy(self) -> Tensor:
         return self.scale.log() + (0.5 + _LOG_NORMALIZER)
 

@@ -2,6 +2,7 @@
 
 from fuselet.nn import functional, init, utils
 from fuselet.nn.activation import (
+    CELU,
     ELU,
     GELU,
     GLU,
@@ -21,15 +22,27 @@ from fuselet.nn.activation import (
     Sigmoid,
     SiLU,
     Softmax,
+    Softmax2d,
+    Softmin,
     Softplus,
+    Softshrink,
     Softsign,
     Step,
     Tanh,
+    Threshold,
 )
 from fuselet.nn.batchnorm import BatchNorm1d, BatchNorm2d, BatchNorm3d
 from fuselet.nn.cells import GRUCell, LSTMCell, RNNCell, RNNCellBase
 from fuselet.nn.containers import ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
 from fuselet.nn.conv import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d
+from fuselet.nn.distance import (
+    CosineEmbeddingLoss,
+    CosineSimilarity,
+    HingeEmbeddingLoss,
+    MarginRankingLoss,
+    PairwiseDistance,
+    TripletMarginLoss,
+)
 from fuselet.nn.dropout import Dropout, Dropout1d, Dropout2d, Dropout3d
 from fuselet.nn.embedding import Embedding
 from fuselet.nn.linear import Linear
@@ -74,6 +87,7 @@ from fuselet.nn.padding import (
     ZeroPad2d,
     ZeroPad3d,
 )
+from fuselet.nn.parallel import DataParallel
 from fuselet.nn.parameter import Parameter
 from fuselet.nn.pooling import (
     AdaptiveAvgPool1d,
@@ -100,7 +114,7 @@ from fuselet.nn.resizing import (
     UpsamplingBilinear2d,
     UpsamplingNearest2d,
 )
-from fuselet.nn.shape import Flatten, Identity, Unflatten
+from fuselet.nn.shape import ChannelShuffle, Flatten, Fold, Identity, Unflatten, Unfold
 from fuselet.nn.soft_pooling import (
     LogSumExpPool1d,
     LogSumExpPool2d,
@@ -111,6 +125,7 @@ from fuselet.nn.soft_pooling import (
 )
 
 __all__ = [
+    "CELU",
     "ELU",
     "GELU",
     "GLU",
@@ -132,6 +147,7 @@ __all__ = [
     "BatchNorm1d",
     "BatchNorm2d",
     "BatchNorm3d",
+    "ChannelShuffle",
     "CircularPad1d",
     "CircularPad2d",
     "CircularPad3d",
@@ -145,19 +161,24 @@ __all__ = [
     "ConvTranspose1d",
     "ConvTranspose2d",
     "ConvTranspose3d",
+    "CosineEmbeddingLoss",
+    "CosineSimilarity",
     "CrossEntropyLoss",
+    "DataParallel",
     "Dropout",
     "Dropout1d",
     "Dropout2d",
     "Dropout3d",
     "Embedding",
     "Flatten",
+    "Fold",
     "GRUCell",
     "GaussianNLLLoss",
     "GroupNorm",
     "Hardsigmoid",
     "Hardswish",
     "Hardtanh",
+    "HingeEmbeddingLoss",
     "HuberLoss",
     "Identity",
     "InstanceNorm1d",
@@ -181,6 +202,7 @@ __all__ = [
     "LogSumExpPool2d",
     "LogSumExpPool3d",
     "MSELoss",
+    "MarginRankingLoss",
     "MaxPool1d",
     "MaxPool2d",
     "MaxPool3d",
@@ -195,6 +217,7 @@ __all__ = [
     "MultiMarginLoss",
     "NLLLoss",
     "PReLU",
+    "PairwiseDistance",
     "Parameter",
     "ParameterDict",
     "ParameterList",
@@ -217,11 +240,17 @@ __all__ = [
     "Sigmoid",
     "SmoothL1Loss",
     "Softmax",
+    "Softmax2d",
+    "Softmin",
     "Softplus",
+    "Softshrink",
     "Softsign",
     "Step",
     "Tanh",
+    "Threshold",
+    "TripletMarginLoss",
     "Unflatten",
+    "Unfold",
     "Upsample",
     "UpsamplingBilinear2d",
     "UpsamplingNearest2d",
@@ -233,4 +262,4 @@ __all__ = [
     "utils",
 ]
 
-from fuselet.nn import modules as modules
+from fuselet.nn import modules as modules  # Last, since it takes the names above.

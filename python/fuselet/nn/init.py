@@ -8,6 +8,25 @@ from fuselet import _core
 from fuselet._core import Generator, Tensor
 from fuselet.autograd import no_grad
 
+__all__ = [
+    "calculate_gain",
+    "constant_",
+    "dirac_",
+    "eye_",
+    "fan_in_uniform_",
+    "kaiming_normal_",
+    "kaiming_uniform_",
+    "normal_",
+    "ones_",
+    "orthogonal_",
+    "sparse_",
+    "trunc_normal_",
+    "uniform_",
+    "xavier_normal_",
+    "xavier_uniform_",
+    "zeros_",
+]
+
 _LINEAR = ("linear", *(f"{kind}{n}d" for kind in ("conv", "conv_transpose") for n in (1, 2, 3)))
 _GAINS = dict.fromkeys((*_LINEAR, "sigmoid"), 1.0) | {"tanh": 5 / 3, "relu": math.sqrt(2), "selu": 3 / 4}
 
@@ -50,7 +69,7 @@ def trunc_normal_(
         raise ValueError(f"trunc_normal_: with {mean=} and {std=}, next to nothing lies between {a} and {b}")
     draws = _core.empty_like(tensor, dtype=_core.float64).uniform_(low, high, generator=generator)
     with no_grad():
-        return tensor.copy_((_inverse_erf(draws) * width + mean).clamp(a, b))
+        return tensor.copy_((draws.erfinv() * width + mean).clamp(a, b))
 
 
 def constant_(tensor: Tensor, val: float) -> Tensor:
@@ -70,6 +89,16 @@ def eye_(tensor: Tensor) -> Tensor:
     rows, columns = _matrix_shape("eye_", tensor)
     with no_grad():
         return tensor.copy_(_core.eye(rows, columns, device=tensor.device))
+
+
+def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
+    """A filter (out, in, *kernel) whose convolution copies as many channels of each group as it can."""
+    if not 3 <= tensor.ndim <= 5 or groups < 1 or len(tensor) % groups:
+        raise ValueError(f"dirac_ needs a filter whose outputs divide by {groups=}, but got {tensor.shape}")
+    copies = _core.eye(len(tensor) // groups, tensor.shape[1], device=tensor.device).repeat(groups, 1)
+    with no_grad():
+        tensor.zero_()[:, :, *(size // 2 for size in tensor.shape[2:])] = copies
+    return tensor
 
 
 def orthogonal_(tensor: Tensor, gain: float = 1, generator: Generator | None = None) -> Tensor:
@@ -136,16 +165,6 @@ def fan_in_uniform_(weight: Tensor, bias: Tensor | None = None) -> None:
         uniform_(bias, -bound, bound)
 
 
-def _inverse_erf(x: Tensor) -> Tensor:
-    """Winitzki's approximation, which is good to three digits, and two of Newton's steps."""
-    a, tail = 0.147, (-x.square()).log1p().clamp_min(-36)
-    middle = tail / 2 + 2 / (a * math.pi)
-    root = x.sign() * ((middle.square() - tail / a).sqrt() - middle).relu().sqrt()
-    for _ in range(2):
-        root = root - (root.erf() - x) * root.square().exp() * (math.sqrt(math.pi) / 2)
-    return root
-
-
 def _matrix_shape(name: str, tensor: Tensor) -> tuple[int, ...]:
     if tensor.ndim != 2:
         raise ValueError(f"{name} needs a matrix, but got shape {tensor.shape}")
@@ -163,11 +182,15 @@ def _xavier_std(tensor: Tensor, gain: float) -> float:
     return gain * math.sqrt(2 / max(sum(_calculate_fan_in_and_fan_out(tensor)), 1))
 
 
-def _kaiming_std(tensor: Tensor, slope: float, mode: str, nonlinearity: str) -> float:
+def _calculate_correct_fan(tensor: Tensor, mode: str) -> int:
     fans = dict(zip(("fan_in", "fan_out"), _calculate_fan_in_and_fan_out(tensor), strict=True))
     if mode not in fans:
         raise ValueError(f"mode must be 'fan_in' or 'fan_out', but got {mode!r}")
-    return calculate_gain(nonlinearity, slope) / math.sqrt(max(fans[mode], 1))
+    return fans[mode]
+
+
+def _kaiming_std(tensor: Tensor, slope: float, mode: str, nonlinearity: str) -> float:
+    return calculate_gain(nonlinearity, slope) / math.sqrt(max(_calculate_correct_fan(tensor, mode), 1))
 
 
 def _centred_uniform_(tensor: Tensor, std: float, generator: Generator | None) -> Tensor:

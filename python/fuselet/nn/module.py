@@ -100,6 +100,11 @@ class Module(Registry):
                 raise AttributeError(f"'{name}' in '{target}' is not a Module")
         return module
 
+    def set_submodule(self, target: str, module: Module) -> None:
+        """Puts `module` at a dotted path, whose parent must exist."""
+        path, _, name = target.rpartition(".")
+        self.get_submodule(path).add_module(name, module)
+
     def get_parameter(self, target: str) -> Parameter:
         found: Parameter = self._member_at("parameter", target)
         return found

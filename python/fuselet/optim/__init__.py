@@ -1,7 +1,8 @@
 """Optimizers. `step()` is where a training step is evaluated."""
 
-from fuselet.optim import lr_scheduler
+from fuselet.optim import lr_scheduler, swa_utils
 from fuselet.optim.adam import Adam, AdamW
+from fuselet.optim.adam_variants import Adamax, NAdam, RAdam
 from fuselet.optim.adaptive import Adadelta, Adagrad, RMSprop
 from fuselet.optim.lbfgs import LBFGS
 from fuselet.optim.newton import Newton
@@ -15,8 +16,12 @@ __all__ = [
     "Adagrad",
     "Adam",
     "AdamW",
+    "Adamax",
+    "NAdam",
     "Newton",
     "Optimizer",
+    "RAdam",
     "RMSprop",
     "lr_scheduler",
+    "swa_utils",
 ]

@@ -5,11 +5,50 @@ from __future__ import annotations
 import math
 
 from fuselet._core import Tensor
-from fuselet.optim.elementwise import ElementwiseOptimizer, Formula, penalised_gradient, require_non_negative
+from fuselet.optim.elementwise import (
+    ElementwiseOptimizer,
+    Formula,
+    penalised_gradient,
+    require_non_negative,
+    running_square,
+)
 from fuselet.optim.optimizer import Group, Params
 
 
-class Adam(ElementwiseOptimizer):
+class AdamLike(ElementwiseOptimizer):
+    """The settings and the state that Adam shares with its relatives."""
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float,
+        betas: tuple[float, float],
+        eps: float,
+        weight_decay: float,
+        **more: float,
+    ) -> None:
+        super().__init__(params, {"lr": lr, "betas": betas, "eps": eps, "weight_decay": weight_decay, **more})
+
+    def _check_settings(self, group: Group) -> None:
+        require_non_negative(group, "lr", "eps", "weight_decay")
+        if len(group["betas"]) != 2 or not all(0 <= beta < 1 for beta in group["betas"]):
+            raise ValueError(f"betas must be two numbers from 0 up to, but not, 1; got {group['betas']}")
+
+    def _state_names(self, group: Group) -> tuple[str, ...]:
+        return "exp_avg", "exp_avg_sq"
+
+
+def running_moments(
+    group: Group, param: Tensor, mean: Tensor, square: Tensor, grad: Tensor
+) -> tuple[Tensor, ...]:
+    """The same four, after weight decay and with this gradient taken into the running means."""
+    (beta1, beta2), grad = group["betas"], penalised_gradient(group, param, grad)
+    if group["decoupled_weight_decay"] and group["weight_decay"]:
+        param = param * (1 - float(group["lr"]) * group["weight_decay"])
+    return param, mean.lerp(grad, 1 - beta1), running_square(square, grad, beta2), grad
+
+
+class Adam(AdamLike):
     """Steps along the gradient's running mean, divided by the root of its running mean square.
 
     `foreach` and `fused` are hints that change nothing, since the update is always fused.
@@ -29,21 +68,8 @@ class Adam(ElementwiseOptimizer):
         foreach: bool | None = None,
         fused: bool | None = None,
     ) -> None:
-        defaults = {
-            "lr": lr,
-            "betas": betas,
-            "eps": eps,
-            "weight_decay": weight_decay,
-            "amsgrad": amsgrad,
-            "maximize": maximize,
-            "decoupled_weight_decay": decoupled_weight_decay,
-        }
-        super().__init__(params, defaults)
-
-    def _check_settings(self, group: Group) -> None:
-        require_non_negative(group, "lr", "eps", "weight_decay")
-        if len(group["betas"]) != 2 or not all(0 <= beta < 1 for beta in group["betas"]):
-            raise ValueError(f"betas must be two numbers from 0 up to, but not, 1; got {group['betas']}")
+        more = {"amsgrad": amsgrad, "maximize": maximize, "decoupled_weight_decay": decoupled_weight_decay}
+        super().__init__(params, lr, betas, eps, weight_decay, **more)
 
     def _state_names(self, group: Group) -> tuple[str, ...]:
         return ("exp_avg", "exp_avg_sq", "max_exp_avg_sq") if group["amsgrad"] else ("exp_avg", "exp_avg_sq")
@@ -55,11 +81,7 @@ class Adam(ElementwiseOptimizer):
         rate, eps = lr * root_correction / (1 - beta1**step), group["eps"] * root_correction
 
         def update(param: Tensor, mean: Tensor, square: Tensor, *rest: Tensor) -> tuple[Tensor, ...]:
-            grad = penalised_gradient(group, param, rest[-1])
-            if group["decoupled_weight_decay"] and group["weight_decay"]:
-                param = param * (1 - lr * group["weight_decay"])
-            mean = mean.lerp(grad, 1 - beta1)
-            square = (square * beta2).addcmul(grad, grad, value=1 - beta2)
+            param, mean, square, _ = running_moments(group, param, mean, square, rest[-1])
             squares = (square, rest[0].maximum(square)) if group["amsgrad"] else (square,)
             return param.add(mean / (squares[-1].sqrt() + eps), alpha=-rate), mean, *squares
 

@@ -8,7 +8,13 @@ from __future__ import annotations
 from typing import Any
 
 from fuselet._core import Tensor
-from fuselet.optim.elementwise import ElementwiseOptimizer, Formula, penalised_gradient, require_non_negative
+from fuselet.optim.elementwise import (
+    ElementwiseOptimizer,
+    Formula,
+    penalised_gradient,
+    require_non_negative,
+    running_square,
+)
 from fuselet.optim.optimizer import Group, Params
 
 
@@ -89,9 +95,9 @@ class Adadelta(ElementwiseOptimizer):
 
         def update(param: Tensor, square: Tensor, step_square: Tensor, grad: Tensor) -> tuple[Tensor, ...]:
             grad = penalised_gradient(group, param, grad)
-            square = _running_square(square, grad, rho)
+            square = running_square(square, grad, rho)
             delta = ((step_square + eps) / (square + eps)).sqrt() * grad
-            return param.add(delta, alpha=-lr), square, _running_square(step_square, delta, rho)
+            return param.add(delta, alpha=-lr), square, running_square(step_square, delta, rho)
 
         return update
 
@@ -137,7 +143,7 @@ class RMSprop(ElementwiseOptimizer):
         def update(param: Tensor, square: Tensor, *rest: Tensor) -> tuple[Tensor, ...]:
             *optional, grad = rest
             grad = penalised_gradient(group, param, grad)
-            spread = square = _running_square(square, grad, alpha)
+            spread = square = running_square(square, grad, alpha)
             if group["centered"]:
                 optional[-1] = mean = optional[-1].lerp(grad, 1 - alpha)
                 spread = (square - mean.square()).relu()  # Under a steady gradient, rounding can go below 0.
@@ -147,10 +153,6 @@ class RMSprop(ElementwiseOptimizer):
             return param.add(direction, alpha=-lr), square, *optional
 
         return update
-
-
-def _running_square(square: Tensor, value: Tensor, decay: float) -> Tensor:
-    return (square * decay).addcmul(value, value, value=1 - decay)
 
 
 def _require_share(group: Group, name: str) -> None:

@@ -93,3 +93,7 @@ def penalised_gradient(group: Group, param: Tensor, grad: Tensor) -> Tensor:
     if group["weight_decay"] and not group.get("decoupled_weight_decay"):
         grad = grad.add(param, alpha=group["weight_decay"])
     return grad
+
+
+def running_square(square: Tensor, value: Tensor, decay: float) -> Tensor:
+    return (square * decay).addcmul(value, value, value=1 - decay)

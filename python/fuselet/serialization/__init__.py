@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
@@ -27,7 +28,9 @@ def save(obj: Any, f: File) -> None:
         f.write(content)
 
 
-def load(f: File, map_location: _core.device | str | None = None, *, weights_only: bool = True) -> Any:
+def load(
+    f: File, map_location: _core.device | str | Callable[..., Any] | None = None, *, weights_only: bool = True
+) -> Any:
     """Reads what `save` wrote, or any other safetensors file as a dictionary.
 
     Tensors come without history, on `map_location` or else the CPU. Loading never runs code from the file,
@@ -38,6 +41,8 @@ def load(f: File, map_location: _core.device | str | None = None, *, weights_onl
     if isinstance(f, str | bytes | os.PathLike):
         with Path(os.fsdecode(f)).open("rb") as file:
             return load(file, map_location)
+    if callable(map_location):  # Scripts pass `lambda storage, location: storage` to stay on the CPU.
+        map_location = map_location(_core.empty(0), "cpu").device
     device = _core.device(str(map_location or "cpu"))
     try:
         return structure.unflatten(*container.decode(f), device)

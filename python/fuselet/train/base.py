@@ -40,7 +40,7 @@ class BaseTrainer:
 
     `parts` are further objects with a `state_dict`, which checkpoints then hold. `schedule` is "one_cycle",
     "cosine", "linear", a function from the run's progress (0 to 1) to a factor on every learning rate, or
-    one or more of `lr_scheduler`'s objects. Those advance every epoch, or `OneCycleLR` every
+    one or more of `lr_scheduler`'s objects. Those advance every epoch, or the two cycles every
     update, unless `schedule_every` says otherwise.
     """
 

@@ -111,4 +111,4 @@ class Schedules:
 
 
 def _usual_interval(scheduler: LRScheduler) -> str:
-    return "update" if isinstance(scheduler, lr_scheduler.OneCycleLR) else "epoch"
+    return "update" if isinstance(scheduler, lr_scheduler.cyclic.Cycle) else "epoch"

@@ -15,6 +15,14 @@ def relu(input: Tensor, inplace: bool = False) -> Tensor:
     return Tensor.relu_(input) if inplace else _core.relu(input)
 
 
+def relu_(input: Tensor) -> Tensor:
+    return relu(input, inplace=True)
+
+
+def leaky_relu_(input: Tensor, negative_slope: float = 0.01) -> Tensor:
+    return _core.leaky_relu(input, negative_slope, True)
+
+
 def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Tensor:
     """`clamp`, but with no gradient on the bounds themselves."""
     if min_val > max_val:
@@ -56,6 +64,33 @@ def elu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     x = widened("elu", input)
     positive = x > 0
     return result(input, where(positive, x, where(positive, 0, x).expm1() * alpha), inplace)
+
+
+def celu(input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """An ELU whose slope at zero is 1 for any `alpha`."""
+    if not alpha:
+        raise ValueError("celu: alpha must not be 0")
+    x = widened("celu", input)
+    positive = x > 0
+    return result(input, where(positive, x, (where(positive, 0, x) / alpha).expm1() * alpha), inplace)
+
+
+def threshold(input: Tensor, threshold: float, value: float, inplace: bool = False) -> Tensor:
+    """`value` wherever the input is not above `threshold`."""
+    x = widened("threshold", input)
+    return result(input, where(x <= threshold, value, x), inplace)
+
+
+def softshrink(input: Tensor, lambd: float = 0.5) -> Tensor:
+    """Moves each element `lambd` towards zero, but not past it."""
+    if not lambd >= 0:
+        raise ValueError(f"softshrink: lambd must be at least 0, but got {lambd}")
+    x = widened("softshrink", input)
+    return result(input, x - x.clamp(-lambd, lambd))
+
+
+def softmin(input: Tensor, dim: int) -> Tensor:
+    return (-input).softmax(dim)
 
 
 def selu(input: Tensor, inplace: bool = False) -> Tensor:

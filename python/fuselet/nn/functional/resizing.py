@@ -151,3 +151,13 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
     blocks = input.reshape(math.prod(batch), channels, height // r, r, width // r, r)
     pixels = blocks.permute(0, 2, 4, 1, 3, 5).reshape(*batch, height // r, width // r, channels * r * r)
     return pixels.movedim(-1, -3).clone()
+
+
+def channel_shuffle(input: Tensor, groups: int) -> Tensor:
+    """Deals the channels of (N, C, ...) out from `groups` piles, one from each in turn."""
+    if input.ndim < 3 or groups < 1 or input.shape[1] % groups:
+        raise ValueError(f"channel_shuffle: the channels of {input.shape} do not divide into {groups} groups")
+    return input.unflatten(1, (groups, input.shape[1] // groups)).transpose(1, 2).flatten(1, 2).clone()
+
+
+upsample = interpolate  # Its older name.

@@ -61,6 +61,28 @@ def unfold(
     return patches.movedim((-4, -2), (-2, -1)).flatten(-2).flatten(-4, -2)
 
 
+def fold(
+    input: Tensor,
+    output_size: Sizes,
+    kernel_size: Sizes,
+    dilation: Sizes = 1,
+    padding: Sizes = 0,
+    stride: Sizes = 1,
+) -> Tensor:
+    """Lays the columns that `unfold` gives back into (N, C, *output_size), and adds those that overlap."""
+    _require_rank("fold", input, 1)
+    size = per_axis("output_size", output_size, 2, minimum=1)
+    pixels = _core.arange(1, math.prod(size) + 1, device=input.device).view(1, *size)
+    places = unfold(pixels, kernel_size, dilation, padding, stride)  # Zero stands for the padding.
+    if input.shape[-2] % len(places) or input.shape[-1] != places.shape[1]:
+        raise ValueError(
+            f"fold: {size} has {places.shape[1]} windows of {len(places)} taps, but got {input.shape}"
+        )
+    values = input.unflatten(-2, (input.shape[-2] // len(places), len(places))).flatten(-2)
+    sums = values.new_zeros(*values.shape[:-1], pixels.numel() + 1)
+    return sums.scatter_add(-1, places.flatten().expand(values.shape), values)[..., 1:].unflatten(-1, size)
+
+
 def locally_connected(
     input: Tensor, weight: Tensor, bias: Tensor | None = None, stride: Sizes = 1, padding: Sizes = 0
 ) -> Tensor:

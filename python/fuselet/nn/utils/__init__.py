@@ -1,6 +1,7 @@
 """Tools that act on a module's parameters or their gradients."""
 
-from fuselet.nn.utils import rnn
+from fuselet._submodules import add_submodules
+from fuselet.nn.utils import reparametrize, rnn
 from fuselet.nn.utils.clip_grad import clip_grad_norm_, clip_grad_value_, get_total_norm
 from fuselet.nn.utils.reparametrize import (
     remove_spectral_norm,
@@ -22,3 +23,5 @@ __all__ = [
     "vector_to_parameters",
     "weight_norm",
 ]
+
+add_submodules(__name__, spectral_norm=reparametrize, weight_norm=reparametrize)

@@ -84,9 +84,8 @@ class _Reparametrization:
 
     def install(self, module: Module, weight: Tensor) -> None:
         delattr(module, self.name)
-        setattr(
-            module, self.name, weight.detach()
-        )  # Until the first call, `nn.init` on it reaches the source.
+        # Until the first call, `nn.init` on it reaches the source.
+        setattr(module, self.name, weight.detach())
         module.register_forward_pre_hook(self)
 
     @classmethod

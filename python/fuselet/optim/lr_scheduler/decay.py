@@ -63,6 +63,22 @@ class InverseTimeLR(LRScheduler):
         return self._scaled(shrink**self.power if self._advances else 1.0)
 
 
+class PolynomialLR(LRScheduler):
+    """The initial rate times `(1 - epoch / total_iters) ** power`, for `total_iters` epochs."""
+
+    def __init__(
+        self, optimizer: Optimizer, total_iters: int = 5, power: float = 1.0, last_epoch: int = -1
+    ) -> None:
+        require_positive(total_iters=total_iters)
+        self.total_iters = total_iters
+        self.power = power
+        super().__init__(optimizer, last_epoch)
+
+    def get_lr(self) -> list[float]:
+        left = self.total_iters - self.last_epoch
+        return self._scaled((left / (left + 1)) ** self.power if self._advances and left >= 0 else 1.0)
+
+
 class ConstantLR(LRScheduler):
     """Scales the rate by `factor` for the first `total_iters` epochs."""
 

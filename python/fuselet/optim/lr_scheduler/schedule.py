@@ -103,7 +103,47 @@ class LambdaLR(LRScheduler):
                 vars(function).update(attributes)
 
 
-class SequentialLR(LRScheduler):
+class MultiplicativeLR(LambdaLR):
+    """Multiplies the rate by `lr_lambda(epoch)` every epoch."""
+
+    def get_lr(self) -> list[float]:
+        pairs = zip(self._scaled(1.0), self.lr_lambdas, strict=True)
+        return [rate * factor(self.last_epoch) if self._advances else rate for rate, factor in pairs]
+
+
+class _Combination(LRScheduler):
+    def __init__(self, optimizer: Optimizer, schedulers: Sequence[LRScheduler]) -> None:
+        if any(schedule.optimizer is not optimizer or schedule.needs_metric for schedule in schedulers):
+            raise ValueError(
+                f"{type(self).__name__} takes schedules of its own optimizer, which need no metric"
+            )
+        self._schedulers = list(schedulers)
+        super().__init__(optimizer)
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | {"_schedulers": [each.state_dict() for each in self._schedulers]}
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        super().load_state_dict({**state_dict, "_schedulers": self._schedulers})
+        for schedule, state in zip(self._schedulers, state_dict["_schedulers"], strict=True):
+            schedule.load_state_dict(state)
+
+
+class ChainedScheduler(_Combination):
+    """Steps all its schedules at once, so that their factors multiply."""
+
+    def __init__(self, schedulers: Sequence[LRScheduler], optimizer: Optimizer | None = None) -> None:
+        if not schedulers:
+            raise ValueError("ChainedScheduler needs at least one schedule")
+        super().__init__(optimizer or schedulers[0].optimizer, schedulers)
+
+    def get_lr(self) -> list[float]:
+        for schedule in self._schedulers if self._advances else ():
+            schedule.step()
+        return self._scaled(1.0)
+
+
+class SequentialLR(_Combination):
     """Runs schedules in turn. At each of `milestones` the next one starts, from the initial rates."""
 
     def __init__(
@@ -111,11 +151,8 @@ class SequentialLR(LRScheduler):
     ) -> None:
         if len(milestones) != len(schedulers) - 1:
             raise ValueError(f"{len(schedulers)} schedules need one milestone fewer, but got {milestones}")
-        for schedule in schedulers:
-            if schedule.optimizer is not optimizer or schedule.needs_metric:
-                raise ValueError("SequentialLR takes schedules of its own optimizer, which need no metric")
-        self._schedulers, self._milestones = list(schedulers), list(milestones)
-        super().__init__(optimizer)
+        self._milestones = list(milestones)
+        super().__init__(optimizer, schedulers)
 
     def get_lr(self) -> list[float]:
         current = self._schedulers[bisect_right(self._milestones, self.last_epoch)]
@@ -126,16 +163,6 @@ class SequentialLR(LRScheduler):
         else:
             current.step()
         return current.get_last_lr()
-
-    def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {
-            "_schedulers": [schedule.state_dict() for schedule in self._schedulers]
-        }
-
-    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        super().load_state_dict({**state_dict, "_schedulers": self._schedulers})
-        for schedule, state in zip(self._schedulers, state_dict["_schedulers"], strict=True):
-            schedule.load_state_dict(state)
 
 
 def per_group(optimizer: Optimizer, name: str, value: Setting | Sequence[Setting]) -> list[Setting]:

@@ -1,0 +1,79 @@
+"""The uniform and the Laplace distribution."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Self
+
+from fuselet import _core
+from fuselet._core import Tensor, where
+from fuselet.distributions.distribution import Distribution, broadcast_parameters
+
+
+class Uniform(Distribution):
+    """From `low` up to, but not, `high`."""
+
+    has_rsample = True
+
+    def __init__(self, low: Tensor | float, high: Tensor | float, validate_args: bool | None = None) -> None:
+        self.low, self.high = broadcast_parameters(low, high)
+        super().__init__(self.low.shape)
+        if validate_args:
+            self._require(self.low < self.high, "low must be below high")
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        share = _core.rand_like(self.low.expand([*sample_shape, *self.batch_shape]))
+        return self.low.addcmul(share, self.high - self.low)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return where((self.low <= value) & (value < self.high), -self.entropy(), -math.inf)
+
+    def entropy(self) -> Tensor:
+        return (self.high - self.low).log()
+
+    @property
+    def mean(self) -> Tensor:
+        return (self.low + self.high) / 2
+
+    @property
+    def variance(self) -> Tensor:
+        return (self.high - self.low).square() / 12
+
+    def _divergence_from(self, other: Self) -> Tensor:
+        covered = (other.low <= self.low) & (self.high <= other.high)
+        return where(covered, other.entropy() - self.entropy(), math.inf)
+
+
+class Laplace(Distribution):
+    """With the mean `loc` and the mean absolute deviation `scale`."""
+
+    has_rsample = True
+
+    def __init__(self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None) -> None:
+        self.loc, self.scale = broadcast_parameters(loc, scale)
+        super().__init__(self.loc.shape)
+        if validate_args:
+            self._require((self.scale > 0) & ~self.loc.isnan(), "scale must be above 0, and loc not NaN")
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        up, down = self.loc.new_empty(2, *sample_shape, *self.batch_shape).exponential_()
+        return self.loc.addcmul(up - down, self.scale)
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return -(value - self.loc).abs() / self.scale - (2 * self.scale).log()
+
+    def entropy(self) -> Tensor:
+        return (2 * self.scale).log() + 1
+
+    @property
+    def mean(self) -> Tensor:
+        return self.loc
+
+    @property
+    def variance(self) -> Tensor:
+        return 2 * self.scale.square()
+
+    def _divergence_from(self, other: Self) -> Tensor:
+        ratio, distance = self.scale / other.scale, (self.loc - other.loc).abs()
+        return ratio * (-distance / self.scale).exp() + distance / other.scale - ratio.log() - 1
