@@ -24,6 +24,11 @@ class RbmWorkload:
     data: str = "digits"  # With a partly trained model. "grey" and "bits" are noise, with random weights.
     arrays: dict[str, np.ndarray] = field(default_factory=dict, compare=False)
 
+    @property
+    def operations(self) -> int:
+        """Of dense products: two a sweep, and in an update one for the data and two for the statistics."""
+        return 2 * self.batch_size * math.prod(self.shape) * (2 * self.sweeps + 3 * (self.task == "pcd"))
+
     def prepared(self) -> "RbmWorkload":
         """With the samples and the parameters that all engines start from."""
         random, (visible, hidden) = np.random.default_rng(0), self.shape
