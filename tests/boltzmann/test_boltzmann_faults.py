@@ -108,6 +108,27 @@ def test_a_run_that_diverges_stops_with_its_last_good_weights():
     assert rbm.weight.isfinite().all()
 
 
+def test_weights_that_break_in_an_epochs_last_update_are_taken_back_too():
+    trainer = fl.RBMTrainer(rbm := RBM(4, 3), centering=False, penalty=lambda m: np.nan * m.weight.sum())
+    with pytest.raises(FloatingPointError, match="last good checkpoint"):
+        trainer.fit(fl.rand(9, 4), 1, **QUIET)
+    assert rbm.weight.isfinite().all()
+
+
+@pytest.mark.parametrize("bad", [np.nan, -np.inf])
+@pytest.mark.parametrize("make", [lambda: RBM(4, 3), lambda: DBM([4, 3, 2]), lambda: DBN([4, 3, 2])])
+def test_parameters_that_are_not_finite_are_refused(make, bad):
+    for name, _ in make().named_parameters():
+        model = make()
+        model.get_parameter(name).detach().view(-1)[0] = bad
+        if "bias" in name and bad < 0:  # That unit is never on.
+            assert model.sample(2, steps=2).isfinite().all()
+            continue
+        for call, argument in (model.sample, 2), (model.features, fl.ones(2, 4)):
+            with pytest.raises(ValueError, match="must be finite"):
+                call(argument)
+
+
 def test_data_of_any_type_shape_and_container():
     rbm, x = random_model("rbm"), np.eye(4)[[0, 2, 3]]
     expected = rbm.free_energy(x)
@@ -175,6 +196,9 @@ ONE = fl.ones(2, 4)
         (lambda rbm: RBM(4, 3, "gaussian", "relu").log_partition("exact"), "no discrete layer"),
         (lambda rbm: fl.RBMTrainer(rbm).fit(ONE, sample_weight=[0, 0]), "all sample weights are 0"),
         (lambda rbm: fl.DBNTrainer(DBN([4, 3, 2])).fit(ONE, patience=2), "before the upper RBMs"),
+        (lambda rbm: fl.DBNTrainer(DBN([4, 3, 2])).fit(ONE, 1), "2 RBMs need an update each, but the run has 1"),
+        (lambda rbm: BoltzmannTrainer(BoltzmannMachine(4), sparsity=0.1), "the model has none"),
+        (lambda rbm: fl.RBMTrainer(rbm, penalty=lambda m: m.weight).step(ONE), "tensor of one element"),
         (lambda rbm: fl.DBMTrainer(DBM([5, 3, 2])).pretrain(ONE), "5 visible units, but a sample has 4"),
         (lambda rbm: fl.boltzmann.draw_samples(ONE[0]), "must be a batch"),
         (lambda rbm: fl.boltzmann.draw_filters(rbm, count=0), "count must be"),

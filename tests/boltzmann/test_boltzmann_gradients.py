@@ -123,3 +123,38 @@ def test_decay_acts_on_weights_alone(name, slope):
         fl.manual_seed(1)
         found.append(estimated(rbm, x, updates=1, **{name: decay}))
     assert_close(found[1], [found[0][0] + 0.5 * slope(array(rbm.weight)), *found[0][1:]], 1e-6)
+
+
+@pytest.mark.parametrize("name", ["dbm", "general"])
+def test_a_penalty_adds_its_gradient(name):
+    def penalty(model):
+        return model.weights[0].square().sum() + 3 * model.biases[0].sum()
+
+    model, found = random_model(name), []
+    x = fl.rand(10, model.coding.layer.size)
+    for given in None, penalty:
+        fl.manual_seed(1)
+        found.append(estimated(model, x, updates=1, penalty=given))
+    found[0][0] += 2 * array(model.weights[0])
+    found[0][len(model.weights)] += 3
+    assert_close(*found, 1e-5)
+
+
+@pytest.mark.parametrize("name", ["rbm", "dbm", "fully visible"])
+def test_whitening_divides_by_the_damped_covariances(name):
+    model, found = random_model(name), []
+    x, weights = some_data(Exact(model), 50), np.arange(50.0)
+    for whitening in False, True:
+        fl.manual_seed(1)
+        found.append(estimated(model, (x, None, weights), updates=1, whitening=whitening))
+    inverses = []
+    for layer in model.infer(model.encode(x), 10):
+        covariance = np.cov(array(layer).T, aweights=weights)
+        inverses.append(
+            np.linalg.inv(np.eye(len(covariance)) + covariance / covariance.diagonal().mean() / 2.5)
+        )
+    for i in range(len(model.weights)):
+        found[0][i] = inverses[i] @ found[0][i] @ inverses[(i + 1) % len(inverses)]
+    if len(inverses) == 1:
+        np.fill_diagonal(found[0][0], 0)
+    assert_close(*found, 1e-5)

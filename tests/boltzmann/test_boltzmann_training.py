@@ -98,6 +98,13 @@ def test_a_sparsity_target():
     assert rbm.features(X).mean().item() == pytest.approx(0.1, abs=0.03)
 
 
+def test_a_sparsity_target_in_the_general_machine():
+    machine = BoltzmannMachine(12, 6)
+    BoltzmannTrainer(machine, lr=0.3, sparsity=0.1, sparsity_cost=5).fit(X, 20, **QUIET)
+    assert machine.features(X).mean().item() == pytest.approx(0.1, abs=0.03)
+    np.testing.assert_allclose(array(machine.sample(2000, 50)).mean(0), X.mean(0), atol=0.15)
+
+
 def test_samples_of_no_weight_are_not_learned():
     fl.RBMTrainer(rbm := RBM(12, 8), lr=0.5).fit(X, 30, batch_size=20, sample_weight=LABELS > 1, **QUIET)
     assert rbm.log_likelihood(X[LABELS > 1]).value > BEST + 0.3
@@ -245,7 +252,9 @@ MAKERS = {
     "pcd": lambda device: fl.RBMTrainer(RBM(12, 5, device=device)),
     "pt": lambda device: fl.RBMTrainer(RBM(12, 5, "gaussian", device=device), "pt", temperatures=3, chains=7),
     "general": lambda device: BoltzmannTrainer(BoltzmannMachine(12, 2, device=device), chains=9),
-    "dbm": lambda device: fl.DBMTrainer(DBM([12, 5, 3], device=device), optimizer=fl.optim.Adam),
+    "dbm": lambda device: fl.DBMTrainer(
+        DBM([12, 5, 3], device=device), optimizer=fl.optim.Adam, whitening=True
+    ),
     "dbn": lambda device: fl.DBNTrainer(DBN([12, 5, 3], device=device), "pcd"),
 }
 

@@ -52,7 +52,10 @@ class DBN(nn.Module):
     @no_grad()
     def features(self, v: Any, depth: int | None = None) -> Tensor:
         """The means of hidden layer number `depth`, from 1, or of the last."""
-        return self.ascend(self.rbms[0].encode(v), self._depth(depth))
+        depth = self._depth(depth)
+        for rbm in list(self.rbms)[1:depth]:
+            rbm.check_parameters()
+        return self.ascend(self.rbms[0].encode(v), depth)
 
     def ascend(self, x: Tensor, depth: int) -> Tensor:
         for rbm in list(self.rbms)[:depth]:
@@ -77,6 +80,7 @@ class DBN(nn.Module):
         if not lower:
             return x
         for rbm in reversed(lower):
+            rbm.check_parameters()
             (x, _), (last_means, _) = rbm.machine().conditional([None, x])
         coding: Coding = lower[0].coding
         return coding.means(last_means) if means else coding.values(x)

@@ -51,6 +51,10 @@ class DBNTrainer(BoltzmannTrainer):
 
     def _update(self, v: Tensor, weights: Tensor | None) -> Tensor:
         if self.fitting:
+            if self.most_updates < len(self.learners):
+                raise ValueError(
+                    f"{len(self.learners)} RBMs need an update each, but the run has {self.most_updates}"
+                )
             self.layer = self._position(self.progress)[0]
         if self.layer not in range(len(self.learners)):
             raise ValueError(f"layer must be from 0 to {len(self.learners) - 1}, but is {self.layer!r}")

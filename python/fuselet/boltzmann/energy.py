@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -57,7 +58,17 @@ class LayeredEnergy(nn.Module):
         return _core.Machine(names, list(self.biases), list(self.weights), self.layers[0].units.categories)
 
     def check_parameters(self) -> None:
-        """Raises if they define no model of this kind. This may read them."""
+        """Raises if they define no model of this kind. This reads them."""
+        if (name := self.broken_parameter()) is not None:
+            raise ValueError(f"the model's {name} must be finite, but holds NaN or infinity")
+
+    @no_grad()
+    def broken_parameter(self) -> str | None:
+        """The name of one that is not finite. A bias may be infinite, which makes its unit certain."""
+        biases, parameters = {id(bias) for bias in self.biases}, dict(self.named_parameters())
+        sums = [(p.clamp(-1, 1) if id(p) in biases else p).sum() for p in parameters.values()]
+        pairs = zip(parameters, _core.stack(sums).tolist(), strict=True)
+        return next((name for name, total in pairs if not math.isfinite(total)), None)
 
     # From data to states
 

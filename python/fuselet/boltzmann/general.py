@@ -83,6 +83,7 @@ class BoltzmannMachine(Model):
         error, least, most = _core.stack([errors, smallest, sizes.max()]).tolist()
         if not math.isfinite(most):
             raise ValueError(f"weight must be finite, but holds {most}: a coupling of -100 forbids a pair")
+        super().check_parameters()
         if error > 0:
             raise ValueError(f"weight must be symmetric with a zero diagonal, but is off by up to {error:g}")
         # The sampler adds a coupling to a field and later takes it away, which must leave the others there.

@@ -8,6 +8,7 @@ layer's field at the offsets stays as it was.
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 from fuselet import _core, distributed
@@ -15,6 +16,8 @@ from fuselet._core import Tensor
 from fuselet.boltzmann.chains import Chains
 from fuselet.boltzmann.coding import Piece
 from fuselet.boltzmann.model import Model
+from fuselet.boltzmann.penalties import Penalties
+from fuselet.boltzmann.whitening import Whitening
 from fuselet.optim import SGD, Optimizer
 
 _OFFSET_RATE = 0.01
@@ -23,30 +26,18 @@ _TINY = 1e-30  # Lets a batch of no weight be averaged.
 
 class Settings(NamedTuple):
     centering: bool
+    whitening: bool
     init_biases: bool
-    weight_decay: float
-    l1_decay: float
-    sparsity: float | None
-    sparsity_cost: float
     clamped_sweeps: int
+    penalties: Penalties
 
 
 class Learner:
     def __init__(self, model: Model, optimizer: Optimizer, chains: Chains, settings: Settings) -> None:
-        for name, decay in ("weight_decay", settings.weight_decay), ("l1_decay", settings.l1_decay):
-            if not 0 <= decay < float("inf"):
-                raise ValueError(f"{name} must be at least 0, but got {decay}")
-        if settings.sparsity is not None:
-            if len(model.layers) == 1:
-                raise ValueError("a sparsity target needs a hidden layer, as in an RBM")
-            low, high = model.layers[1].units.bounds
-            if not (low < settings.sparsity < high and settings.sparsity_cost >= 0):
-                raise ValueError(
-                    f"sparsity must be between {low} and {high}, and its cost at least 0, but they are "
-                    f"{settings.sparsity} and {settings.sparsity_cost}"
-                )
+        settings.penalties.check(model)
         self.model, self.optimizer, self.chains, self.settings = model, optimizer, chains, settings
         self.started = False
+        self.whitening = Whitening() if settings.whitening else None
         optimized = {id(p) for group in optimizer.param_groups for p in group["params"]}
         self._parameters = [*model.weights, *model.biases, *model.coding.parameters()]
         self._learned = [p.requires_grad and id(p) in optimized for p in self._parameters]
@@ -82,10 +73,8 @@ class Learner:
             drifts = [_mean(x, weights) - offset for x, offset in zip(positive, offsets, strict=True)]
             for offset, drift in zip(offsets, distributed.average(*_times(drifts, worth)), strict=True):
                 offset.add_(drift, alpha=_OFFSET_RATE)
-        if settings.sparsity is not None:
-            positive[1:] = [
-                x + settings.sparsity_cost * (settings.sparsity - _mean(x, weights)) for x in positive[1:]
-            ]
+        if self.whitening is not None:
+            self.whitening.observe(partial(_deviations, positive, weights))
 
         weight_grads, bias_grads = machine.gradients(
             positive, negative, offsets=offsets, sample_weights=weights, negative_weights=negative_weights
@@ -96,12 +85,13 @@ class Learner:
         if following is not None:
             pairs = zip(positive, negative, strict=True)
             bias_grads = [_mean(free, negative_weights) - _mean(held, weights) for held, free in pairs]
-        grads = _times([*weight_grads, *bias_grads, *scale_grads], worth)
-        for i, weight in enumerate(model.weights):
-            if settings.weight_decay:
-                grads[i] = grads[i].add(weight, alpha=settings.weight_decay)
-            if settings.l1_decay:
-                grads[i] = grads[i].add(weight.sign(), alpha=settings.l1_decay)
+        grads = [*weight_grads, *bias_grads]
+        if settings.penalties.sparsity is not None:
+            means = [_mean(x, weights) for x in positive]
+            grads = settings.penalties.with_sparsity(model, means, offsets, grads)
+        grads = settings.penalties.added(model, self._parameters, _times(grads + scale_grads, worth))
+        if self.whitening is not None:
+            grads[: len(weight_grads)] = map(self.whitening.apply, grads, range(len(weight_grads)))
         gap = bias_grads[-1].square().mean()
         self._descend(grads, following)
         return gap
@@ -113,18 +103,19 @@ class Learner:
 
     def _steps_along_gradient(self) -> bool:
         groups = self.optimizer.param_groups
-        decays = self.settings.weight_decay or self.settings.l1_decay or groups[0].get("weight_decay")
-        return type(self.optimizer) is SGD and len(groups) == 1 and not decays
+        bends = self.whitening or self.settings.penalties.add_to_gradient or groups[0].get("weight_decay")
+        return type(self.optimizer) is SGD and len(groups) == 1 and not bends
 
     def _descend(self, grads: list[Tensor], offsets: list[Tensor] | None) -> None:
         model, coding = self.model, self.model.coding
         for parameter, grad, learned in zip(self._parameters, grads, self._learned, strict=True):
             parameter.grad = grad if learned else None
         distributed.average_gradients(self._parameters)
-        if len(model.layers) == 1 and distributed.world_size() > 1 and self._learned[0]:
-            # MPI may add up the two copies of a coupling's gradient in different orders.
+        if len(model.layers) == 1 and self._learned[0]:
+            # Penalties, whitening and MPI's sums may each treat a coupling's two copies differently.
             grad = model.weights[0].grad
-            model.weights[0].grad = (grad + grad.T) / 2
+            upper = (grad + grad.T).triu(1) / 2
+            model.weights[0].grad = upper + upper.T
         before = None if offsets is None else model.inputs(offsets)
         self.optimizer.step()
         if offsets is not None and before is not None:
@@ -135,17 +126,26 @@ class Learner:
         _core.evaluate()
 
     def state_dict(self) -> dict[str, Any]:
-        return {"started": self.started, "method": self.chains.method, "chains": self.chains.states}
+        state = {"started": self.started, "method": self.chains.method, "chains": self.chains.states}
+        return state | ({"whitening": self.whitening.state_dict()} if self.whitening else {})
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         if state["method"] != self.chains.method:
             raise ValueError(f"it was trained with method={state['method']!r}, not {self.chains.method!r}")
         self.started = state["started"]
         self.chains.states = state["chains"] and [self.model.placed(x) for x in state["chains"]]
+        if self.whitening and "whitening" in state:
+            self.whitening.load_state_dict(state["whitening"], self.model.placed)
 
 
 def _mean(x: Tensor, weights: Tensor | None) -> Tensor:
     return x.mean(0) if weights is None else (x * weights[:, None]).sum(0) / weights.sum()
+
+
+def _deviations(layers: list[Tensor], weights: Tensor | None) -> list[Tensor]:
+    return _times(
+        [x - _mean(x, weights) for x in layers], None if weights is None else weights.sqrt()[:, None]
+    )
 
 
 def _times(tensors: list[Tensor], factor: Tensor | None) -> list[Tensor]:

@@ -15,6 +15,7 @@ from fuselet.boltzmann.coding import as_tensor
 from fuselet.boltzmann.dbn import DBN
 from fuselet.boltzmann.model import Model
 from fuselet.data.images import is_image_shape
+from fuselet.train.history import new_figure
 
 Path = str | os.PathLike[str] | None
 
@@ -73,13 +74,10 @@ def plot_likelihood(history: Mapping[str, Sequence[float]], path: Path = None) -
     """Draws the validation log-likelihood of a `fit`, with 3 standard errors. Returns the figure."""
     if "val_log_likelihood" not in history:
         raise ValueError("the history has no likelihood: give fit() validation data")
-    from matplotlib import figure, pyplot
-
     names = "epoch", "val_log_likelihood", "val_stderr"
     table = _core.tensor([list(history.get(name, [0.0] * len(history["epoch"]))) for name in names])
     epochs, values, errors = table[:, table[1].isfinite()].numpy()
-    # Only a figure to show needs a window system.
-    drawing = (pyplot.figure if path is None else figure.Figure)(figsize=(5, 3.4), layout="constrained")
+    drawing = new_figure((5, 3.4), to_show=path is None)
     axes = drawing.add_subplot(xlabel="epoch", ylabel="validation log-likelihood, nats")
     axes.plot(epochs, values, marker="o", markersize=3)
     axes.fill_between(epochs, values - 3 * errors, values + 3 * errors, alpha=0.25, linewidth=0)

@@ -16,6 +16,7 @@ from fuselet.boltzmann.coding import Piece, in_pieces
 from fuselet.boltzmann.learner import Learner, Settings
 from fuselet.boltzmann.model import Model
 from fuselet.boltzmann.partition import Enumeration
+from fuselet.boltzmann.penalties import Penalties
 from fuselet.boltzmann.rbm import RBM
 from fuselet.data.images import is_image_shape
 from fuselet.optim import SGD, Adam, Optimizer
@@ -32,7 +33,9 @@ class BoltzmannTrainer(BaseTrainer):
 
     `method` is "pcd", "cd", "noise" or "pt" (with `temperatures`), and runs `chains` chains for `k` sweeps an
     update. `optimizer` is an optimizer, or its class, which then gets `lr`. By default it is SGD at 0.05 or,
-    with Gaussian or rectified units, Adam at 0.001. `sparsity` is a target for the hidden units' mean.
+    with Gaussian or rectified units, Adam at 0.001. `whitening` turns the weights' gradient into an
+    approximate natural one. `penalty` maps the model to a loss to add, and `sparsity` is a target for the
+    hidden units' mean.
 
     `clamped_sweeps` infer the hidden units where that is not exact. Validation anneals in `ais_steps`.
     `check_data=False` drops the check of the data's range, which outside `fit` makes a GPU wait at each step.
@@ -55,9 +58,11 @@ class BoltzmannTrainer(BaseTrainer):
         schedule: Schedule = "linear",
         schedule_every: Literal["update", "epoch"] | None = None,
         centering: bool = True,
+        whitening: bool = False,
         init_biases: bool = True,
         weight_decay: float = 0.0,
         l1_decay: float = 0.0,
+        penalty: Callable[[Any], Tensor] | None = None,
         sparsity: float | None = None,
         sparsity_cost: float = 1.0,
         clamped_sweeps: int = 10,
@@ -75,7 +80,8 @@ class BoltzmannTrainer(BaseTrainer):
         self.optimizer = _make_optimizer(model, machines, optimizer, lr)
         super().__init__(model, [self.optimizer], self._shaped(schedule), schedule_every)
         sweeps = positive("clamped_sweeps", clamped_sweeps)
-        settings = Settings(centering, init_biases, weight_decay, l1_decay, sparsity, sparsity_cost, sweeps)
+        penalties = Penalties(weight_decay, l1_decay, penalty, sparsity, sparsity_cost)
+        settings = Settings(centering, whitening, init_biases, sweeps, penalties)
         self.learners = [
             Learner(
                 m,
@@ -154,6 +160,8 @@ class BoltzmannTrainer(BaseTrainer):
             yield v, weights
 
     def epoch_scores(self) -> dict[str, float]:
+        if any(learner.model.broken_parameter() for learner in self.learners):
+            return {"reconstruction_error": math.nan}  # The loop then goes back to the last good weights.
         scores = {} if self._probe is None else self._errors(self._probe)
         if (rates := self.learners[0].chains.swap_rates) is not None:
             scores["swap_rate"] = rates.min().item()

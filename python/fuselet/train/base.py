@@ -68,6 +68,7 @@ class BaseTrainer:
         self.updates = 0  # Of all calls of `fit`. The rest describe the latest.
         self.epoch = 0
         self.progress = 0.0
+        self.most_updates = float("inf")  # It stays so where only `seconds` ends the run.
         self.history = History()
         self.fitting = self.stopping = False
         self.dataset: Any = None  # The training set, during `fit`.

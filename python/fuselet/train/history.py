@@ -64,20 +64,11 @@ class History(Mapping[str, list[Any]]):
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Any:
         """Draws each score beside its validation twin. Returns the figure, and saves it if given a path."""
-        with needs_extra("plot", "plotting"):
-            from matplotlib.figure import Figure
-            from matplotlib.ticker import MaxNLocator
         titles = list(dict.fromkeys(name.removeprefix("val_") for name in self._numeric() if is_score(name)))
         if not titles:
             raise ValueError("the history has no scores to plot")
         rows, columns = math.ceil(len(titles) / 3), min(len(titles), 3)
-        settings: dict[str, Any] = {"figsize": (4.5 * columns, 3.4 * rows), "layout": "constrained"}
-        if path is None:
-            from matplotlib import pyplot  # Only a figure to show needs a window system.
-
-            figure = pyplot.figure(**settings)
-        else:
-            figure = Figure(**settings)
+        figure = new_figure((4.5 * columns, 3.4 * rows), to_show=path is None)
         for position, title in enumerate(titles, 1):
             axes = figure.add_subplot(rows, columns, position, title=title, xlabel="epoch")
             for name, label, colour in (title, "training", "C0"), (f"val_{title}", "validation", "C1"):
@@ -86,7 +77,7 @@ class History(Mapping[str, list[Any]]):
                     axes.plot(*zip(*points, strict=True), label=label, color=colour, marker=marker, ms=3)
             if self.best_epoch:
                 axes.axvline(self.best_epoch, color="grey", linestyle=":", label="best")
-            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+            axes.locator_params("x", integer=True)
             axes.legend()
         if path is not None:
             figure.savefig(path)
@@ -98,3 +89,10 @@ class History(Mapping[str, list[Any]]):
 
 def format_scores(logs: Mapping[str, Any]) -> str:
     return ", ".join(f"{k} {v:.4g}" for k, v in logs.items() if is_score(k) and isinstance(v, float | int))
+
+
+def new_figure(size: tuple[float, float], *, to_show: bool) -> Any:
+    """Only a figure to show needs a window system."""
+    with needs_extra("plot", "plotting"):
+        from matplotlib import figure, pyplot
+    return (pyplot.figure if to_show else figure.Figure)(figsize=size, layout="constrained")

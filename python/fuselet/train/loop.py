@@ -82,12 +82,14 @@ class Loop:
                 raise ValueError(f"cannot resume from {saved.path}: {error}") from error
         if not any(state.length):
             state.length = Length(*saved.checkpoint["length"]) if saved else Length(trainer.default_epochs)
-        self._most_updates = state.length.most_updates(len(self._batches))
+        trainer.most_updates = state.length.most_updates(len(self._batches))
         self._good = state.checkpoint()
         self._origin = perf_counter() - state.seconds
         self._agree()
         self._next_report, self._next_save = state.seconds, state.seconds + _SAVE_SECONDS
-        epochs = math.ceil(self._most_updates / len(self._batches)) if self._most_updates < math.inf else None
+        epochs = (
+            math.ceil(trainer.most_updates / len(self._batches)) if trainer.most_updates < math.inf else None
+        )
         with trainer.observing():
             self._output.start(trainer.describe, epochs, trainer.updates, trainer.progress)
         self._notify("on_start")
@@ -154,7 +156,7 @@ class Loop:
             Purpose.PROGRESS, perf_counter() - self._origin, trainer.stopping, self._interrupts.caught
         )
         trainer.stopping, self._signal = bool(stopping), int(signal)
-        done = state.updates / self._most_updates
+        done = state.updates / trainer.most_updates
         trainer.progress = min(1.0, max(done, state.seconds / limit) if limit else done)
 
     def _is_over(self) -> bool:
