@@ -1,6 +1,7 @@
 """Times epochs with augmentation beside the bare steps, and the decoding of a folder of images.
 
 python bench/training/time_loader.py convnet resnet20 [--device cuda] [--augment affine]
+python bench/training/time_loader.py resnet20 --stream CIFAR10
 python bench/training/time_loader.py --folder CIFAR10
 """
 
@@ -28,8 +29,13 @@ def time_epochs(name: str, options: argparse.Namespace) -> None:
     size, shape = workload.batch_size, workload.sample_shape
     images = fl.randint(256, (options.steps * size, *shape), dtype=fl.uint8)
     augment = augmentation(options.augment, shape[-1])
-    dataset = fl.data.ImageDataset(images, fl.randint(CLASSES, (len(images),)), transform=augment).to(device)
-    loader = fl.data.DataLoader(dataset, size, shuffle=True)
+    dataset = fl.data.ImageDataset(images, fl.randint(CLASSES, (len(images),)), transform=augment)
+    if options.stream:
+        files = fl.data.load(
+            options.stream, size=shape[1:], channels=shape[0], transform=augment, stream=True
+        )
+        dataset = fl.data.random_split(files, [len(images), len(files) - len(images)])[0]
+    loader = fl.data.DataLoader(dataset.to(device), size, shuffle=True)
     ready = list(loader)
     net, trained = (workload.nets[0](fl.nn).to(device) for _ in range(2))
     optimizer = fl.optim.Adam(net.parameters())
@@ -71,6 +77,7 @@ def main() -> None:
     parser.add_argument("--augment", choices=["crop", "affine"], default="crop")
     parser.add_argument("--steps", type=int, default=20, help="in an epoch")
     parser.add_argument("--turns", type=int, default=7)
+    parser.add_argument("--stream", metavar="FOLDER", help="decode the images of each batch from its files")
     parser.add_argument("--folder", help="of images to load")
     options = parser.parse_args()
     for name in options.names:

@@ -331,3 +331,15 @@ def test_max_size_shrinks_large_images_only(tmp_path):
     shapes = [load(tmp_path, **options).sample_shape for options in ({"max_size": 16}, {"max_size": 99})]
     assert shapes == [(3, 8, 16), (3, 32, 64)]
     assert load(tmp_path, size=20, max_size=16).sample_shape == (3, 20, 20)
+
+
+def test_small_jpegs_among_other_files_keep_their_places_and_a_broken_one_is_named(tmp_path):
+    noise = np.random.default_rng(0).integers(0, 256, (5, 6, 8, 3), np.uint8)
+    files = [tmp_path / name for name in ("0.jpg", "1.png", "2.JPG", "3.jpg", "4.jpg")]
+    for file, pixels in zip(files, noise, strict=True):
+        Image.fromarray(pixels).convert("L" if file.stem == "3" else "RGB").save(file)
+    expected = np.stack([Image.open(file).convert("RGB") for file in files]).transpose(0, 3, 1, 2)
+    assert np.array_equal(fl.data.load(tmp_path).tensors[0].numpy(), expected)
+    files[4].write_bytes(files[4].read_bytes()[:-20])
+    with pytest.raises(ValueError, match=r"4\.jpg is not a valid image"):
+        fl.data.load(tmp_path)

@@ -13,8 +13,9 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
     from PIL.Image import Image
 
+_JPEG_SUFFIXES = (".jpg", ".jpeg", ".jfif")
 SUFFIXES = (
-    *(".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".webp", ".avif"),
+    *(*_JPEG_SUFFIXES, ".png", ".bmp", ".gif", ".webp", ".avif"),
     *(".tif", ".tiff", ".ppm", ".pgm", ".pbm"),
     *(".heic", ".heif"),  # Pillow cannot decode these, and an error is better than leaving photos out.
 )
@@ -26,7 +27,7 @@ _GREY_MODES = {"1", "L", "LA", "La", "I", "F", "I;16", "I;16L", "I;16B", "I;16N"
 _JPEG_MAGIC, _PNG_MAGIC = b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n"
 _JPEG_FRAMES, _JPEG_SCAN = {0xC0, 0xC1, 0xC2}, 0xDA
 _JPEG_PLAIN_SEGMENTS = {0xC4, 0xDB, 0xDD, 0xE0, 0xFE}  # Tables, restart interval, JFIF and comments.
-_SMALL_PIXELS = 2**14
+_SMALL_PIXELS, _SMALL_BYTES = 2**14, 2**16
 _ORIENTATION_TAG = 0x0112
 _TURNS = {
     2: "FLIP_LEFT_RIGHT",
@@ -132,8 +133,13 @@ class Pictures:
 
         _, channels, height, width = self.shape
         pixels = np.empty((len(indices), height, width, channels), np.uint8)
-        for row, index in enumerate(indices.tolist()):
-            if isinstance(item := self.items[index], str):
+        items = [self.items[index] for index in indices.tolist()]
+        ready = _decode_thumbnails(items, channels, (height, width))
+        pixels[list(ready)] = np.frombuffer(b"".join(ready.values()), np.uint8).reshape(-1, *pixels.shape[1:])
+        for row, item in enumerate(items):
+            if row in ready:
+                continue
+            if isinstance(item, str):
                 image = read_picture(item, channels, max(height, width))
             else:
                 image = in_mode(
@@ -143,6 +149,30 @@ class Pictures:
                 image = ImageOps.fit(image, (width, height), Image.Resampling.BILINEAR)
             pixels[row] = as_array(image)
         return np.ascontiguousarray(pixels.transpose(0, 3, 1, 2))
+
+
+def _decode_thumbnails(items: Sequence[Any], channels: int, size: tuple[int, int]) -> dict[int, bytes]:
+    """The pixels, by position, of those items that are small plain JPEG files and need no fitting.
+
+    Each stage goes through all of them before the next, which takes half the time of a file at a time.
+    """
+    from PIL import Image
+
+    if size[0] * size[1] > _SMALL_PIXELS:
+        return {}
+    contents = {}
+    for position, item in enumerate(items):
+        if isinstance(item, str) and item.lower().endswith(_JPEG_SUFFIXES):
+            with open(item, "rb", buffering=0) as stream:  # noqa: PTH123
+                contents[position] = stream.read(_SMALL_BYTES)
+    wanted, mode, decoded = Header(channels == 1, size), MODES[channels], {}
+    canvas = Image.new(mode, size[::-1])
+    for position, content in contents.items():
+        if len(content) < _SMALL_BYTES and _plain_jpeg(content) == wanted:
+            with _naming(items[position]):
+                canvas.frombytes(content, "jpeg", mode, "")
+            decoded[position] = canvas.tobytes()
+    return decoded
 
 
 def _open(stream: Any, file_size: int) -> Image:
