@@ -175,7 +175,6 @@ def test_data_sets_pass_through():
         ("as_dataset(Noisy(), [1])", TypeError, "Noisy"),
         ("as_dataset({'x': X})", TypeError, "tuple"),
         ("as_dataset(iter(X))", TypeError, "__len__"),
-        ("as_dataset(fl.data.IterableDataset())", TypeError, "trainer.step"),
         ("Batches(numbers(1), 4, world_size=2)", ValueError, "2 ranks"),
         ("Batches(numbers(2), 4, weights=[1])", ValueError, "each of 2"),
         ("Batches(numbers(2), 4, weights=[1, -1])", ValueError, "-1"),

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 from fuselet import _core
 from fuselet._core import Tensor
-from fuselet.data.dataset import check_indexable
+from fuselet.data.dataset import IterableDataset, check_indexable
 from fuselet.data.labels import encode
 from fuselet.data.loading import load
 from fuselet.data.stored import ArrayDataset, StreamedDataset
+from fuselet.data.streams import with_epochs
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -29,8 +30,8 @@ def as_dataset(
 
     An array is a tensor, a NumPy or sparse array, a DataFrame or Series, or nested lists of numbers. Floats
     become `dtype`, and nothing is rescaled. Labels that are not numbers become positions in `classes`, which
-    by default are their sorted values. `columns` puts a DataFrame's named columns in that order. Any other
-    object with `__len__` and `__getitem__` is returned as is.
+    by default are their sorted values. `columns` puts a DataFrame's named columns in that order. An
+    `IterableDataset` gets a length. Any other object with `__len__` and `__getitem__` is returned as is.
     """
     if targets is not None:
         if isinstance(data, str | os.PathLike) or not (_is_array(data) or isinstance(data, list)):
@@ -38,6 +39,8 @@ def as_dataset(
         data = (data, targets)
     if isinstance(data, str | os.PathLike):
         return load(data, classes=classes)
+    if isinstance(data, IterableDataset):
+        return with_epochs(data)
     if _is_array(data):
         data = (data,)
     if not (isinstance(data, tuple) and data and not isinstance(data[0], tuple | dict)):

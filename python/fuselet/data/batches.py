@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from fuselet import _core
 from fuselet._counts import positive
-from fuselet.data.collate import default_collate
+from fuselet.data.collate import default_collate, move
 from fuselet.data.dataset import TensorDataset, check_indexable
 from fuselet.data.fetch import Collate, fetch, whole_batches
 from fuselet.data.loader import DataLoader
 from fuselet.data.samplers import BatchSampler, DistributedSampler, SequentialSampler
 from fuselet.data.seeds import mix, seeded
 from fuselet.data.stored import BatchTransform
+from fuselet.data.streams import Cursor, Stream, with_epochs
 from fuselet.data.workers import Workers
 
 if TYPE_CHECKING:
@@ -52,7 +53,10 @@ class Batches:
         collate_fn: Collate | None = None,
         num_workers: int = 0,
     ) -> None:
-        check_indexable(dataset)
+        check_indexable(dataset := with_epochs(dataset))
+        self._cursor = Cursor(dataset) if isinstance(dataset, Stream) else None
+        if self._cursor and (shuffle or sampler is not None or batch_sampler is not None):
+            raise ValueError("an IterableDataset decides its own order, so it takes no shuffle or sampler")
         if not 0 <= rank < positive("world_size", world_size):
             raise ValueError(f"rank must lie in [0, {world_size}), but got {rank}")
         self.dataset, self.sampler, self.batch_sampler = dataset, sampler, batch_sampler
@@ -70,6 +74,7 @@ class Batches:
     @classmethod
     def like(cls, loader: DataLoader, **overrides: Any) -> Batches:
         """Takes over a loader's data set, batch size, order and workers."""
+        loader = with_epochs(loader)
         options: dict[str, Any] = {"shuffle": loader.shuffle, "collate_fn": loader.collate_fn}
         grouping = loader.batch_sampler
         if type(grouping) is not BatchSampler:
@@ -96,7 +101,7 @@ class Batches:
         return share.stop - share.start, self._edges[batch + 1] - self._edges[batch]
 
     def epoch(self, number: int, start: int = 0) -> Iterator[Any]:
-        """The batches of one epoch, from batch `start` on. Those before it are not read."""
+        """The batches of one epoch, from batch `start` on. Only a stream reads those before it."""
         order = self._order(number)
         whole = whole_batches(self.dataset, self.collate_fn)
         draws = self.transform or not isinstance(whole, TensorDataset) or getattr(whole, "transform", None)
@@ -104,7 +109,11 @@ class Batches:
             (order[self._share(batch)], mix(self.seed, number, batch, self.rank) if draws else 0)
             for batch in range(start, len(self))
         ]
-        fetched = fetch(self.dataset, requests, self.collate_fn, self._workers, self.device)
+        if self._cursor:
+            groups = (self._cursor.read(self.seed, number, self._share(i)) for i in range(start, len(self)))
+            fetched: Iterator[Any] = (move(self.collate_fn(group), self.device) for group in groups)
+        else:
+            fetched = fetch(self.dataset, requests, self.collate_fn, self._workers, self.device)
         for indices, seed in requests:
             with seeded(mix(seed)) if draws else nullcontext():
                 batch = self._complete(next(fetched), indices)

@@ -173,8 +173,6 @@ def columns_of(dataset: Any) -> list[str] | None:
 
 
 def check_indexable(dataset: Any) -> None:
-    if isinstance(dataset, IterableDataset):
-        raise TypeError("an IterableDataset cannot be resumed or shared: call trainer.step on its batches")
     if not (hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")):
         raise TypeError(f"a data set needs __len__ and __getitem__, which {type(dataset).__name__} lacks")
 

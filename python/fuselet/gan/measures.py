@@ -12,6 +12,7 @@ from fuselet._counts import positive
 from fuselet._random import keeping_stream
 from fuselet.autograd import no_grad
 from fuselet.data import Batches
+from fuselet.data.streams import Stream
 from fuselet.gan.distances import frechet_distance, kernel_distance, precision_recall
 from fuselet.gan.model import GAN
 from fuselet.gan.real import dataset_of
@@ -74,7 +75,7 @@ def measure(gan: GAN, data: Any, count: int = 5000, *, extractor: Extractor | No
     sizes = [min(_BATCH_SIZE, count - start) for start in range(0, count, _BATCH_SIZE)]
 
     def real() -> Iterator[Tensor]:
-        batches = Batches(dataset, _BATCH_SIZE, shuffle=True, device=like.device)
+        batches = Batches(dataset, _BATCH_SIZE, shuffle=not isinstance(dataset, Stream), device=like.device)
         for size, (batch, *_) in zip(sizes, batches, strict=False):
             _require_alike(batch, like)
             yield batch[:size].float()

@@ -6,6 +6,7 @@ from typing import Any
 
 from fuselet.data import BatchSampler, DataLoader, RandomSampler, SequentialSampler, Subset, as_dataset
 from fuselet.data.seeds import seeded
+from fuselet.data.streams import with_epochs
 
 _WHOLE = (RandomSampler, SequentialSampler)
 
@@ -15,6 +16,6 @@ def dataset_of(data: Any) -> Any:
     if not isinstance(data, DataLoader):
         return as_dataset(data)
     if type(data.batch_sampler) is BatchSampler and type(data.batch_sampler.sampler) in _WHOLE:
-        return data.dataset
+        return with_epochs(data).dataset
     with seeded(0):
         return Subset(data.dataset, sorted({int(index) for batch in data.batch_sampler for index in batch}))

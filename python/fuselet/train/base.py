@@ -13,6 +13,7 @@ from fuselet._counts import require_counts
 from fuselet._random import keeping_stream
 from fuselet.data import Batches, DataLoader, as_dataset, classes_of, splits
 from fuselet.data.dataset import columns_of
+from fuselet.data.streams import Stream, with_epochs
 from fuselet.nn import Module
 from fuselet.nn._modes import evaluating
 from fuselet.optim import Optimizer
@@ -169,6 +170,7 @@ class BaseTrainer:
         if augment is not None:
             _refuse_normalising(augment)
         options = {"shuffle": shuffle, "drop_last": drop_last, "transform": augment, "weights": sample_weight}
+        data = with_epochs(data, open_ended=epochs is None and (updates, seconds) != (None, None))
         batches, callbacks = self._training_batches(data, batch_size, options), list(callbacks)
         best = Best(monitor, mode, patience, min_delta, restore_best)
         state = RunState(self, batches, Length(epochs, updates, seconds), best, callbacks)
@@ -250,13 +252,14 @@ class BaseTrainer:
         options["seed"] = distributed.broadcast(int(_core.randint(1 << 31, (), generator=generator)))
         if isinstance(data, DataLoader):
             return Batches.like(data, **options)
-        return Batches(data, **{"shuffle": batch_size != "full"} | options)
+        options.setdefault("shuffle", batch_size != "full" and not isinstance(data, Stream))
+        return Batches(data, **options)
 
     def _as_held_out(self, data: Any) -> Any:
         """A path stands for its training split, which must not be scored by mistake."""
         if isinstance(data, str | os.PathLike) and len(found := splits(data)) > 1:
             raise ValueError(f"{data} has the splits {found}: choose one with fl.data.load(path, split)")
-        return self._as_data(data)
+        return self._as_data(with_epochs(data))
 
     def _as_data(self, data: Any) -> Any:
         """Names of classes get the numbers that they had in training, and columns their places."""
