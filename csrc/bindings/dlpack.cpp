@@ -1,5 +1,6 @@
-// DLPack 1.0. Values never change, so an import copies, and an export lends a buffer that nothing reuses or
-// overwrites until the borrower lets go.
+// DLPack 1.0. Values never change, and clones and the tape share them, but PyTorch and CuPy ignore the flag
+// that says read-only. So an import copies, and so does an export unless it is told not to. Nothing reuses or
+// overwrites a lent buffer until the borrower lets go.
 #include <algorithm>
 #include <array>
 
@@ -103,24 +104,29 @@ Value copy_in(const std::byte* data, DType dtype, const Shape& shape, Device dev
   return copy;
 }
 
+Value private_copy(const Value& stored) {
+  const Ref<Buffer> pinned = stored->buffer;
+  const Strides strides = stored->strides;
+  Value copy = copy_in(pinned->address(), stored->dtype, stored->shape, stored->device);
+  copy->strides = strides;
+  return copy;
+}
+
 py::capsule export_tensor(const Tensor& tensor, std::optional<int64_t> stream,
                           std::optional<Pair> max_version, std::optional<Pair> wanted_device,
                           std::optional<bool> copy) {
   if (tensor.requires_grad())
     throw py::buffer_error("__dlpack__: the tensor requires a gradient; call .detach() first");
   Value value = tensor.value();
-  bool copied = copy == true;
+  const bool copied = copy != false;
   if (wanted_device && *wanted_device != dl_device(value->device)) {
-    if (*wanted_device != dl_device(kCpu) || copy == false)
+    if (*wanted_device != dl_device(kCpu) || !copied)
       throw py::buffer_error(
           text("__dlpack__: a tensor on ", value->device, " can only be copied to the CPU"));
     value = to_host(value);
-    copied = true;
-  } else if (copied) {
-    const Value source = stored_row_major(value);
-    value = copy_in(source->buffer->address(), source->dtype, source->shape, source->device);
   } else {
     evaluate(value);
+    if (copied) value = private_copy(value);
   }
   if (!value->device.is_cpu() && stream != kNoStream)
     cuda::gpu_of(value->device).order_before(stream.value_or(kLegacyStream));

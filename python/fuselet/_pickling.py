@@ -32,7 +32,7 @@ def memory_order(tensor: Tensor) -> list[int] | None:
     if tensor.ndim < 2 or not tensor.numel():
         return None
     host: Any = _on_host(tensor)
-    array = np.from_dlpack(host)
+    array = np.from_dlpack(host, copy=False)
     return None if array.flags.c_contiguous else sorted(range(array.ndim), key=lambda a: -array.strides[a])
 
 

@@ -51,7 +51,7 @@ def test_an_import_is_a_copy(shared_device):
 def test_an_export_keeps_its_value_and_then_frees_its_buffer(device):
     before = fl._core.statistics(device)["bytes_in_use"]
     x = fl.tensor(np.ones(1000, np.float32), device=device)
-    capsule = x.__dlpack__(max_version=(1, 0))
+    capsule = x.__dlpack__(max_version=(1, 0), copy=False)
     x += 1
     assert x.sum().item() == 2000
     assert fl.from_dlpack(capsule).sum().item() == 1000
@@ -61,6 +61,21 @@ def test_an_export_keeps_its_value_and_then_frees_its_buffer(device):
     del x
     fl.cuda.empty_cache()
     assert fl._core.statistics(device)["bytes_in_use"] <= before
+
+
+def test_a_borrowers_write_reaches_neither_the_tensor_nor_its_clone(shared_device):
+    x = fl.arange(6.0, device=shared_device).reshape(2, 3).T.exp()
+    clone, before = x.clone(), x.tolist()
+    theirs = torch.from_dlpack(x)
+    assert theirs.tolist() == before
+    theirs.zero_()
+    assert x.tolist() == clone.tolist() == before
+
+
+def test_sharing_on_request_is_read_only():
+    x = fl.tensor([1.0, 2.0])
+    shared = np.from_dlpack(x, copy=False)
+    assert np.shares_memory(shared, x.numpy()) and not shared.flags.writeable
 
 
 def test_copies_on_request(device):
