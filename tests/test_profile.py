@@ -43,3 +43,21 @@ def test_each_profile_starts_afresh_and_ends_despite_an_error():
     with fl.profile() as taken:
         pass
     assert (taken.plans, str(taken)) == ([], "no plan ran")
+
+
+def test_routines_name_their_sizes():
+    x, rbm, gru = fl.rand(4, 6), fl.boltzmann.RBM(6, 3, hidden="spin"), nn.GRU(6, 5)
+    with fl.profile() as taken, fl.no_grad():
+        results = [rbm.gibbs(x.round(), steps=2), x.topk(2), x.cumprod(1), gru(x)]
+        results += [
+            fl.searchsorted(x[0], x),
+            nn.functional.interpolate(x[None, None], (5, 7), mode="bicubic"),
+        ]
+    assert {kernel.description for plan in taken.plans for kernel in plan.kernels} >= {
+        "gibbs float32 chains 4 turns 4 bernoulli(6) spin(3)",
+        "sort float32 (4, 6) descending first 2",
+        "scan float32 product (4, 6, 1)",
+        "recurrence float32 gru forward times 4 batch 1 units 5",
+        "search float32 (1, 24) in (1, 6)",
+        "resample float32 batch 1 channels 1 (4, 6)>(5, 7)",
+    }

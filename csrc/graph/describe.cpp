@@ -3,7 +3,11 @@
 #include <sstream>
 
 #include "core/error.h"
-#include "graph/routines.h"
+#include "graph/routines/gibbs.h"
+#include "graph/routines/ordering.h"
+#include "graph/routines/recurrence.h"
+#include "graph/routines/resample.h"
+#include "graph/routines/scan.h"
 
 namespace fl {
 namespace {
@@ -83,8 +87,61 @@ std::string line(const GenerateStep& step) {
               step.count);
 }
 
+std::string sizes(RoutineTag<Routine::Gibbs>, const RoutineStep& step) {
+#define FUSELET_NAME(Name, name) name,
+  constexpr const char* kUnits[] = {FUSELET_UNITS(FUSELET_NAME)};
+#undef FUSELET_NAME
+  const GibbsStep gibbs(step);
+  std::string result = text("chains ", gibbs.chains, " turns ", gibbs.turns);
+  for (const GibbsLayer& layer : gibbs.layers)
+    result += text(' ', name_in(kUnits, layer.unit), '(', layer.size, layer.frozen ? ", frozen)" : ")");
+  return text(result, gibbs.is_single_site() ? " single-site" : "", gibbs.mean_field ? " mean-field" : "",
+              name_in({"", " +harmony", " +log-partition", " +log-weight"}, gibbs.tally));
+}
+
+std::string sizes(RoutineTag<Routine::Exchange>, const RoutineStep& step) {
+  const auto [ladders, rungs] = step.attributes_as<ExchangeAttributes>();
+  return text("ladders ", ladders, " rungs ", rungs);
+}
+
+std::string sizes(RoutineTag<Routine::Statistics>, const RoutineStep& step) {
+  const auto pair = step.attributes_as<StatisticsAttributes>();
+  return text("rows ", pair.rows[0], '+', pair.rows[1], " units ", Shape{pair.x_size, pair.y_size});
+}
+
+std::string sizes(RoutineTag<Routine::Sort>, const RoutineStep& step) {
+  const auto [rows, length, count, descending] = step.attributes_as<SortAttributes>();
+  return text(Shape{rows, length}, descending ? " descending" : "",
+              count < length ? text(" first ", count) : "");
+}
+
+std::string sizes(RoutineTag<Routine::Search>, const RoutineStep& step) {
+  const auto search = step.attributes_as<SearchAttributes>();
+  return text(Shape{search.rows, search.count}, " in ", Shape{search.rows, search.length});
+}
+
+std::string sizes(RoutineTag<Routine::Scan>, const RoutineStep& step) {
+  const auto [kind, outer, length, inner, reversed] = step.attributes_as<ScanAttributes>();
+  return text(name_of(kind), ' ', Shape{outer, length, inner}, reversed ? " reversed" : "");
+}
+
+std::string sizes(RoutineTag<Routine::Resample>, const RoutineStep& step) {
+  const auto [batch, channels, input, output] = step.attributes_as<ResampleAttributes>();
+  int first = 0;
+  while (first < kSpatialAxes - 1 && input[first] == 1 && output[first] == 1) ++first;
+  return text("batch ", batch, " channels ", channels, ' ', Shape(input + first, std::end(input)), '>',
+              Shape(output + first, std::end(output)));
+}
+
+std::string sizes(RoutineTag<Routine::Recurrence>, const RoutineStep& step) {
+  const auto pass = step.attributes_as<RecurrenceAttributes>();
+  return text(name_of(pass.cell), pass.backward ? " backward" : " forward", " times ", pass.times, " batch ",
+              pass.batch, " units ", pass.units);
+}
+
 std::string line(const RoutineStep& step) {
-  return text(name_of(step.routine), ' ', step.dtype, ' ', step.attributes);
+  return text(name_of(step.routine), ' ', step.dtype, ' ',
+              with_routine(step.routine, [&](auto tag) { return sizes(tag, step); }));
 }
 
 std::string describe_slots(const Plan& plan, const std::vector<SlotId>& slots) {
@@ -100,6 +157,8 @@ std::string describe_slots(const Plan& plan, const std::vector<SlotId>& slots) {
 
 const char* name_of(Opcode opcode) { return name_in(kOpcodes, opcode); }
 const char* name_of(Reduction reduction) { return name_in(kReductions, reduction); }
+const char* name_of(ScanKind kind) { return name_in({"sum", "product", "max", "min"}, kind); }
+const char* name_of(Cell cell) { return name_in({"tanh", "relu", "lstm", "gru"}, cell); }
 
 const char* name_of(Routine routine) {
 #define FUSELET_DESCRIPTION(Name, description) description,

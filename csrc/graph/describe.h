@@ -2,6 +2,8 @@
 
 #include <string>
 
+#include "formulas/recurrent.h"
+#include "formulas/scan.h"
 #include "graph/plan.h"
 
 namespace fl {
@@ -9,6 +11,8 @@ namespace fl {
 const char* name_of(Opcode opcode);
 const char* name_of(Reduction reduction);
 const char* name_of(Routine routine);
+const char* name_of(ScanKind kind);
+const char* name_of(Cell cell);
 
 /// One line: the kind of step, its sizes, and what is fused into it.
 std::string describe(const Step& step);
