@@ -186,15 +186,15 @@ def test_several_inputs_named_outputs_and_a_fixed_batch(tmp_path):
     [
         ("x if x.sum() > 0 else -x", "reads a value"),
         ("x[x > 0]", "reads a value"),
-        ("x.sort().values", "'sort'"),
-        ("gru(x[None])[0]", "'recurrence'"),
+        ("x.cumprod(0)", "running product along the batch"),
+        ("gru(fl.nn.utils.rnn.pack_sequence([x[:2], x[:1]]))[1]", "PackedSequence"),
         ("x + fl.randn_like(x)", "random numbers"),
         ("x + fl.tensor(np.random.rand(3))", "changes from call to call"),
         ("fl.stack(list(x))", "dynamic_batch=False"),
         ("x.reshape(6)", "another batch size"),
         ("x / len(x) ** 2", "not linear"),
         ("x.bfloat16().float()", "bfloat16"),
-        ("[[x]]", "must return"),
+        ("[x, 3]", "must return"),
     ],
 )
 def test_what_cannot_be_exported_is_named_and_leaves_the_old_file(formula, message, tmp_path):
@@ -204,6 +204,60 @@ def test_what_cannot_be_exported_is_named_and_leaves_the_old_file(formula, messa
             eval(f"lambda x: {formula}", {"fl": fl, "np": np, "gru": nn.GRU(3, 2)}), fl.ones(2, 3), path
         )
     assert path.read_text() == "old"
+
+
+@pytest.mark.parametrize(
+    ("layer", "ops"),
+    [
+        ("LSTM(3, 4, 2, batch_first=True, bidirectional=True)", {"LSTM": 4}),
+        ("GRU(3, 4, 2, batch_first=True, bidirectional=True)", {"GRU": 4}),
+        ("GRU(3, 4, bias=False)", {"GRU": 1}),  # Its first axis is time.
+        ("RNN(3, 4, batch_first=True)", {"RNN": 1}),
+        ("RNN(3, 4, nonlinearity='relu', bidirectional=True)", {"RNN": 2}),
+        ("LSTM(3, 4, batch_first=True, proj_size=2)", {"LSTM": 0}),
+    ],
+)
+def test_a_recurrent_layer_is_one_op_for_each_pass(layer, ops, tmp_path):
+    net = eval(f"nn.{layer}")
+
+    def flat(x):
+        y, state = net(x)
+        return (y, *state) if isinstance(state, tuple) else (y, state)
+
+    found = exported_ops(flat, (5, 3), tmp_path / "net.onnx")
+    assert {op: found[op] for op in ops} == ops
+    assert not found["Gemm"] or "proj_size" in layer
+
+
+def test_a_state_goes_in_and_out_along_its_own_batch_axis(tmp_path):
+    lstm, path = nn.LSTM(3, 4, 2, batch_first=True), tmp_path / "net.onnx"
+    example = fl.zeros(2, 5, 3), fl.zeros(2, 2, 4), fl.zeros(2, 2, 4)
+    fl.export_onnx(lambda x, h, c: lstm(x, (h, c)), example, path, batch_axis=(0, 1, 1))
+    inputs = fl.randn(7, 5, 3), fl.randn(2, 7, 4), fl.randn(2, 7, 4)
+    results = session(path).run(None, {f"input_{i}": x.numpy() for i, x in enumerate(inputs)})
+    y, state = lstm(inputs[0], inputs[1:])
+    for ours, theirs in zip((y, *state), results, strict=True):
+        assert_close(ours.detach(), theirs, 1e-5)
+    with pytest.raises(ValueError, match="batch_axis for each of 3"):
+        fl.export_onnx(lstm, example, path, batch_axis=(0, 1))
+
+
+def test_cells_and_a_decoder_whose_input_is_constant(tmp_path):
+    cell, gru, start = nn.LSTMCell(3, 3), nn.GRU(2, 3), fl.randn(4, 2)
+    ops = exported_ops(lambda x: (*cell(x, cell(x)), gru(start, x[:1])[0]), (3,), tmp_path / "net.onnx")
+    assert (ops["LSTM"], ops["GRU"]) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        "(*x.round().sort(1), *x.round().sort(0, descending=True), *x.topk(2), x.median(2).values)",
+        "(x.cumsum(0), x.cumsum(2), x.cumprod(1), *x.round().cummax(2), *x.cummin(1), (x > 0).cumsum(1))",
+        "(fl.searchsorted(x.round().sort().values, x.round(), right=True), fl.bucketize(x, fl.arange(3.0)))",
+    ],
+)
+def test_sorting_and_running_totals(formula, tmp_path):
+    exported_ops(eval(f"lambda x: {formula}"), (5, 8), tmp_path / "net.onnx")
 
 
 def test_a_net_that_keeps_state_is_refused_and_stays_usable(tmp_path):

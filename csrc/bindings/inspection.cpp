@@ -7,6 +7,9 @@
 #include "graph/host.h"
 #include "graph/profile.h"
 #include "graph/routines.h"
+#include "graph/routines/ordering.h"
+#include "graph/routines/recurrence.h"
+#include "graph/routines/scan.h"
 
 namespace fl::bindings {
 namespace {
@@ -51,6 +54,34 @@ py::dict window_settings(const WindowAxis (&axes)[kSpatialAxes], size_t rank) {
                   "dilation"_a = along_axes(&WindowAxis::dilation));
 }
 
+template <class Attributes>
+Attributes routine_attributes(const Node& node) {
+  struct Packed {
+    RoutineHeader header;
+    Attributes attributes;
+  };
+  return node.attributes_as<Packed>().attributes;
+}
+
+py::dict routine_settings(const Node& node) {
+  switch (node.variant_as<Routine>()) {
+    case Routine::Sort: return py::dict("descending"_a = routine_attributes<SortAttributes>(node).descending);
+    case Routine::Search: return py::dict("right"_a = routine_attributes<SearchAttributes>(node).right);
+    case Routine::Scan: {
+      const auto scan = routine_attributes<ScanAttributes>(node);
+      size_t axis = 0;
+      for (int64_t outer = 1; outer < scan.outer || node.shape[axis] == 1;) outer *= node.shape[axis++];
+      return py::dict("kind"_a = fl::name_of(scan.kind), "axis"_a = axis, "reversed"_a = scan.reversed);
+    }
+    case Routine::Recurrence: {
+      const auto pass = routine_attributes<RecurrenceAttributes>(node);
+      return py::dict("cell"_a = fl::name_of(pass.cell), "backward"_a = pass.backward,
+                      "reversed"_a = pass.descending);
+    }
+    default: return {};
+  }
+}
+
 py::dict settings_of(const Node& node) {
   switch (node.op) {
     case Op::Elementwise:
@@ -84,6 +115,10 @@ py::dict settings_of(const Node& node) {
       const auto pool = node.attributes_as<PoolGeometry>();
       return py::dict(**window_settings(pool.axes, node.shape.size()), "adaptive"_a = pool.adaptive,
                       "divisor"_a = pool.divisor_override, "count_padding"_a = pool.count_padding);
+    }
+    case Op::Routine: {
+      const auto header = node.attributes_as<RoutineHeader>();
+      return py::dict(**routine_settings(node), "result"_a = header.result, "given"_a = header.given);
     }
     default: return {};
   }

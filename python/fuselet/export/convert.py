@@ -30,8 +30,9 @@ def to_onnx(
     writer = Writer([*inputs, *outputs])
     for name, node in inputs.items():
         writer.names[node] = name
-        if not writer.batch and node.shape[:1] == (Varying(1),):
-            writer.batch = writer.op("Shape", name, end=1)
+        if not writer.batch and Varying(1) in node.shape:
+            axis = node.shape.index(Varying(1))
+            writer.batch = writer.op("Shape", name, start=axis, end=axis + 1)
 
     # Every node is written, and an idiom reaches back past some. Only a failure that is still needed counts.
     failures: dict[str, ExportError] = {}

@@ -6,7 +6,8 @@ import math
 
 from fuselet import _core
 from fuselet.export import windows
-from fuselet.export.tracing import FIXED_BATCH_HINT, ExportError, Node, Varying
+from fuselet.export.routines import routine
+from fuselet.export.tracing import FIXED_BATCH_HINT, RANDOM_OPS, ExportError, Node, Varying
 from fuselet.export.writer import Writer
 
 _SAME = (
@@ -25,9 +26,9 @@ def primitive(w: Writer, node: Node) -> str:
         return w.op(_ELEMENTWISE[node.op], *node.inputs)
     if node.op in _REDUCTIONS:
         return w.op(f"Reduce{_REDUCTIONS[node.op]}", *node.inputs, w.integers(node.settings["axes"]))
-    if name := _formula(w, node) or _rearrangement(w, node) or windows.windowed(w, node):
+    if name := _formula(w, node) or _rearrangement(w, node) or windows.windowed(w, node) or routine(w, node):
         return name
-    if node.op in ("uniform", "normal", "bernoulli", "bits"):
+    if node.op in RANDOM_OPS:
         raise ExportError(
             f"the net draws random numbers ('{node.op}') in evaluation mode; pass the noise in as an input"
         )

@@ -17,7 +17,7 @@ from fuselet.nn import Module
 from fuselet.nn._modes import evaluating
 
 _BATCH_SIZES = (11, 13, 19)  # Unlikely to equal another axis, which could make a reshape vanish.
-_RANDOM = ("uniform", "normal", "bernoulli", "bits")
+RANDOM_OPS = ("uniform", "normal", "bernoulli", "bits")
 FIXED_BATCH_HINT = "pass dynamic_batch=False to fix the batch at the example's size"
 
 
@@ -33,6 +33,7 @@ class Varying(NamedTuple):
 
 
 Size = int | Varying
+Shape = tuple[int, ...]
 
 
 @dataclass(eq=False, repr=False)
@@ -68,21 +69,38 @@ class _Run:
 
 
 def trace(
-    net: Callable[..., Any], example: tuple[Any, ...], dynamic_batch: bool, marked: Container[type]
+    net: Callable[..., Any],
+    example: tuple[Any, ...],
+    batch_axes: Sequence[int] | None,
+    marked: Container[type],
 ) -> Graph:
-    """Notes the input and output of each layer whose type is in `marked`."""
+    """Without `batch_axes`, all sizes are fixed. Notes the input and output of layers of `marked` types."""
     owner = getattr(net, "__self__", net)  # For a method, such as an autoencoder's `encode`.
     module = owner if isinstance(owner, Module) else Module()
     inputs = [_as_input(x, next(module.parameters(), None)) for x in example]
-    batch = next((len(x) for x in inputs if x.ndim), 0)
     with evaluating(module), no_grad():
         _core.evaluate()
         net(*[x.clone() for x in inputs])  # So that an error of the net's own speaks of the example's shape.
-        runs = []
-        for size in _BATCH_SIZES if dynamic_batch else (batch,):
-            shapes = [(size, *x.shape[1:]) if x.shape[:1] == (batch,) else x.shape for x in inputs]
-            runs.append(_run(net, module, list(map(_core.placeholder, inputs, shapes)), marked))
+        runs = [
+            _run(net, module, list(map(_core.placeholder, inputs, shapes)), marked)
+            for shapes in _shapes_to_trace([x.shape for x in inputs], batch_axes)
+        ]
     return _merge(runs)
+
+
+def _shapes_to_trace(shapes: list[Shape], batch_axes: Sequence[int] | None) -> list[list[Shape]]:
+    """An input has the batch if its axis is as long as that of the first input that has the axis."""
+    if batch_axes is None:
+        return [shapes]
+    lengths = [shape[axis : axis + 1] for shape, axis in zip(shapes, batch_axes, strict=True)]
+    batch = next(filter(None, lengths), None)
+    return [
+        [
+            (*shape[:axis], size, *shape[axis + 1 :]) if length == batch else shape
+            for shape, axis, length in zip(shapes, batch_axes, lengths, strict=True)
+        ]
+        for size in _BATCH_SIZES
+    ]
 
 
 def _as_input(example: Any, parameter: Tensor | None) -> Tensor:
@@ -97,9 +115,8 @@ def _run(net: Callable[..., Any], module: Module, inputs: list[Tensor], marked: 
     entered: dict[Module, Tensor] = {}
 
     def enter(layer: Module, args: tuple[Tensor, ...]) -> None:
-        entered.update(
-            (layer, x.clone()) for x in args
-        )  # A clone keeps its value if the layer works in place.
+        # A clone keeps its value if the layer works in place.
+        entered.update((layer, x.clone()) for x in args)
 
     def leave(layer: Module, args: object, output: Tensor) -> None:
         if layer in entered:
@@ -157,11 +174,16 @@ def _named_outputs(result: Any) -> dict[str, Tensor]:
     if hasattr(result, "_asdict"):
         result = result._asdict()
     if isinstance(result, tuple | list):
-        result = {f"output_{i}": item for i, item in enumerate(result)}
+        result = {f"output_{i}": item for i, item in enumerate(_flattened(result))}
     outputs = dict(result) if isinstance(result, Mapping) else {"output": result}
     if not outputs or not all(isinstance(output, Tensor) for output in outputs.values()):
-        raise ExportError("the net must return a tensor, or a flat tuple, list or dictionary of tensors")
+        raise ExportError("the net must return a tensor, tuples or lists of them, or a flat dictionary")
     return outputs
+
+
+def _flattened(result: Any) -> list[Any]:
+    """An LSTM returns (y, (h, c))."""
+    return [x for item in result for x in _flattened(item)] if isinstance(result, tuple | list) else [result]
 
 
 def _merge(runs: list[_Run]) -> Graph:
@@ -180,7 +202,7 @@ def _merge(runs: list[_Run]) -> Graph:
                 f"the net makes a tensor of shape {values[0].shape} from host data that changes from call to "
                 f"call; if it depends on the batch size alone, {FIXED_BATCH_HINT}"
             )
-        if not (varies or op in ("placeholder", *_RANDOM) or any(x.op != "constant" for x in inputs)):
+        if not (varies or op in ("placeholder", *RANDOM_OPS) or any(x.op != "constant" for x in inputs)):
             op = "constant"
         name = inputs[0].name if first.structure[position][0] == "reshape" else None
         keys = [key for key, place in first.state.items() if place == position]

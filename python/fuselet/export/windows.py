@@ -46,7 +46,7 @@ def winner_positions(w: Writer, winners: Node) -> str:
     if winners.settings["adaptive"]:
         raise ExportError("the indices of an adaptive max pool with uneven windows cannot be exported")
     geometry = _geometry(winners) | {"dilations": winners.settings["dilation"]}
-    positions = w.op("MaxPool", *winners.inputs, result=1, **geometry)
+    _, positions = w.op_with_outputs("MaxPool", 2, *winners.inputs, **geometry)
     return w.op("Mod", positions, w.integers([math.prod(winners.settings["input"])]))
 
 

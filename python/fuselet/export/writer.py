@@ -31,6 +31,7 @@ class Writer:
         self.calls: list[Call] = []
         self.constants: dict[str, Tensor | NDArray[Any]] = {}
         self.names: dict[Node, str] = {}
+        self.results: dict[Node, list[str]] = {}  # Of each routine, under its first result.
         self.batch = ""  # The batch size, as a vector of one int64.
         self._taken = set(reserved)
         self._transposes: dict[str, tuple[str, Sequence[int]]] = {}
@@ -49,11 +50,13 @@ class Writer:
         self._taken.add(name)
         return name
 
-    def op(self, op: str, *inputs: Operand, result: int = 0, **attributes: Any) -> str:
-        """`result` picks a later output than the first."""
-        outputs = [self.fresh_name(op.lower()) for _ in range(result + 1)]
+    def op(self, op: str, *inputs: Operand, **attributes: Any) -> str:
+        return self.op_with_outputs(op, 1, *inputs, **attributes)[0]
+
+    def op_with_outputs(self, op: str, count: int, /, *inputs: Operand, **attributes: Any) -> list[str]:
+        outputs = [self.fresh_name(op.lower()) for _ in range(count)]
         self.calls.append(Call(op, [self.name_of(x) for x in inputs], outputs, attributes))
-        return outputs[result]
+        return outputs
 
     def constant(self, value: Tensor | NDArray[Any], name: str | None = None) -> str:
         name = self.fresh_name(name or "constant")
