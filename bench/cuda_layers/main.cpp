@@ -188,12 +188,17 @@ class Bench {
     std::minstd_rand random;
     for (const Slot& slot : layer.plan.slots) addresses_.push_back(arena_ + slot.offset);
     for (SlotId id : {kA, kB, kBias}) {
-      std::vector<std::byte> host(layer.plan.slots[id].bytes);
-      for (size_t at = 0; at < host.size(); at += size_of(layer.dtype)) {
+      // Drawing each of a large operand's elements would take longer than all its kernels. The period is
+      // prime, so that no row, tile or image repeats another.
+      constexpr int64_t kPeriod = 65521;
+      const int64_t size = size_of(layer.dtype), total = layer.plan.slots[id].bytes;
+      std::vector<std::byte> host(kPeriod * size);
+      for (size_t at = 0; at < host.size(); at += size) {
         write_element(&host[at], source, random() * 0x1p-30f - 1);
         write_element(&host[at], layer.dtype, read_element(&host[at], source));
       }
-      gpu.upload(addresses_[id], host.data(), host.size());
+      for (int64_t at = 0; at < total; at += host.size())
+        gpu.upload(addresses_[id] + at, host.data(), std::min<int64_t>(host.size(), total - at));
     }
   }
   ~Bench() { gpu_.release(arena_, bytes()); }
@@ -202,7 +207,10 @@ class Bench {
 
   /// Of a large result, a sample.
   std::vector<double> result_of(const Variant& variant) {
-    std::vector<std::byte> host(layer_.plan.slots[kOut].bytes);
+    static std::vector<std::byte> pages;  // Fresh ones would fault for every variant.
+    const int64_t result_bytes = layer_.plan.slots[kOut].bytes;
+    pages.resize(std::max<size_t>(pages.size(), result_bytes));
+    const std::span host(pages.data(), result_bytes);
     FUSELET_DRIVER(cuMemsetD8Async, device_pointer(addresses_[kOut]), 0xff, host.size(), context_.stream);
     const Schedule schedule = make_schedule(context_, layer_.plan, {variant.commands}, Mode::Plain);
     context_.reserve_workspace(schedule.workspace_bytes);
@@ -237,12 +245,11 @@ void measure(const Layer& layer, const Layer& in_float64, Gpu& gpu, Context& con
   }
 }
 
-void run(int schedules, int suggestions, int repeats) {
-  const std::unique_ptr<Gpu> gpu = make_backend(0);
-  Context& context = Context::of_device(0);
-  const CurrentContext current(context.handle);
+/// A group's kernels compile side by side, and its results are out before the next group starts.
+void measure_group(std::span<const std::string> lines, Gpu& gpu, Context& context, int schedules,
+                   int suggestions, int repeats) {
   std::deque<Layer> layers;  // Each is followed by its twin in float64.
-  for (std::string line; std::getline(std::cin, line);) {
+  for (const std::string& line : lines) {
     parse(layers.emplace_back(line), false, context.info, schedules, suggestions);
     parse(layers.emplace_back(line), true, context.info, 0, 0);
   }
@@ -253,7 +260,19 @@ void run(int schedules, int suggestions, int repeats) {
         if (const auto* launch = std::get_if<KernelLaunch>(&command))
           sources.emplace_back(launch->kernel, launch->operands.size());
   const auto compiled_together = context.kernels.get(sources);
-  for (size_t i = 0; i < layers.size(); i += 2) measure(layers[i], layers[i + 1], *gpu, context, repeats);
+  for (size_t i = 0; i < layers.size(); i += 2) measure(layers[i], layers[i + 1], gpu, context, repeats);
+}
+
+void run(int schedules, int suggestions, int repeats) {
+  constexpr size_t kGroup = 24;
+  const std::unique_ptr<Gpu> gpu = make_backend(0);
+  Context& context = Context::of_device(0);
+  const CurrentContext current(context.handle);
+  std::vector<std::string> lines;
+  for (std::string line; std::getline(std::cin, line);) lines.push_back(line);
+  for (size_t first = 0; first < lines.size(); first += kGroup)
+    measure_group(std::span(lines).subspan(first, std::min(kGroup, lines.size() - first)), *gpu, context,
+                  schedules, suggestions, repeats);
 }
 
 }  // namespace

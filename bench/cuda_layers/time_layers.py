@@ -5,6 +5,7 @@ first suggestions. All must agree with float64. Build the `cuda_layers` target f
 """
 
 import argparse
+import os
 import subprocess
 import sys
 from collections import defaultdict
@@ -92,6 +93,16 @@ def torch_microseconds(line: str) -> float:
     return times[len(times) // 2] * 1000 / REPEATS
 
 
+def rows_of(command: list[str], lines: list[str]) -> Iterator[str]:
+    """As they come, so that a run that is cut short has still checked its first layers."""
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as program:
+        with program.stdin:
+            program.stdin.write("\n".join(lines))
+        yield from program.stdout
+    if program.returncode:
+        sys.exit(program.returncode)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("workloads", nargs="*", default=list(WORKLOADS))
@@ -109,17 +120,18 @@ def main() -> None:
         lines = list(dict.fromkeys(line for name in options.workloads for line in layers_of(name)))
     libraries = [folder for root in nvidia.__path__ for folder in Path(root).glob("*/lib")]
     command = [options.program, options.schedules, options.suggestions, REPEATS, *libraries]
-    run = subprocess.run(list(map(str, command)), input="\n".join(lines), stdout=subprocess.PIPE, text=True)
-    if options.log:
-        options.log.write_text(run.stdout)
-
     times: dict[str, dict[str, float]] = defaultdict(dict)
     wrong = []
-    for row in run.stdout.splitlines():
-        line, variant, _, error, time = row.split("\t")
-        times[line][variant] = float(time)
-        if not float(error) <= ALLOWED_ERROR[line.split()[1]]:
-            wrong.append(f"wrong: {row}")
+    with (options.log or Path(os.devnull)).open("w", buffering=1) as log:
+        for row in rows_of(list(map(str, command)), lines):
+            log.write(row)
+            line, variant, _, error, time = row.split("\t")
+            if line not in times:
+                print(f"layer {len(times) + 1} of {len(lines)}", file=sys.stderr)
+            times[line][variant] = float(time)
+            if not float(error) <= ALLOWED_ERROR[line.split()[1]]:
+                wrong.append(row)
+                print("wrong:", row, end="", file=sys.stderr)
 
     torch.backends.cudnn.benchmark = True
     print(f"{'microseconds':62}  chosen    ours    best library    best   torch")
@@ -132,7 +144,8 @@ def main() -> None:
         if not options.without_torch:
             columns.append(torch_microseconds(line))
         print(f"{line:62}", *(f"{time:7.1f}" for time in columns), flush=True)
-    sys.exit("\n".join(wrong) or run.returncode)
+    if wrong:
+        sys.exit(f"{len(wrong)} variants disagree with float64")
 
 
 if __name__ == "__main__":
