@@ -82,6 +82,10 @@ struct LibraryCall {
 
 using Command = std::variant<KernelLaunch, LibraryCall>;
 
+inline std::vector<Operand>& operands_of(Command& command) {
+  return std::visit([](auto& alternative) -> std::vector<Operand>& { return alternative.operands; }, command);
+}
+
 /// Collects the commands of one step. They run in order, and may overlap with those of independent steps.
 class Commands {
  public:

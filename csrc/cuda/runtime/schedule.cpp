@@ -27,10 +27,6 @@ Range range_of(const Plan& plan, SlotId id) {
   return {parent.memory, parent.begin + slot.offset, parent.begin + slot.offset + slot.bytes};
 }
 
-std::vector<Operand>& operands_of(Command& command) {
-  return std::visit([](auto& alternative) -> std::vector<Operand>& { return alternative.operands; }, command);
-}
-
 KernelLaunch copy_launch(const Slot& slot, Operand to, Operand from) {
   const int64_t pack = std::gcd(std::gcd(slot.bytes, slot.alignment), 16), count = slot.bytes / pack;
   return {{"cuda/kernels/transfer.cuh", instance("copy_packs", pack), kTransferThreads},

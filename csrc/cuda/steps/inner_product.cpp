@@ -1,13 +1,6 @@
 #include "cuda/steps/inner_product.h"
 
 namespace fl::cuda {
-namespace {
-
-std::vector<Operand>& operands_in(Command& command) {
-  return std::visit([](auto& alternative) -> std::vector<Operand>& { return alternative.operands; }, command);
-}
-
-}  // namespace
 
 InnerProduct::InnerProduct(DType dtype, int64_t m, int64_t n, int64_t k, Factor a, Factor b,
                            Commands& commands) {
@@ -26,7 +19,7 @@ InnerProduct::InnerProduct(DType dtype, int64_t m, int64_t n, int64_t k, Factor 
   const int64_t counters = commands.counters(inner.counter_count).value;
   list_ = std::move(inner.list);
   for (Command& command : list_) {
-    for (Operand& operand : operands_in(command)) {
+    for (Operand& operand : operands_of(command)) {
       if (operand.kind == Operand::Kind::Workspace) operand.value += workspace;
       if (operand.kind == Operand::Kind::Counters) operand.value += counters;
     }
@@ -36,7 +29,7 @@ InnerProduct::InnerProduct(DType dtype, int64_t m, int64_t n, int64_t k, Factor 
 void InnerProduct::add(Operand a, Operand b, Operand out, Commands& commands) const {
   const Operand matrices[] = {a, b, out};
   for (const Command& command : list_)
-    for (Operand& operand : operands_in(commands.list.emplace_back(command)))
+    for (Operand& operand : operands_of(commands.list.emplace_back(command)))
       if (operand.kind == Operand::Kind::Slot) operand = matrices[operand.value];
 }
 

@@ -63,7 +63,8 @@ void lower(RoutineTag<Routine::Scan>, const RoutineStep& step, Commands& command
   const int64_t wanted = std::min(commands.device.multiprocessors * 1024 / (fibres * lanes), 64 * lanes);
   const int64_t span = std::max(round_up(ceil_div(length, std::max<int64_t>(wanted, 1)), lanes), 16 * lanes);
   const int64_t segments = ceil_div(length, span);
-  const Operand totals = commands.workspace(fibres * segments * sizeof(double));
+  const Operand totals =
+      segments > 1 ? commands.workspace(fibres * segments * sizeof(double)) : slot(kNoSlot);
   const auto launch = [&](Operand y) {
     commands.launch(
         {"cuda/kernels/scan.cuh",
