@@ -22,7 +22,8 @@ from fuselet.data.formats.idx import read_idx
 from fuselet.data.grid import make_grid, save_image
 from fuselet.data.loader import DataLoader
 from fuselet.data.loading import load, splits
-from fuselet.data.prediction import channel_statistics, load_like, prepare_like, preprocessing
+from fuselet.data.moments import channel_statistics
+from fuselet.data.prediction import load_like, prepare_like, preprocessing
 from fuselet.data.samplers import (
     BatchSampler,
     DistributedSampler,

@@ -10,7 +10,6 @@ from typing import Any
 
 from fuselet import _core
 from fuselet.data.arrays import as_dataset
-from fuselet.data.batches import Batches
 from fuselet.data.dataset import Subset, TensorDataset, classes_of, columns_of, origin_of
 from fuselet.data.formats import folders, npy
 from fuselet.data.images import MODES, Pictures
@@ -109,25 +108,6 @@ def prepare_like(data: Any, description: dict[str, Any], dtype: _core.dtype = _c
     prepared = dataset.with_transform(Compose(chain) if chain else None)
     prepared.divisor = divisor
     return prepared
-
-
-def channel_statistics(dataset: Any) -> tuple[list[float], list[float]]:
-    """The mean and standard deviation of each channel of the inputs. A constant channel's is given as 1."""
-    if not len(dataset):
-        raise ValueError("an empty data set has no statistics")
-    counts, means, variances = [], [], []
-    for inputs, *_ in Batches(dataset, 256):
-        values = inputs if inputs.is_floating_point() else inputs.float()
-        axes = (0, *range(2, values.ndim))
-        mean, variance = values.mean(axes), values.var(axes, correction=0)
-        counts.append(len(values))
-        means.append(mean.tolist())
-        variances.append(variance.tolist())
-    shares = _core.tensor(counts, dtype=_core.float64)[:, None] / sum(counts)
-    parts = [_core.tensor(rows, dtype=_core.float64).reshape(len(counts), -1) for rows in (means, variances)]
-    mean = (shares * parts[0]).sum(0)
-    deviation = (shares * (parts[1] + (parts[0] - mean) ** 2)).sum(0).sqrt()
-    return mean.tolist(), _core.where(deviation > 1e-6 * mean.abs(), deviation, 1).tolist()
 
 
 def _white(dataset: TensorDataset | StreamedDataset, divisor: float) -> float | None:

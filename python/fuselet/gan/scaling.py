@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from fuselet import _core, nn
 from fuselet._core import Tensor
+from fuselet.data.moments import pooled
 
 _WIDEST_SPAN = 16  # A column that is nearly constant spans at most this many units.
 
@@ -44,9 +45,7 @@ class Scaling(nn.Module):
             place = f" in column {int((~finite).nonzero()[0])}" if self.low.ndim else ""
             raise ValueError(f"a GAN needs finite data, but there is a NaN or an infinity{place}")
         if self.low.ndim:
-            shares = counts / counts.sum(0)
-            center = (shares * means).sum(0)
-            deviation = (shares * (variances + (means - center).square())).sum(0).sqrt()
+            center, deviation = pooled(counts, means, variances)
             spread = deviation.maximum((high - low) / _WIDEST_SPAN)
         else:
             center, spread = (high + low) / 2, (high - low) / 2

@@ -9,8 +9,8 @@ import numpy as np
 from PIL.Image import Image
 
 from fuselet import _core
+from fuselet._arrays import dtype_name
 from fuselet._core import Tensor
-from fuselet._pickling import dtype_name
 from fuselet.data.grid import as_picture
 from fuselet.data.transforms.base import Draws, Fill, Transform, from_picture, per_channel
 
