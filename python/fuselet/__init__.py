@@ -11,6 +11,7 @@ import typing as _typing
 
 from fuselet import (
     _core,
+    _pickling,  # noqa: F401  Importing it lets tensors be pickled and copied.
     accelerator as accelerator,
     amp as amp,
     autograd as autograd,

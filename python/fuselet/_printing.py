@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from fuselet import _core
+from fuselet._arrays import host_array
 from fuselet._core import Tensor
-from fuselet._pickling import host_array
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray

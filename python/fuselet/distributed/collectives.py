@@ -100,7 +100,7 @@ def _encoded(obj: Any) -> bytearray:
     return bytearray(file.getbuffer())
 
 
-def _exchange(tensors: Sequence[Tensor], purpose: int, send: Callable[[Any, Any], None]) -> list[Tensor]:
+def _exchange(tensors: Sequence[Tensor], purpose: Purpose, send: Callable[[Any, Any], None]) -> list[Tensor]:
     """Calls `send(mine, result)` on a few large arrays that hold all of the tensors."""
     import numpy as np
 

@@ -11,6 +11,7 @@ import termios
 import time
 from array import array
 from collections.abc import Callable
+from enum import IntEnum
 from types import TracebackType
 from typing import Any
 
@@ -20,7 +21,7 @@ from fuselet._extras import needs_extra
 _LONGEST_HANDOVER_SECONDS = 10  # A launcher that has stopped reading must not keep the job alive.
 
 
-class Purpose:
+class Purpose(IntEnum):
     """Why the ranks meet."""
 
     LEAVING, BARRIER, PROGRESS, SUM, COPY, PRESENCE, BROADCAST, GATHER = range(8)
@@ -82,7 +83,7 @@ def barrier() -> None:
     meet(Purpose.BARRIER)
 
 
-def meet(purpose: int, *values: float, size: int = 0) -> list[float]:
+def meet(purpose: Purpose, *values: float, size: int = 0) -> list[float]:
     """Waits for all ranks, and returns the largest of each of up to four values.
 
     Every exchange starts with this message of fixed size. So ranks that disagree on the `purpose` or `size`
@@ -92,7 +93,7 @@ def meet(purpose: int, *values: float, size: int = 0) -> list[float]:
         return list(values)
     from mpi4py import MPI
 
-    code = purpose + 8 * size
+    code = purpose + len(Purpose) * size
     message = array("d", [code, -code, *values, *[0] * (4 - len(values))])
     world.comm.Allreduce(MPI.IN_PLACE, message, MPI.MAX)
     highest, lowest = message[0], -message[1]

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from onnx import helper
 
 from fuselet import _core
+from fuselet._arrays import dtype_name
 from fuselet._core import Tensor
-from fuselet._pickling import dtype_name
 from fuselet.export.tracing import FIXED_BATCH_HINT, ExportError, Node, Size, Varying
 
 Operand = Node | str

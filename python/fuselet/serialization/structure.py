@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from fuselet import _core
+from fuselet._arrays import dtype_name, host_array, memory_order, tensor_in_order
 from fuselet._core import Tensor
-from fuselet._pickling import dtype_name, host_array, memory_order, tensor_in_order
 from fuselet.serialization.container import METADATA_KEY, Entry
 
 FORMAT_VERSION = "1"

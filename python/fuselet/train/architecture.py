@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from fuselet import _core, models  # noqa: F401  Importing the models is what makes their classes known.
+from fuselet._arrays import dtype_name
 from fuselet._core import Tensor
-from fuselet._pickling import dtype_name
 from fuselet.nn import Module, Parameter
 
 _PACKAGES = ("fuselet.nn.", "fuselet.models.")

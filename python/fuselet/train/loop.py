@@ -46,11 +46,8 @@ class Loop:
         trainer.epoch, trainer.history, trainer.stopping = 0, History(), False
         was_training = trainer.model.training
         trainer.schedules.start()
-        trainer.fitting, trainer.dataset, trainer.sample_weight = (
-            True,
-            self._batches.dataset,
-            self._batches.weights,
-        )
+        trainer.fitting = True
+        trainer.dataset, trainer.sample_weight = self._batches.dataset, self._batches.weights
         try:
             if not was_training:
                 trainer.model.train()

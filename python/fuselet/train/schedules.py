@@ -27,9 +27,8 @@ class Schedules:
         if every not in (None, "update", "epoch"):
             raise ValueError(f"schedule_every must be 'update' or 'epoch', but got {every!r}")
         self._optimizers = optimizers
-        self._shape: str | Callable[[float], float] | None = (
-            None  # A name, unlike its lambda, can be pickled.
-        )
+        # A name, unlike its lambda, can be pickled.
+        self._shape: str | Callable[[float], float] | None = None
         self._peaks: list[float] = []
         self._given: list[dict[str, Any]] = []
         self._all: list[Any] = []
