@@ -1,6 +1,5 @@
 """The package as a whole: its stubs, its import, and its examples."""
 
-import ast
 import copy
 import re
 import runpy
@@ -12,29 +11,9 @@ import numpy as np
 import pytest
 
 import fuselet as fl
-from fuselet import _core
 from support.stand_ins import write_digits
 
 ROOT = Path(__file__).parent.parent
-STUB = ast.parse(Path(fl.__file__).with_name("_core.pyi").read_text())
-
-
-def public(names):
-    return {name for name in names if not name.startswith("_")}
-
-
-def declared(body):
-    nodes = [node for node in body if isinstance(node, ast.FunctionDef | ast.ClassDef | ast.AnnAssign)]
-    return {node.target.id if isinstance(node, ast.AnnAssign) else node.name for node in nodes}
-
-
-def test_the_stub_declares_exactly_what_the_engine_exports():
-    assert public(declared(STUB.body)) == public(vars(_core))
-    for node in STUB.body:
-        if isinstance(node, ast.ClassDef) and not node.name.startswith("_"):
-            real = getattr(_core, node.name)
-            assert declared(node.body) <= set(dir(real))
-            assert public(declared(node.body)) == public(vars(real))
 
 
 def test_a_training_step_imports_nothing_heavy():

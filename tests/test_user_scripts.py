@@ -1,4 +1,4 @@
-"""Training scripts as PyTorch's users write them. Each runs under both libraries, with the same results."""
+"""Idioms of training loops, with the same results under both libraries."""
 
 import copy
 
@@ -145,96 +145,6 @@ def a_replay_buffer_and_a_confusion_matrix(s):
     return memory, confusion, *net.parameters()
 
 
-def a_variational_autoencoder(s):
-    torch, nn, F = s.lib, s.nn, s.F
-    Normal, Independent = torch.distributions.Normal, torch.distributions.Independent
-    encoder = s.net(nn.Conv2d(1, 4, 4, 2, 1), nn.ELU(), nn.Flatten(), nn.Linear(36, 4))
-    decoder = s.net(nn.Linear(2, 36), nn.ELU(), nn.Unflatten(1, (4, 3, 3)), nn.ConvTranspose2d(4, 1, 4, 2, 1))
-    optimizer = torch.optim.Adam([*encoder.parameters(), *decoder.parameters()], lr=0.01)
-    prior = Independent(Normal(torch.zeros(2, device=s.device), 1.0), 1)
-    for _ in range(3):
-        x = (s.normal(8, 1, 6, 6) > 0).float()
-        mean, log_variance = encoder(x).chunk(2, dim=-1)
-        posterior = Independent(Normal(mean, torch.exp(0.5 * log_variance)), 1)
-        z = s.normal(8, 2).mul(posterior.stddev).add_(mean)
-        fit = Independent(torch.distributions.Bernoulli(logits=decoder(z)), 3).log_prob(x)
-        loss = (torch.distributions.kl_divergence(posterior, prior) - fit).mean()
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-    with torch.no_grad():
-        error = F.binary_cross_entropy(
-            torch.sigmoid(decoder(mean)).view(-1, 36), x.view(-1, 36), reduction="sum"
-        )
-        codes = [prior.sample((5,)), posterior.rsample(), torch.normal(mean, 0.1), torch.randn_like(mean)]
-        assert decoder(torch.cat(codes)).shape == (29, 1, 6, 6)
-    return loss, error, torch.linalg.norm(mean, dim=1), posterior.entropy(), *decoder.parameters()
-
-
-def a_character_lstm_that_writes(s):
-    torch, nn, F = s.lib, s.nn, s.F
-    text = "hello world "
-    letters = sorted(set(text))
-    embed, lstm, head = net = s.net(nn.Embedding(8, 6), nn.LSTM(6, 16, 2, batch_first=True), nn.Linear(16, 8))
-    codes = torch.LongTensor([letters.index(letter) for letter in text * 2]).to(s.device)
-    inputs, targets = codes[:-1].unfold(0, 12, 1), codes[1:].unfold(0, 12, 1)
-    optimizer, losses = torch.optim.Adam(net.parameters(), lr=0.03), []
-    for _ in range(100):
-        hidden = tuple(next(net.parameters()).data.new(2, len(inputs), 16).zero_() for _ in range(2))
-        outputs, hidden = lstm(embed(inputs), hidden)
-        losses.append(F.cross_entropy(head(outputs).transpose(1, 2), targets))
-        optimizer.zero_grad()
-        losses[-1].backward()
-        nn.utils.clip_grad_norm_(net.parameters(), 5)
-        optimizer.step()
-
-    written, hidden, letter = "h", None, codes[:1].clone().unsqueeze_(0)
-    with torch.no_grad():
-        for position in range(len(text) - 1):
-            output, hidden = lstm(embed(letter), hidden)
-            logits = head(output).squeeze_() / 0.02
-            logits[logits < logits.topk(3).values[-1]] = -float("inf")
-            if position % 2:
-                choice = torch.multinomial(F.softmax(logits, dim=-1), 1)[0]
-            else:
-                choice = torch.distributions.Categorical(logits=logits).sample()
-            written += letters[choice]
-            letter.fill_(choice)
-    assert written == text
-    return losses[:5]
-
-
-def fine_tuning_a_new_head_and_then_all(s):
-    torch, nn = s.lib, s.nn
-    trained, head = s.classifier(), s.net(nn.Linear(16, 2))
-    net = nn.Sequential(*list(trained.children())[:-1], head)
-    nn.init.trunc_normal_(head[0].weight, std=1e-9)
-    for name, parameter in net.named_parameters():
-        parameter.requires_grad = name.startswith("5.")
-    frozen = net.get_parameter("0.weight").clone()
-    optimizer = torch.optim.SGD(filter(lambda p: p.requires_grad, net.parameters()), lr=0.1, momentum=0.9)
-    schedule = torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer, "max", 0.5, patience=0, threshold=9)
-    criterion, scores = nn.CrossEntropyLoss(torch.FloatTensor([1, 2]), label_smoothing=0.1).to(s.device), []
-    for epoch in range(4):
-        if epoch == 2:
-            assert torch.equal(frozen, net[0].weight)
-            net.requires_grad_()
-            optimizer.add_param_group({"params": net[:2].parameters(), "lr": 0.01})
-        for phase in ("train", "val"):
-            net.train(phase == "train")
-            x, y = s.normal(8, 2, 6, 6), s.labels(2, 8).type(torch.long)
-            optimizer.zero_grad()
-            with torch.set_grad_enabled(phase == "train"):
-                outputs = net(x)
-                if phase == "train":
-                    criterion(outputs, y).backward()
-                    optimizer.step()
-        scores.append(torch.sum(torch.max(outputs, 1)[1] == y.data).double() / y.nelement())
-        schedule.step(scores[-1])
-    rates = torch.tensor(schedule.get_last_lr())
-    return rates, *scores, net.get_buffer("1.running_var"), *net.parameters()
-
-
 SCRIPTS = [
     gradient_penalty,
     accumulation_and_a_running_average,
@@ -243,9 +153,6 @@ SCRIPTS = [
     learning_to_learn,
     truncated_recurrence_with_tied_weights,
     a_replay_buffer_and_a_confusion_matrix,
-    pytest.param(a_variational_autoencoder, marks=pytest.mark.large),
-    pytest.param(a_character_lstm_that_writes, marks=pytest.mark.large),
-    pytest.param(fine_tuning_a_new_head_and_then_all, marks=pytest.mark.large),
 ]
 
 

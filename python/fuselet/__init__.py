@@ -20,6 +20,7 @@ from fuselet import (
     metrics as metrics,
     nn as nn,
     optim as optim,
+    random as random,
     regularize as regularize,
     uncertainty as uncertainty,
 )
@@ -43,13 +44,20 @@ from fuselet.backends import (
     get_float32_matmul_precision as get_float32_matmul_precision,
     set_float32_matmul_precision as set_float32_matmul_precision,
 )
+from fuselet.random import (
+    get_rng_state as get_rng_state,
+    initial_seed as initial_seed,
+    set_rng_state as set_rng_state,
+)
 from fuselet.serialization import load as load, save as save
 
 # The package's own modules take these from `_core`.
 del attach_function, clear_grads, run_backward, run_grad, undo_on_failure, update_each, with_grads  # noqa: F821
 del after_backward, cuda_device_count, cuda_report, cuda_stream, cuda_synchronize, import_dlpack  # noqa: F821
 del checked, placeholder, recorded_graph, start_profile, stop_profile  # noqa: F821
-del take_multiply_adds  # noqa: F821
+del take_multiply_adds, allow_tf32, set_allow_tf32, autocast_dtype, set_autocast_dtype  # noqa: F821
+del adaptive_avg_pool2d, adaptive_avg_pool3d, adaptive_max_pool2d, adaptive_max_pool3d  # noqa: F821
+del avg_pool2d, avg_pool3d, constant_pad, cross_entropy, leaky_relu, linear  # noqa: F821
 del Machine, unit_log_partition, unit_mean, unit_sample  # noqa: F821
 
 __version__ = "0.1.0"
@@ -59,10 +67,6 @@ double = _core.float64
 int = _core.int32
 long = _core.int64
 e, inf, nan, pi = _math.e, _math.inf, _math.nan, _math.pi
-
-initial_seed = _core.default_generator.initial_seed
-get_rng_state = _core.default_generator.get_state
-set_rng_state = _core.default_generator.set_state
 
 
 def is_tensor(obj: object) -> _builtins.bool:

@@ -196,7 +196,10 @@ ONE = fl.ones(2, 4)
         (lambda rbm: RBM(4, 3, "gaussian", "relu").log_partition("exact"), "no discrete layer"),
         (lambda rbm: fl.RBMTrainer(rbm).fit(ONE, sample_weight=[0, 0]), "all sample weights are 0"),
         (lambda rbm: fl.DBNTrainer(DBN([4, 3, 2])).fit(ONE, patience=2), "before the upper RBMs"),
-        (lambda rbm: fl.DBNTrainer(DBN([4, 3, 2])).fit(ONE, 1), "2 RBMs need an update each, but the run has 1"),
+        (
+            lambda rbm: fl.DBNTrainer(DBN([4, 3, 2])).fit(ONE, 1),
+            "2 RBMs need an update each, but the run has 1",
+        ),
         (lambda rbm: BoltzmannTrainer(BoltzmannMachine(4), sparsity=0.1), "the model has none"),
         (lambda rbm: fl.RBMTrainer(rbm, penalty=lambda m: m.weight).step(ONE), "tensor of one element"),
         (lambda rbm: fl.DBMTrainer(DBM([5, 3, 2])).pretrain(ONE), "5 visible units, but a sample has 4"),

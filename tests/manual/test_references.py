@@ -7,7 +7,7 @@ import pytest
 
 from support.pages import MANUAL, ROOT, name_of, prose
 
-PAGES = [*MANUAL, *sorted(ROOT.glob("docs/*/*.md")), *sorted(ROOT.glob("[be]*/*/README.md"))]
+PAGES = [*MANUAL, *sorted(ROOT.glob("docs/*/*.md")), *sorted(ROOT.glob("[be][ex]*/**/README.md"))]
 PACKAGES = {"fl": "fuselet", "fuselet": "fuselet", "nn": "fuselet.nn", "F": "fuselet.nn.functional"}
 
 

@@ -22,6 +22,7 @@ RUNS = [
     ("mnist_mlp.py bars --epochs 10", r"test error ([\d.]+)%", 0, 10),
     ("fashion_mnist.py bars --epochs 40 --holdout 80", ACCURACY, 50, 100),
     ("classic_nets.py bars lenet5 --epochs 20", ACCURACY, 90, 100),
+    ("lstm_rows.py bars --epochs 40", r"(?s).*" + ACCURACY, 90, 100),
     ("autoencoders.py bars --epochs 6", r"dense: mean squared error ([\d.]+)", 0, 0.03),
     ("segnet.py bars --scenes 160", r"pixel accuracy ([\d.]+)%", 90, 100),
     ("voices.py tones --epochs 30", ACCURACY, 90, 100),
@@ -56,7 +57,7 @@ def test_an_example(command, figure, least, most, folder, device, monkeypatch, c
     example = runpy.run_path(EXAMPLES / sys.argv[0], run_name="__main__")
     values = [float(value) for value in re.findall(figure, capsys.readouterr().out)]
     assert least <= min(values) <= max(values) <= most
-    if "out" in example["args"]:
+    if "out" in example.get("args", ()):
         assert np.ptp(Image.open(example["args"].out)) > 100
 
 

@@ -2,10 +2,11 @@
 
 import sys
 
+import pytest
 import torch
 
 try:
-    import torchvision
+    torchvision = pytest.importorskip("torchvision")
 except RuntimeError:
     # PyPI's wheel cannot load its detection kernels beside a CPU build of PyTorch, and then fails to describe
     # these two. The tests use only its Python code.

@@ -69,7 +69,7 @@ def hypot(input: Tensor, other: Tensor) -> Tensor:
 
 @method
 def erfinv(input: Tensor) -> Tensor:
-    """Winitzki's approximation, which is good to three digits, and Newton's steps from there in float64."""
+    """The inverse of `erf`, by Newton's steps in float64 from Winitzki's approximation."""
     inside = input.abs() < 1
     x = _core.where(inside, input, 0).double()
     a, tail = 0.147, (-x.detach().square()).log1p()

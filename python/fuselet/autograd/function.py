@@ -19,9 +19,11 @@ class FunctionCtx:
         self._non_differentiable: tuple[Tensor, ...] = ()
 
     def save_for_backward(self, *tensors: Tensor | None) -> None:
+        """`backward` finds them in `saved_tensors`, with the values that they have now."""
         self.saved_tensors = tensors
 
     def mark_non_differentiable(self, *outputs: Tensor) -> None:
+        """These outputs get no history, and their gradients in `backward` are zeros."""
         self._non_differentiable = outputs
 
     if TYPE_CHECKING:

@@ -58,6 +58,7 @@ class DBN(nn.Module):
         return self.ascend(self.rbms[0].encode(v), depth)
 
     def ascend(self, x: Tensor, depth: int) -> Tensor:
+        """The means of the layer that lies `depth` RBMs above the visible states `x`."""
         for rbm in list(self.rbms)[:depth]:
             x = rbm.infer(x)[1]
         return x

@@ -67,10 +67,12 @@ class BoltzmannMachine(Model):
 
     @property
     def weights(self) -> list[nn.Parameter]:
+        """`weight` in a list, as a deep machine has its weights."""
         return [self.weight]
 
     @property
     def biases(self) -> list[nn.Parameter]:
+        """One for each layer."""
         return [self.bias]
 
     def check_parameters(self) -> None:

@@ -39,10 +39,12 @@ class RBM(Model):
 
     @property
     def weights(self) -> list[nn.Parameter]:
+        """`weight` in a list, as a deep machine has its weights."""
         return [self.weight]
 
     @property
     def biases(self) -> list[nn.Parameter]:
+        """One for each layer."""
         return [self.visible_bias, self.hidden_bias]
 
     def infer(self, x: Tensor, sweeps: int = 1) -> list[Tensor]:

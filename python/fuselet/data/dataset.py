@@ -68,6 +68,7 @@ class TensorDataset(Dataset[tuple[Tensor, ...]]):
 
     @property
     def sample_shape(self) -> tuple[int, ...]:
+        """The shape of one input."""
         return tuple(self.tensors[0].shape[1:])
 
     def to(self, device: _core.device | str) -> Self:
@@ -92,11 +93,13 @@ class Subset(Dataset[Any]):
         return self.dataset[self.indices[index]]
 
     def to(self, device: _core.device | str) -> Self:
+        """The same subset, of the data set on `device`."""
         moved = copy.copy(self)
         moved.dataset = self.dataset.to(device)
         return moved
 
     def with_transform(self, transform: Callable[[Tensor], Tensor] | None) -> Self:
+        """The same subset, with another function applied to each batch of inputs."""
         changed = copy.copy(self)
         changed.dataset = self.dataset.with_transform(transform)
         return changed

@@ -31,7 +31,7 @@ from fuselet.data.transforms import base
 from fuselet.data.transforms.conversion import PILToTensor
 from fuselet.data.transforms.sizing import Scaling
 
-__all__ = ["CIFAR10", "MNIST", "FashionMNIST", "ImageFolder", "VisionDataset"]
+__all__ = ["CIFAR10", "MNIST", "FashionMNIST", "ImageFolder"]
 
 _Function = Callable[[Any], Any]
 _Read = tuple[Any, list[Any], NDArray[Any]]  # Images (H, W, C), the steps still to come, and the indices.

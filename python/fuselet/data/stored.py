@@ -128,6 +128,7 @@ class StreamedDataset(Converted, HostDataset):
 
     @property
     def sample_shape(self) -> tuple[int, ...]:
+        """The shape of one input."""
         return tuple(self.rows.shape[1:])
 
     def to(self, device: _core.device | str) -> Self:

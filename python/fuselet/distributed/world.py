@@ -65,10 +65,12 @@ def init() -> None:
 
 
 def rank() -> int:
+    """This process's number, from 0."""
     return world.rank
 
 
 def world_size() -> int:
+    """The number of processes, which is 1 without MPI."""
     return world.size
 
 

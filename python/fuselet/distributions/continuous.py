@@ -8,7 +8,7 @@ from typing import Self
 
 from fuselet import _core
 from fuselet._core import Tensor, where
-from fuselet.distributions.distribution import Distribution, broadcast_parameters
+from fuselet.distributions.distribution import Distribution, LocationScale, broadcast_parameters
 
 
 class Uniform(Distribution):
@@ -45,30 +45,18 @@ class Uniform(Distribution):
         return where(covered, other.entropy() - self.entropy(), math.inf)
 
 
-class Laplace(Distribution):
+class Laplace(LocationScale):
     """With the mean `loc` and the mean absolute deviation `scale`."""
 
-    has_rsample = True
-
-    def __init__(self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None) -> None:
-        self.loc, self.scale = broadcast_parameters(loc, scale)
-        super().__init__(self.loc.shape)
-        if validate_args:
-            self._require((self.scale > 0) & ~self.loc.isnan(), "scale must be above 0, and loc not NaN")
-
-    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
-        up, down = self.loc.new_empty(2, *sample_shape, *self.batch_shape).exponential_()
-        return self.loc.addcmul(up - down, self.scale)
+    def _noise(self, like: Tensor) -> Tensor:
+        up, down = like.new_empty(2, *like.shape).exponential_()
+        return up - down
 
     def log_prob(self, value: Tensor) -> Tensor:
         return -(value - self.loc).abs() / self.scale - (2 * self.scale).log()
 
     def entropy(self) -> Tensor:
         return (2 * self.scale).log() + 1
-
-    @property
-    def mean(self) -> Tensor:
-        return self.loc
 
     @property
     def variance(self) -> Tensor:

@@ -59,6 +59,28 @@ class Distribution:
         return f"{type(self).__name__}(batch_shape={self.batch_shape}, event_shape={self.event_shape})"
 
 
+class LocationScale(Distribution):
+    """That of `loc + scale * noise`, where the noise has a mean of zero."""
+
+    has_rsample = True
+
+    def __init__(self, loc: Tensor | float, scale: Tensor | float, validate_args: bool | None = None) -> None:
+        self.loc, self.scale = broadcast_parameters(loc, scale)
+        super().__init__(self.loc.shape)
+        if validate_args:
+            self._require((self.scale > 0) & ~self.loc.isnan(), "scale must be above 0, and loc not NaN")
+
+    def rsample(self, sample_shape: Sequence[int] = ()) -> Tensor:
+        return self.loc.addcmul(self._noise(self.loc.expand([*sample_shape, *self.batch_shape])), self.scale)
+
+    def _noise(self, like: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    @property
+    def mean(self) -> Tensor:
+        return self.loc
+
+
 class Independent(Distribution):
     """Makes the last `reinterpreted_batch_ndims` axes of a batch one event, as in a diagonal Gaussian."""
 

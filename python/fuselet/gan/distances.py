@@ -14,6 +14,8 @@ _PAIRS_AT_ONCE = 1 << 22
 
 
 class PrecisionRecall(NamedTuple):
+    """Shares of the generated samples that lie among the real ones, and of the reverse."""
+
     precision: float  # The share of generated samples that lie among the real ones.
     recall: float  # The share of real samples that lie among the generated ones.
 

@@ -74,6 +74,7 @@ class GAN(nn.Module):
         return next(self.generator.parameters())
 
     def noise(self, count: int, generator: _core.Generator | None = None) -> Tensor:
+        """Standard normal draws (count, *latent_shape), on the generator's device."""
         weight = self._weight
         return _core.randn(
             count, *self.latent_shape, generator=generator, dtype=weight.dtype, device=weight.device

@@ -48,6 +48,8 @@ class PruningCallback(Callback):
 
 
 class SearchResult(NamedTuple):
+    """The best trial's settings, score and trainer, and the whole study."""
+
     params: dict[str, Any]
     score: float
     trainer: BaseTrainer | None  # With its best weights. None if an earlier search in the study had the best.

@@ -32,6 +32,7 @@ class Metric:
         return self._score(self.totals.cpu())
 
     def reset(self) -> None:
+        """Forgets all batches."""
         self.totals = None
 
     def _add(self, counts: Tensor) -> None:
@@ -81,6 +82,8 @@ class Mean(Ratio):
 
 
 class MeanSquaredError(Ratio):
+    """Over all elements of outputs and targets of one shape."""
+
     name, higher_is_better = "mse", False
 
     def _count(self, output: Tensor, target: Tensor) -> Tensor:
@@ -88,6 +91,8 @@ class MeanSquaredError(Ratio):
 
 
 class MeanAbsoluteError(Ratio):
+    """Over all elements of outputs and targets of one shape."""
+
     name, higher_is_better = "mae", False
 
     def _count(self, output: Tensor, target: Tensor) -> Tensor:

@@ -29,6 +29,7 @@ class Autoencoder(nn.Module):
         self.noise, self.masking = noise, masking
 
     def corrupt(self, x: Tensor) -> Tensor:
+        """The input with the noise and the masking that training adds."""
         if self.noise:
             x = x + self.noise * _core.randn_like(x)
         return x * (_core.rand_like(x) >= self.masking) if self.masking else x

@@ -20,3 +20,8 @@ def settings(layer: object, *always: str, **unless_default: object) -> str:
     """Lists attributes as `name=value`, leaving out those of `unless_default` that equal the value given."""
     changed = [name for name, default in unless_default.items() if getattr(layer, name) != default]
     return ", ".join(f"{name}={getattr(layer, name)}" for name in (*always, *changed))
+
+
+def listed(*parts: str) -> str:
+    """Joins those that are not empty."""
+    return ", ".join(filter(None, parts))

@@ -13,8 +13,9 @@ from fuselet.nn.parameter import Parameter
 
 
 class _BatchNorm(Module):
-    """Training normalises by the batch's statistics and tracks them; evaluation uses the tracked ones.
+    """Normalises each channel of (N, num_features, ...), and then scales and shifts it.
 
+    Training uses the batch's statistics and tracks them, and evaluation uses the tracked ones.
     `momentum` is the weight of the newest batch. With None, all batches weigh the same.
     """
 

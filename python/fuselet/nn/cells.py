@@ -6,7 +6,7 @@ from typing import Any
 
 from fuselet import _core
 from fuselet._core import Tensor, _recurrent_layer
-from fuselet.nn._arguments import settings
+from fuselet.nn._arguments import listed, settings
 from fuselet.nn.module import Device
 from fuselet.nn.recurrent import Recurrent, plain_mode
 
@@ -47,10 +47,12 @@ class RNNCellBase(Recurrent):
         return [y, *c]
 
     def extra_repr(self) -> str:
-        return ", ".join(filter(None, [f"{self.input_size}, {self.hidden_size}", settings(self, bias=True)]))
+        return listed(f"{self.input_size}, {self.hidden_size}", settings(self, bias=True))
 
 
 class RNNCell(RNNCellBase):
+    """One time of an `RNN`: from (N, input_size) and h (N, hidden_size) to the next h."""
+
     def __init__(
         self,
         input_size: int,
@@ -64,11 +66,11 @@ class RNNCell(RNNCellBase):
         self.nonlinearity = nonlinearity
 
     def extra_repr(self) -> str:
-        return ", ".join(filter(None, [super().extra_repr(), settings(self, nonlinearity="tanh")]))
+        return listed(super().extra_repr(), settings(self, nonlinearity="tanh"))
 
 
 class LSTMCell(RNNCellBase):
-    """Its state is a pair (h, c)."""
+    """One time of an `LSTM`: from (N, input_size) and a pair (h, c) of (N, hidden_size) to the next."""
 
     def __init__(
         self,
@@ -82,6 +84,8 @@ class LSTMCell(RNNCellBase):
 
 
 class GRUCell(RNNCellBase):
+    """One time of a `GRU`: from (N, input_size) and h (N, hidden_size) to the next h."""
+
     def __init__(
         self,
         input_size: int,

@@ -92,12 +92,14 @@ class _List(_Container[_Item]):
         return self
 
     def insert(self, index: int, item: _Item, /) -> Self:
+        """Puts `item` before position `index`, and renumbers all items."""
         *items, added = self.append(item)  # Appending first rejects a wrong item before anything moves.
         items.insert(index, added)
         self._renumber(items)
         return self
 
     def pop(self, key: int = -1) -> _Item:
+        """Removes and returns an item, and renumbers the rest."""
         item = self[key]
         del self[key]
         return item

@@ -1,4 +1,4 @@
-"""Convolution and its transpose, from (N, in_channels, ...) to (N, out_channels, ...). N may be absent."""
+"""Convolution and its transpose, over one to three spatial axes."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from typing import ClassVar
 
 from fuselet import _core
 from fuselet._core import Tensor
-from fuselet.nn._arguments import Sizes, per_axis, settings
+from fuselet.nn._arguments import Sizes, listed, per_axis, settings
 from fuselet.nn.functional.padding import PADDING_MODES, pad
 from fuselet.nn.linear import Affine
 from fuselet.nn.module import Device
@@ -67,21 +67,27 @@ class _ConvNd(Affine):
             self, "kernel_size", "stride", padding=zeros, dilation=ones, output_padding=zeros, groups=1
         )
         bias = "bias=False" if self.bias is None else ""
-        parts = (
-            f"{self.in_channels}, {self.out_channels}",
-            shape,
-            bias,
-            settings(self, padding_mode="zeros"),
+        return listed(
+            f"{self.in_channels}, {self.out_channels}", shape, bias, settings(self, padding_mode="zeros")
         )
-        return ", ".join(filter(None, parts))
 
 
 class _Conv(_ConvNd):
+    """From (N, in_channels, *size) to (N, out_channels, *smaller size). N may be absent.
+
+    The weight is (out_channels, in_channels / groups, *kernel_size). A side s becomes
+    `(s + 2 * padding - dilation * (kernel_size - 1) - 1) // stride + 1`.
+    """
+
     def forward(self, input: Tensor) -> Tensor:
+        return self._conv_forward(input, self.weight, self.bias)
+
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        """As in PyTorch, a subclass may call this with a weight of its own making."""
         padding: Sizes | str = self.padding
         if self.padding_mode != "zeros":
             input, padding = pad(input, self._margins(), self.padding_mode), 0
-        return self._function(input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
+        return self._function(input, weight, bias, self.stride, padding, self.dilation, self.groups)
 
     def _margins(self) -> list[int]:
         """The padding before and after each axis, last axis first, as `pad` takes it."""
@@ -95,6 +101,12 @@ class _Conv(_ConvNd):
 
 
 class _ConvTranspose(_ConvNd):
+    """From (N, in_channels, *size) to (N, out_channels, *larger size). N may be absent.
+
+    The weight is (in_channels, out_channels / groups, *kernel_size). A side s becomes
+    `(s - 1) * stride - 2 * padding + dilation * (kernel_size - 1) + output_padding + 1`.
+    """
+
     transposed = True
     padding: tuple[int, ...]
 

@@ -7,7 +7,7 @@ from typing import Any, Self
 from fuselet import _core
 from fuselet._core import Tensor
 from fuselet.nn import init
-from fuselet.nn._arguments import settings
+from fuselet.nn._arguments import listed, settings
 from fuselet.nn.functional.lookup import embedding
 from fuselet.nn.module import Device, Module
 from fuselet.nn.parameter import Parameter
@@ -61,4 +61,4 @@ class Embedding(Module):
 
     def extra_repr(self) -> str:
         options = settings(self, padding_idx=None, max_norm=None, norm_type=2, scale_grad_by_freq=False)
-        return ", ".join(filter(None, [f"{self.num_embeddings}, {self.embedding_dim}", options]))
+        return listed(f"{self.num_embeddings}, {self.embedding_dim}", options)

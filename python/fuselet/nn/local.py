@@ -8,7 +8,7 @@ from typing import ClassVar
 from fuselet import _core
 from fuselet._core import Tensor
 from fuselet.nn import functional as F, init
-from fuselet.nn._arguments import Sizes, per_axis, settings
+from fuselet.nn._arguments import Sizes, listed, per_axis, settings
 from fuselet.nn.module import Device, Module
 from fuselet.nn.parameter import Parameter
 
@@ -57,6 +57,7 @@ class _LocallyConnected(Module):
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
+        """Draws them as a convolution does."""
         bound = max(self.in_channels * math.prod(self.kernel_size), 1) ** -0.5
         for parameter in self.parameters():
             init.uniform_(parameter, -bound, bound)
@@ -66,9 +67,7 @@ class _LocallyConnected(Module):
 
     def extra_repr(self) -> str:
         sizes = settings(self, "input_size", "kernel_size", "stride", padding=(0,) * self._axes)
-        return f"{self.in_channels}, {self.out_channels}, {sizes}" + (
-            ", bias=False" if self.bias is None else ""
-        )
+        return listed(f"{self.in_channels}, {self.out_channels}", sizes, "bias=False" * (self.bias is None))
 
 
 class LocallyConnected1d(_LocallyConnected):

@@ -23,6 +23,8 @@ class _ClassLoss(_Loss):
 
 
 class NLLLoss(_ClassLoss):
+    """Of log-probabilities (N, C, ...) and labels (N, ...)."""
+
     def forward(self, input: Tensor, target: Tensor) -> Tensor:
         return F.nll_loss(
             input, target, self.weight, ignore_index=self.ignore_index, reduction=self.reduction
@@ -30,6 +32,8 @@ class NLLLoss(_ClassLoss):
 
 
 class CrossEntropyLoss(_ClassLoss):
+    """Of logits (N, C, ...), and labels (N, ...) or probabilities (N, C, ...)."""
+
     def __init__(
         self,
         weight: Tensor | None = None,
@@ -91,6 +95,8 @@ class GaussianNLLLoss(_Loss):
 
 
 class KLDivLoss(_Loss):
+    """Of log-probabilities, and probabilities of the same shape."""
+
     def __init__(self, *, reduction: str = "mean", log_target: bool = False) -> None:
         super().__init__(reduction=reduction)
         self.log_target = log_target
@@ -100,6 +106,8 @@ class KLDivLoss(_Loss):
 
 
 class MultiMarginLoss(_Loss):
+    """Of scores (N, C) and labels (N)."""
+
     def __init__(
         self, p: int = 1, margin: float = 1.0, weight: Tensor | None = None, *, reduction: str = "mean"
     ) -> None:
@@ -113,6 +121,8 @@ class MultiMarginLoss(_Loss):
 
 
 class BCELoss(_Loss):
+    """Of probabilities, and targets in [0, 1] of the same shape."""
+
     def __init__(self, weight: Tensor | None = None, *, reduction: str = "mean") -> None:
         super().__init__(reduction=reduction)
         self.register_buffer("weight", weight)
@@ -122,6 +132,8 @@ class BCELoss(_Loss):
 
 
 class BCEWithLogitsLoss(_Loss):
+    """Of logits, and targets in [0, 1] of the same shape."""
+
     def __init__(
         self, weight: Tensor | None = None, *, reduction: str = "mean", pos_weight: Tensor | None = None
     ) -> None:

@@ -1,4 +1,4 @@
-"""Layers that extend a tensor past its edges. `padding` is one size, or pairs that start at the last axis."""
+"""Layers that extend a tensor past its edges."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from fuselet.nn.module import Module
 
 
 class _Pad(Module):
+    """Extends the last axes of (N, C, ...). `padding` is one size, or (left, right, top, bottom, ...)."""
+
     _axes: ClassVar[int]
     _mode: ClassVar[str] = "constant"
     value: float | None = None

@@ -25,6 +25,8 @@ class _WindowPool(_Pool):
 
 
 class _MaxPool(_WindowPool):
+    """The largest value in each window of (N, C, *size). `stride` defaults to `kernel_size`."""
+
     def __init__(
         self,
         kernel_size: Sizes,
@@ -54,6 +56,8 @@ class _MaxPool(_WindowPool):
 
 
 class _AvgPool(_WindowPool):
+    """The mean of each window of (N, C, *size). `stride` defaults to `kernel_size`."""
+
     def __init__(
         self,
         kernel_size: Sizes,
@@ -83,7 +87,7 @@ class _AvgPool(_WindowPool):
 
 
 class _AdaptivePool(_Pool):
-    """Chooses its windows to give `output_size`, where None keeps an axis as it is."""
+    """From (N, C, *size) to (N, C, *output_size), where None keeps an axis as it is."""
 
     def __init__(self, output_size: int | Sequence[int | None]) -> None:
         super().__init__()

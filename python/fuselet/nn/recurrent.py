@@ -9,7 +9,7 @@ from typing import Any
 from fuselet import _core
 from fuselet._core import Tensor, _recurrent_layer
 from fuselet.nn import init
-from fuselet.nn._arguments import settings
+from fuselet.nn._arguments import listed, settings
 from fuselet.nn.module import Device, Module
 from fuselet.nn.parameter import Parameter
 from fuselet.nn.utils.rnn import PackedSequence
@@ -175,7 +175,7 @@ class RNNBase(Recurrent):
     def extra_repr(self) -> str:
         defaults = {"num_layers": 1, "bias": True, "batch_first": False, "dropout": 0, "bidirectional": False}
         options = settings(self, proj_size=0, **defaults)
-        return ", ".join(filter(None, [f"{self.input_size}, {self.hidden_size}", options]))
+        return listed(f"{self.input_size}, {self.hidden_size}", options)
 
 
 def _reordered(state: list[Tensor], order: Tensor | None) -> list[Tensor]:

@@ -31,6 +31,8 @@ Scalars = Mapping[str, Tensor | float]
 
 
 class Batch(NamedTuple):
+    """What `BaseTrainer.unpack` gives. `weight` has a number for each sample."""
+
     input: Tensor
     target: Tensor | None = None
     weight: Tensor | None = None
@@ -187,6 +189,7 @@ class BaseTrainer:
 
     @property
     def device(self) -> _core.device:
+        """Where the model is."""
         return self._reference.device
 
     def unpack(self, batch: Any) -> Batch:
@@ -220,6 +223,7 @@ class BaseTrainer:
         return Batches(data, batch_size or self.default_batch_size, **place).epoch(0)
 
     def modules(self) -> list[Module]:
+        """The model, and any other modules that checkpoints hold."""
         return [part for part in self.parts.values() if isinstance(part, Module)]
 
     @contextmanager

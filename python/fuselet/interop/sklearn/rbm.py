@@ -50,6 +50,7 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         self.n_iter, self.verbose, self.random_state = n_iter, verbose, random_state
 
     def fit(self, X: Any, y: Any = None) -> Self:
+        """Makes `n_iter` passes over the rows of `X`, from fresh weights."""
         self._check_parameters()
         X = validate_data(self, X, accept_sparse="csr", dtype=_FLOATS)
         random = check_random_state(self.random_state)

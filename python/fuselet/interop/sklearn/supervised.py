@@ -136,19 +136,23 @@ class Classifier(ClassifierMixin, _Net):  # type: ignore[misc]
     __doc__ = f"""Trains a net with one output for each class, by cross-entropy.\n\n    {_Net.__doc__}"""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Trains a fresh net on rows `X` and labels `y` of any kind."""
         X, y = self._validated(X, y)
         check_classification_targets(y)
         self.classes_, labels = np.unique(y, return_inverse=True)
         return self._train(X, labels, _normalised(sample_weight, len(y)), len(self.classes_))
 
     def predict(self, X: Any) -> Any:
+        """The likeliest of `classes_` for each row."""
         labels = self._outputs(X).argmax(1).numpy()
         return self.classes_[labels]
 
     def predict_proba(self, X: Any) -> NDArray[Any]:
+        """(rows, classes), in the order of `classes_`."""
         return np.array(self._outputs(X).softmax(1))
 
     def predict_log_proba(self, X: Any) -> NDArray[Any]:
+        """The logarithm of `predict_proba`."""
         return np.array(self._outputs(X).log_softmax(1))
 
 
@@ -156,6 +160,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, _Net):  # type: ignore[misc]
     __doc__ = f"""Trains a net on standardised targets, by their mean squared error.\n\n    {_Net.__doc__}"""
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Trains a fresh net on rows `X` and targets (rows) or (rows, targets)."""
         X, y = self._validated(X, y, multi_output=True, y_numeric=True)
         y, weights = check_array(y, ensure_2d=False, dtype=np.float64), _normalised(sample_weight, len(y))
         self.target_mean_ = np.average(y, 0, weights)
@@ -165,6 +170,7 @@ class Regressor(MultiOutputMixin, RegressorMixin, _Net):  # type: ignore[misc]
         return self._train(X, targets, weights, targets.shape[1])
 
     def predict(self, X: Any) -> Any:
+        """In the units of the targets."""
         outputs = self._outputs(X).numpy().reshape(-1, *self.target_mean_.shape)
         return outputs * self.target_scale_ + self.target_mean_
 

@@ -22,19 +22,14 @@ def embedding(
     """
     if max_norm is not None:
         with no_grad():
-            _limit_norms(input, weight, max_norm, norm_type)
+            named = input.flatten()
+            weight[named] = _core._embedding(weight, named, None).renorm(norm_type, 0, max_norm)
     rows = _core._embedding(weight, input, padding_idx)
     if scale_grad_by_freq and rows.requires_grad:
         flat = input.flatten()
         counts = weight.new_zeros(len(weight)).scatter_add(0, flat, weight.new_ones(flat.shape))[input]
         rows.register_hook(lambda grad: grad / counts.unsqueeze(-1))
     return rows
-
-
-def _limit_norms(input: Tensor, weight: Tensor, max_norm: float, norm_type: float) -> None:
-    rows = _core._embedding(weight, input, None)
-    norms = rows.norm(norm_type, -1, keepdim=True)
-    weight[input] = _core.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
 
 
 def one_hot(tensor: Tensor, num_classes: int = -1) -> Tensor:

@@ -43,12 +43,14 @@ def logsumexp_pool1d(
 def logsumexp_pool2d(
     input: Tensor, kernel_size: Sizes, stride: Sizes | None = None, sharpness: float = 1.0
 ) -> Tensor:
+    """`logsumexp_pool1d` for (N, C, H, W)."""
     return _logsumexp_pool(2, input, kernel_size, stride, sharpness)
 
 
 def logsumexp_pool3d(
     input: Tensor, kernel_size: Sizes, stride: Sizes | None = None, sharpness: float = 1.0
 ) -> Tensor:
+    """`logsumexp_pool1d` for (N, C, D, H, W)."""
     return _logsumexp_pool(3, input, kernel_size, stride, sharpness)
 
 
