@@ -240,6 +240,8 @@ def test_a_state_goes_in_and_out_along_its_own_batch_axis(tmp_path):
         assert_close(ours.detach(), theirs, 1e-5)
     with pytest.raises(ValueError, match="batch_axis for each of 3"):
         fl.export_onnx(lstm, example, path, batch_axis=(0, 1))
+    with pytest.raises(ValueError, match="have no batch_axis"):
+        fl.export_onnx(lstm, example[0], path, batch_axis=3)
 
 
 def test_cells_and_a_decoder_whose_input_is_constant(tmp_path):

@@ -297,3 +297,10 @@ def test_a_path_with_several_splits_is_not_scored_on_its_training_data(tmp_path)
 def test_one_logit_refuses_labels_beyond_one():
     with pytest.raises(ValueError, match=r"outside \[0, 1\]"):
         fl.Trainer(nn.Linear(4, 1)).fit(blobs(10), 1, progress=False)
+
+
+def test_empty_validation_data_is_refused_before_any_update():
+    trainer, (x, y) = fl.Trainer(dense_net()), blobs(8)
+    with pytest.raises(ValueError, match="validation data has no samples"):
+        trainer.fit((x, y), validation=(x[:0], y[:0]))
+    assert trainer.updates == 0

@@ -177,7 +177,10 @@ def columns_of(dataset: Any) -> list[str] | None:
 
 def check_indexable(dataset: Any) -> None:
     if not (hasattr(dataset, "__len__") and hasattr(dataset, "__getitem__")):
-        raise TypeError(f"a data set needs __len__ and __getitem__, which {type(dataset).__name__} lacks")
+        raise TypeError(
+            f"a data set needs __len__ and __getitem__, which {type(dataset).__name__} lacks; a stream of "
+            f"samples goes in an IterableDataset"
+        )
 
 
 def check_lengths(fields: Sequence[Any]) -> None:

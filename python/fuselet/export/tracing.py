@@ -93,7 +93,8 @@ def _shapes_to_trace(shapes: list[Shape], batch_axes: Sequence[int] | None) -> l
     if batch_axes is None:
         return [shapes]
     lengths = [shape[axis : axis + 1] for shape, axis in zip(shapes, batch_axes, strict=True)]
-    batch = next(filter(None, lengths), None)
+    if (batch := next(filter(None, lengths), None)) is None and any(batch_axes):
+        raise ValueError(f"export_onnx: inputs of the shapes {shapes} have no batch_axis {list(batch_axes)}")
     return [
         [
             (*shape[:axis], size, *shape[axis + 1 :]) if length == batch else shape

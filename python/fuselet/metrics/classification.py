@@ -10,6 +10,7 @@ from typing import Literal
 
 from fuselet import _core
 from fuselet._core import Tensor, where
+from fuselet._counts import positive
 from fuselet.metrics.metric import Metric, Ratio, fraction
 
 Average = Literal["macro", "micro", "weighted", "binary"] | None
@@ -21,9 +22,7 @@ class Accuracy(Ratio):
     name = "accuracy"
 
     def __init__(self, top_k: int = 1, ignore_index: int = -100) -> None:
-        if top_k < 1:
-            raise ValueError(f"top_k must be at least 1, but got {top_k}")
-        self.top_k = top_k
+        self.top_k = positive("top_k", top_k)
         self.ignore_index = ignore_index
         if top_k > 1:
             self.name = f"top_{top_k}_accuracy"

@@ -176,7 +176,10 @@ class BaseTrainer:
         batches, callbacks = self._training_batches(data, batch_size, options), list(callbacks)
         best = Best(monitor, mode, patience, min_delta, restore_best)
         state = RunState(self, batches, Length(epochs, updates, seconds), best, callbacks)
-        validation = None if validation is None else self._as_held_out(validation)
+        if validation is not None:
+            validation = self._as_held_out(validation)
+            if not len(_dataset_in(validation)):
+                raise ValueError("the validation data has no samples")
         loop = Loop(state, validation, validate_every, callbacks)
         output = Output(None if out is None else RunFolder(out, notes), progress, tensorboard)
         with output.opened(resume, overwrite) as saved:
@@ -270,13 +273,17 @@ class BaseTrainer:
         if not isinstance(data, DataLoader):
             dtype = _core.float64 if self._reference.dtype == _core.float64 else _core.float32
             data = as_dataset(data, classes=self._classes, columns=self._columns, dtype=dtype)
-        theirs = classes_of(data.dataset if isinstance(data, DataLoader) else data)
+        theirs = classes_of(_dataset_in(data))
         for label, (ours, other) in enumerate(zip(self._classes or (), theirs or (), strict=False)):
             if ours != other:
                 raise ValueError(
                     f"label {label} is '{ours}' in training, but '{other}' here: load it with classes="
                 )
         return data
+
+
+def _dataset_in(data: Any) -> Any:
+    return data.dataset if isinstance(data, DataLoader) else data
 
 
 def _as_tensor(part: Any) -> Tensor:
