@@ -54,8 +54,6 @@ void Tensor::retain_grad() const {
   port_of(edge()).grad = grad_slot(*impl_);
 }
 
-Tensor Tensor::detach() const { return Tensor(make_ref<TensorImpl>(impl_->place)); }
-
 void Tensor::drop_history() const {
   if (is_leaf()) set_requires_grad(false);
   impl_->history = {};

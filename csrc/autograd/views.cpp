@@ -1,5 +1,7 @@
 #include "autograd/views.h"
 
+#include <algorithm>
+#include <optional>
 #include <vector>
 
 #include "autograd/tape.h"
@@ -72,6 +74,40 @@ void derive_history(TensorImpl& impl) {
       tracked ? history_for(*impl.place, "view", {impl.viewed}, view_rule(impl.place->step())) : Edge());
 }
 
+// Reads and writes pass through every view on the way to the cell, so a loop that views its own last view
+// must not make that way ever longer.
+bool is_deep(const Place* place) {
+  constexpr int kMostViews = 8;
+  for (int views = 0; views < kMostViews && place; ++views) place = place->parent().get();
+  return place != nullptr;
+}
+
+// The one step from the parent of `view` that does what `next` does from `view`, if there is one.
+std::optional<ViewStep> joined(const Place& view, ViewStep next) {
+  if (!view.parent()) return {};
+  const ViewStep& first = view.step();
+  const bool permutes = first.kind == ViewStep::Kind::Permute;
+  if (permutes ? std::ranges::is_sorted(first.sizes) : view.shape() == view.parent()->shape()) return next;
+  if (next.kind != first.kind) return {};
+  if (permutes) next.sizes = permuted(first.sizes, next.sizes);
+  if (next.kind != ViewStep::Kind::Slice) return next;
+  if (next.range.axis != first.range.axis) return {};
+  next.range.start = next.range.length > 0 ? first.range.start + next.range.start * first.range.step : 0;
+  next.range.step = next.range.length > 1 ? first.range.step * next.range.step : 1;
+  return next;
+}
+
+// Gives a new view an earlier parent. Its history still passes through the old one, until the cell changes.
+void shorten(TensorImpl& view) {
+  while (is_deep(view.place.get()) && (!view.viewed || follows(*view.viewed.impl()))) {
+    const Place& parent = *view.place->parent();
+    std::optional<ViewStep> step = joined(parent, view.place->step());
+    if (!step) return;
+    view.place = make_ref<Place>(parent.parent(), std::move(*step));
+    if (view.viewed) view.viewed = Tensor(view.viewed.impl()->viewed);
+  }
+}
+
 }  // namespace
 
 Tensor view(const Tensor& parent, ViewStep step) {
@@ -81,6 +117,13 @@ Tensor view(const Tensor& parent, ViewStep step) {
     impl->viewed = parent;
     derive_history(*impl);
   }
+  shorten(*impl);
+  return Tensor(std::move(impl));
+}
+
+Tensor Tensor::detach() const {
+  Ref<TensorImpl> impl = make_ref<TensorImpl>(impl_->place);
+  shorten(*impl);
   return Tensor(std::move(impl));
 }
 
