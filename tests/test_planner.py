@@ -187,3 +187,31 @@ def test_an_update_formula_must_be_elementwise(formula):
         parameter = fl.ones(2, 3, requires_grad=True)
         parameter.grad = fl.ones(2, 3)
         fl._core.update_each(lambda p, grad: (formula(p),), [[parameter]])
+
+
+def test_a_first_step_leaves_no_spare_copies_of_the_filters():
+    net = nn.Conv2d(256, 256, 3)
+    optimizer = fl.optim.SGD(net.parameters(), lr=0.1)
+    fl._core.empty_cache()
+    net(fl.ones(1, 256, 3, 3)).sum().backward()
+    optimizer.step()
+    counts = fl.statistics()
+    assert counts["arena_bytes"] + counts["bytes_cached"] < 2 * net.weight.numel()
+
+
+@pytest.mark.large
+def test_an_activation_is_made_again_for_a_heavy_weight_gradient():
+    x, first, second = fl.randn(1, 1, 64, 64), fl.randn(64, 1, 1, 1), fl.randn(128, 64, 3, 3)
+    grads, makings = [], []
+    for held in (False, True):
+        leaves = [weight.clone().requires_grad_() for weight in (first, second)]
+        hidden = F.conv2d(x, leaves[0]).erf()
+        large = F.interpolate(F.conv2d(hidden, leaves[1], padding=1), scale_factor=4, mode="bilinear")
+        grads.append(fl.autograd.grad(large.square().sum(), leaves))
+        del large
+        if not held:
+            del hidden
+        fl.evaluate()
+        makings.append(sum(" erf " in step for step in steps("cpu")))
+    assert makings == [2, 1]
+    assert all(map(fl.equal, *grads))

@@ -1,8 +1,9 @@
-// Packs temporary slots into one range of memory by replaying the steps against a best-fit allocator.
+// Packs temporary slots into one range of memory.
 #include <algorithm>
 #include <map>
 #include <set>
 
+#include "graph/planner/blocks.h"
 #include "graph/planner/graph.h"
 
 namespace fl::planner {
@@ -62,97 +63,52 @@ class BestFit {
   int64_t top_ = 0;
 };
 
-class ArenaPlanner {
- public:
-  ArenaPlanner(Plan& plan, const Traits& traits)
-      : plan_(plan),
-        rest_(traits.reuse_distance),
-        last_use_(plan.slots.size()),
-        placed_(plan.slots.size()),
-        handed_on_(plan.slots.size()),
-        chain_of_(plan.steps.size()) {
-    for (const Chain& chain : plan.chains)
-      std::fill(&chain_of_[chain.first], &chain_of_[chain.end - 1] + 1, &chain);
+// Replays the steps against an allocator. It tends to reuse memory that is still in cache.
+int64_t pack_in_order(std::vector<Block>& blocks) {
+  BestFit allocator;
+  std::multimap<size_t, const Block*> by_last_step;
+  for (Block& block : blocks) {
+    for (auto old = by_last_step.begin(); old != by_last_step.end() && old->first < block.first_step;
+         old = by_last_step.erase(old))
+      allocator.release(old->second->offset, old->second->bytes);
+    block.offset = allocator.allocate(block.bytes);
+    by_last_step.emplace(block.last_step, &block);
   }
+  return allocator.top();
+}
 
-  void run() {
-    std::vector<std::vector<SlotId>> touched(plan_.steps.size()), expiring(plan_.steps.size());
-    for (size_t step = 0; step < plan_.steps.size(); ++step) {
-      const SlotUse use = slot_use(plan_.steps[step]);
-      for (const std::vector<SlotId>* slots : {&use.reads, &use.writes})
-        for (SlotId slot : *slots) {
-          const SlotId owner = plan_.owner(slot);
-          if (plan_.slots[owner].kind != Slot::Kind::Arena) continue;
-          touched[step].push_back(owner);
-          last_use_[owner] = step;
-        }
+// Puts each block as low as the larger ones allow. It wastes less, but takes quadratic time.
+int64_t pack_by_size(std::vector<Block>& blocks) {
+  std::ranges::stable_sort(blocks, std::greater(), &Block::bytes);
+  std::vector<const Block*> by_offset;
+  int64_t top = 0;
+  for (Block& block : blocks) {
+    block.offset = 0;
+    for (const Block* other : by_offset) {
+      if (other->last_step < block.first_step || block.last_step < other->first_step) continue;
+      if (other->offset >= block.offset + block.bytes) break;
+      block.offset = std::max(block.offset, other->offset + other->bytes);
     }
-    for (size_t step = 0; step < plan_.steps.size(); ++step) {
-      for (SlotId slot : touched[step]) {
-        if (placed_[slot]) continue;
-        place(slot, step, touched[step]);
-        // All the steps of a chain are in progress until its last is done.
-        const Chain* chain = chain_of_[last_use_[slot]];
-        const size_t expiry = (chain ? chain->end - 1 : last_use_[slot]) + rest_;
-        if (expiry < expiring.size()) expiring[expiry].push_back(slot);
-      }
-      for (SlotId slot : expiring[step])
-        if (!handed_on_[slot]) allocator_.release(plan_.slots[slot].offset, footprint(slot));
-    }
-    plan_.arena_bytes = allocator_.top();
+    by_offset.insert(std::ranges::upper_bound(by_offset, block.offset, {}, &Block::offset), &block);
+    top = std::max(top, block.offset + block.bytes);
   }
-
- private:
-  int64_t footprint(SlotId slot) const { return round_up(plan_.slots[slot].bytes, kBufferAlignment); }
-
-  void place(SlotId slot, size_t step, const std::vector<SlotId>& touched) {
-    SlotId donor = rest_ == 0 ? dying_twin(slot, step, touched) : kNoSlot;
-    if (donor == kNoSlot && chain_of_[step]) donor = spent_batch(slot, step, *chain_of_[step]);
-    if (donor != kNoSlot) handed_on_[donor] = true;
-    plan_.slots[slot].offset =
-        donor != kNoSlot ? plan_.slots[donor].offset : allocator_.allocate(footprint(slot));
-    placed_[slot] = true;
-  }
-
-  // An input of a map that is read for the last time, and laid out just like the output. Writing over it
-  // saves fetching new cache lines.
-  SlotId dying_twin(SlotId slot, size_t step, const std::vector<SlotId>& touched) const {
-    const auto* map = std::get_if<MapStep>(&plan_.steps[step]);
-    if (!map || map->loops.size() != 1) return kNoSlot;
-    const Loop& loop = map->loops[0];
-    const auto output = std::ranges::find(loop.outputs, slot, &Access::slot);
-    if (output == loop.outputs.end() || output->strides.contains(0)) return kNoSlot;
-    for (const Access& input : loop.inputs) {
-      const Slot& candidate = plan_.slots[input.slot];
-      if (candidate.kind == Slot::Kind::Arena && last_use_[input.slot] == step && !handed_on_[input.slot] &&
-          candidate.bytes == plan_.slots[slot].bytes && input.strides == output->strides &&
-          std::ranges::count(touched, input.slot) == 1)
-        return input.slot;
-    }
-    return kNoSlot;
-  }
-
-  // A batch of the same size whose images the chain has finished reading by the time it writes those of
-  // `slot`.
-  SlotId spent_batch(SlotId slot, size_t step, const Chain& chain) const {
-    if (std::ranges::count(chain.batched, slot) == 0) return kNoSlot;
-    for (SlotId other : chain.batched)
-      if (placed_[other] && last_use_[other] < step && !handed_on_[other] &&
-          plan_.slots[other].bytes == plan_.slots[slot].bytes)
-        return other;
-    return kNoSlot;
-  }
-
-  Plan& plan_;
-  const size_t rest_;
-  BestFit allocator_;
-  std::vector<size_t> last_use_;
-  std::vector<bool> placed_, handed_on_;
-  std::vector<const Chain*> chain_of_;
-};
+  return top;
+}
 
 }  // namespace
 
-void place_in_arena(Plan& plan, const Traits& traits) { ArenaPlanner(plan, traits).run(); }
+void place_in_arena(Plan& plan, const Traits& traits) {
+  constexpr int64_t kToleratedWaste = 2 << 20;
+  constexpr size_t kMostBlocksBySize = 4096;
+  std::vector<Block> blocks = find_blocks(plan, traits);
+  plan.arena_bytes = pack_in_order(blocks);
+  if (blocks.size() <= kMostBlocksBySize && plan.arena_bytes > find_peak(blocks).bytes + kToleratedWaste) {
+    std::vector<Block> sorted = blocks;
+    if (const int64_t bytes = pack_by_size(sorted); bytes < plan.arena_bytes)
+      plan.arena_bytes = bytes, blocks = std::move(sorted);
+  }
+  for (const Block& block : blocks)
+    for (SlotId slot : block.slots) plan.slots[slot].offset = block.offset;
+}
 
 }  // namespace fl::planner

@@ -95,6 +95,8 @@ std::vector<Group> schedule(const Graph& graph, std::vector<Group> groups);
 TracePlan lower(const Graph& graph, const std::vector<Group>& groups, const Trace& trace);
 /// Joins independent maps that have one program.
 void batch_small_maps(Plan& plan);
+/// Shortens the lives of large arena slots, where that costs little time.
+void recompute_activations(Plan& plan, const Traits& traits);
 /// Gives each arena slot its offset.
 void place_in_arena(Plan& plan, const Traits& traits);
 

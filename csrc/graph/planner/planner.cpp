@@ -16,6 +16,7 @@ TracePlan make_plan(const Trace& trace, Backend& backend) {
   TracePlan planned = lower(graph, schedule(graph, form_groups(graph)), trace);
   if (traits.costly_steps) batch_small_maps(planned.plan);
   backend.arrange(planned.plan);
+  if (!traits.costly_steps) recompute_activations(planned.plan, traits);
   place_in_arena(planned.plan, traits);
   return planned;
 }
