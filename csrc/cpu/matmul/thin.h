@@ -2,8 +2,8 @@
 // it in the order in which it is stored.
 #pragma once
 
-#include "cpu/matmul/tile.h"
-#include "graph/steps.h"
+#include "cpu/matmul/block.h"
+#include "cpu/matmul/panel.h"
 
 namespace fl::cpu::FUSELET_ISA {
 
@@ -49,15 +49,14 @@ void add_dot_products(DotOperand<T> few, DotOperand<T> many, int64_t depth, T* o
 /// out[i, j] += sum over d of a[i, d] * b[d, j], for a few rows i and a small depth. `b` is contiguous along
 /// j.
 template <class T>
-void add_scaled_rows(const T* a, const Matrix& a_layout, const T* b, int64_t b_step, int64_t rows,
-                     int64_t depth, int64_t columns, T* out, int64_t out_step) {
+void add_scaled_rows(Factor<T> a, const T* b, int64_t b_step, int64_t rows, int64_t depth, int64_t columns,
+                     T* out, int64_t out_step) {
   constexpr int lanes = kLanes<T>;
-  const int64_t row_step = a_layout.row_stride, depth_step = a_layout.column_stride;
   with_constant<kThinRows>(rows, [&]<int Rows>() {
     const auto add = [&]<int Vectors>(int64_t column, const auto& update) FUSELET_INLINED {
       Tile<T, Rows, Vectors> tile{};
       for (int64_t d = 0; d < depth; ++d)
-        tile.add([&](int i) FUSELET_INLINED { return splat(a[i * row_step + d * depth_step]); },
+        tile.add([&](int i) FUSELET_INLINED { return splat(*a.at(i, d)); },
                  [&](int j) FUSELET_INLINED { return load(b + d * b_step + column + j * lanes); });
       tile.each([&](int i, int j, Vec<T> sum)
                     FUSELET_INLINED { update(out + i * out_step + column + j * lanes, sum); });
@@ -73,6 +72,46 @@ void add_scaled_rows(const T* a, const Matrix& a_layout, const T* b, int64_t b_s
           column, [&](T* to, Vec<T> sum) { store_first(to, load_first(to, count) + sum, count); });
     }
   });
+}
+
+/// Whether both factors are contiguous in depth, and one is thin.
+template <class T>
+bool suits_dot_products(const ProductBlock<T>& p) {
+  return p.a.column_step == 1 && p.b.row_step == 1 && std::min(p.rows, p.columns) <= kThinRows &&
+         p.depth >= 2 * kLanes<T>;
+}
+
+template <class T>
+bool suits_scaled_rows(const ProductBlock<T>& p) {
+  return p.b.column_step == 1 && p.rows <= kThinRows && p.columns >= 4 * kLanes<T>;
+}
+
+/// The depth that one pass adds to `c`.
+template <class T>
+constexpr int64_t thin_pass_depth(bool dot_products) {
+  return dot_products ? kPanelDepth * kLanes<T> : kSweepDepth;
+}
+
+template <class T>
+void multiply_thin(const ProductBlock<T>& p, bool dot_products) {
+  const auto update = [&](const auto& function) {
+    for (int64_t i = 0; i < p.rows; ++i)
+      for (int64_t j = 0; j < p.columns; ++j) function(p.c[i * p.c_step + j], j);
+  };
+  update([&](T& c, int64_t j) { c = p.bias ? p.bias[j] : 0; });
+  const int64_t pass_depth = even_block(p.depth, thin_pass_depth<T>(dot_products), kSweepDepth);
+  for (int64_t d = 0; d < p.depth; d += pass_depth) {
+    const int64_t depth = std::min(pass_depth, p.depth - d);
+    if (!dot_products) {
+      add_scaled_rows(p.a.from(0, d), p.b.at(d, 0), p.b.row_step, p.rows, depth, p.columns, p.c, p.c_step);
+      continue;
+    }
+    DotOperand<T> few{p.a.at(0, d), p.rows, p.a.row_step, p.c_step},
+        many{p.b.at(d, 0), p.columns, p.b.column_step, 1};
+    if (few.count > many.count) std::swap(few, many);
+    add_dot_products(few, many, depth, p.c);
+  }
+  if (p.relu) update([](T& c, int64_t) { c = at_least(T{0}, c); });
 }
 
 }  // namespace fl::cpu::FUSELET_ISA
