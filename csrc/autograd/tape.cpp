@@ -17,6 +17,12 @@ bool is_spent(const GradNode& node, int depth) {
                            }));
 }
 
+// What has been derived from a weight in training is not worth its memory. A buffer with another owner may be
+// in a running plan.
+void expect_change(const Node& weight) {
+  if (weight.buffer && weight.buffer->references() == 1) weight.buffer->derived.reset();
+}
+
 }  // namespace
 
 bool grad_enabled() { return grad_mode; }
@@ -53,6 +59,9 @@ Ref<GradNode> make_grad_node(const char* name, std::span<const Tensor> inputs, R
   // A view may put its own history on the tape here, which has to come first.
   SmallVector<Edge, 2> edges;
   for (const Tensor& input : inputs) edges.push_back(input ? input.edge() : Edge());
+  for (size_t i = 0; i < inputs.size(); ++i)
+    if (edges[i] && edges[i].node->is_leaf() && !inputs[i].place().parent())
+      expect_change(*inputs[i].value());
   Ref<GradNode> node = make_ref<GradNode>(name);
   node->inputs = std::move(edges);
   node->rule = std::move(rule);

@@ -1,7 +1,7 @@
 find_package(Threads REQUIRED)
 
 # Compiled once, for any processor.
-file(GLOB common_sources CONFIGURE_DEPENDS *.cpp chains/*.cpp map/*.cpp)
+file(GLOB common_sources CONFIGURE_DEPENDS *.cpp chains/*.cpp map/*.cpp recurrence/projections.cpp)
 list(FILTER common_sources EXCLUDE REGEX "/kernels.cpp$")
 add_library(fuselet_cpu STATIC ${common_sources})
 target_compile_options(fuselet_cpu PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic>)
@@ -9,7 +9,8 @@ target_link_libraries(fuselet_cpu PUBLIC fuselet_plan Threads::Threads)
 target_precompile_headers(fuselet_cpu PRIVATE ${heavy_headers})
 
 # Compiled once for each instruction set.
-file(GLOB kernel_sources CONFIGURE_DEPENDS kernels.cpp conv/*.cpp gibbs/*.cpp map/routines/*.cpp matmul/*.cpp steps/*.cpp)
+file(GLOB kernel_sources CONFIGURE_DEPENDS kernels.cpp conv/*.cpp gibbs/*.cpp map/routines/*.cpp matmul/*.cpp
+     recurrence/recurrence.cpp steps/*.cpp)
 
 # GCC interleaves the independent vectors of a long formula only when asked.
 set_source_files_properties(map/routines/memory_operations.cpp gibbs/unit_rows.cpp PROPERTIES

@@ -11,6 +11,7 @@
 #include "cpu/map/routines.h"
 #include "cpu/memory.h"
 #include "cpu/profile.h"
+#include "cpu/recurrence/projections.h"
 #include "cpu/threads.h"
 
 namespace fl::cpu {
@@ -111,6 +112,7 @@ class CpuBackend final : public Backend {
 
   void arrange(Plan& plan) override {
     settings_ = {&kernel_set(), thread_count()};
+    absorb_projections(plan, settings_.threads);
     form_chains(plan, settings_.threads,
                 [&](size_t step, int64_t batch) { return settings_.make_sliced(plan.steps[step], batch); });
   }

@@ -1,5 +1,5 @@
 // Weights that stay the same are packed or transformed once, and kept on their buffer until that changes or
-// dies. Weights in training are never used often enough to be kept.
+// dies. Weights that get a gradient are kept for one plan at most.
 #pragma once
 
 #include <functional>

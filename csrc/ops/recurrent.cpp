@@ -88,6 +88,24 @@ Value value_or_null(const Tensor& tensor) { return tensor ? tensor.value() : Val
 // After the operands, the tape has these.
 enum { kSavedStarts = kWalkOperands, kSavedEarlierH, kSavedKept };
 
+// Whether h before each time is just y of the time before, or zeros.
+bool y_has_earlier_h(const Walk& walk, const Tensor& first_h) {
+  return walk.starts.empty() && walk.layer.times > 1 && !first_h;
+}
+
+// `terms` is the gradient of the state's terms.
+Tensor hidden_weight_gradient(const Walk& walk, const Backward& b, Tensor terms) {
+  const RecurrenceAttributes& layer = walk.layer;
+  Tensor earlier_h = b.saved(kSavedEarlierH);
+  if (y_has_earlier_h(walk, b.saved(FirstH))) {
+    const int64_t rows = (layer.times - 1) * layer.batch;
+    terms = slice(terms, {0, layer.descending ? 0 : layer.batch, rows});
+    earlier_h = slice(reshape(earlier_h, {-1, layer.units}), {0, layer.descending ? layer.batch : 0, rows});
+  }
+  const Autocast exact({});
+  return matmul(transpose(terms, 0, 1), earlier_h);
+}
+
 std::vector<Tensor> routine_gradients(const Walk& walk, const Backward& b) {
   using Result = RecurrenceAttributes::Result;
   RecurrenceAttributes layer = walk.layer;
@@ -106,9 +124,8 @@ std::vector<Tensor> routine_gradients(const Walk& walk, const Backward& b) {
                                        kept},
                                       {terms, state, state, terms});
   const Tensor hidden(grads[Result::Out]);
-  const Autocast exact({});
   return {layer.cell == Cell::Gru ? Tensor(grads[Result::Extra]) : hidden,
-          matmul(transpose(hidden, 0, 1), b.saved(kSavedEarlierH)), hidden, Tensor(grads[Result::H]),
+          hidden_weight_gradient(walk, b, hidden), hidden, Tensor(grads[Result::H]),
           Tensor(grads[Result::C])};
 }
 
@@ -134,12 +151,13 @@ Recurred routine_walk(Walk walk, const WalkOperands& operands) {
 
   Ref<GradNode> node;
   if (is_tracked(operands)) {
+    const Value earlier_h = results[y_has_earlier_h(walk, h) ? Result::Out : Result::Extra];
     node = make_grad_node("recurrence", operands, [walk = std::move(walk)](const Backward& b, size_t input) {
       if (b.memo.empty()) b.memo = (grad_enabled() ? differentiable_gradients : routine_gradients)(walk, b);
       return b.memo[input];
     });
     for (const Tensor& operand : operands) save(*node, operand);
-    for (const Value& value : {starts, results[Result::Extra], results[Result::Kept]})
+    for (const Value& value : {starts, earlier_h, results[Result::Kept]})
       save(*node, value ? Tensor(value) : Tensor());
   }
   const auto output = [&](int result) {

@@ -10,11 +10,12 @@ from op_table import (
     ordering,
     pooling,
     products,
+    recurrence,
     reductions,
     resizing,
     views,
 )
 
 FAMILIES = [elementwise, reductions, views, indexing, creation, products, convolution, pooling, layers]
-FAMILIES += [composed, ordering, resizing]
+FAMILIES += [composed, ordering, recurrence, resizing]
 CASES = [case for family in FAMILIES for case in family.CASES]

@@ -13,6 +13,9 @@
 //
 // The weight is [G, H, H], and only the forward pass has a bias [G, H]. `starts` is the int64 first row of
 // each time and then the count of rows, or none if every time has the whole batch.
+//
+// A back end may give a forward pass the input's projection to do as well. `given` is then the input, [rows,
+// features], and the projection's weight [G, H, features] and its bias follow the other inputs.
 #pragma once
 
 #include <cstdint>
@@ -23,7 +26,7 @@ namespace fl {
 
 struct RecurrenceAttributes {
   struct Input {
-    enum { Weight, Bias, Given, H, C, Starts, Kept };
+    enum { Weight, Bias, Given, H, C, Starts, Kept, Projection, ProjectionBias };
   };
   struct Result {
     enum { Out, H, C, Extra, Kept };
@@ -33,6 +36,7 @@ struct RecurrenceAttributes {
   int64_t times, batch, units;
   int64_t backward;
   int64_t descending;  ///< Whether this pass starts from the last time.
+  int64_t features = 0;
 
   int64_t time_at(int64_t turn) const { return descending ? times - 1 - turn : turn; }
 };
