@@ -49,21 +49,28 @@ class GroupsKernel final : public Kernel {
   GroupsKernel(std::vector<CompiledLoop> loops, int64_t cycles, int threads)
       : loops_(std::move(loops)), runs_(threads), tasks_for_each_(task_count(cycles, threads) / threads) {
     const int64_t task_cycles = ceil_div(cycles, tasks_for_each_ * threads);
+    // The pieces of a concatenation take turns, so that each finds the lines that they share in the cache.
+    const bool take_turns = loops_.size() > 1 && loops_[0].only_copies;
+    const int64_t turns = take_turns ? ceil_div(cycles / threads, kLeastTaskCycles) : 1;
     int64_t next_part = 0;
     for (const CompiledLoop& loop : loops_) {
       const auto [groups, in_group] = loop.count_tiles(loop.leading_extent());
       const int64_t parts = std::min<int64_t>(groups, useful_threads(threads, loop.cycles));
       for (int64_t part = 0; part < parts; ++part) {
         const Range own = share(groups, parts, part);
-        const int64_t pieces = std::min(own.size(), ceil_div(loop.cycles / parts, task_cycles));
+        const int64_t pieces =
+            std::min(own.size(), std::max(turns, ceil_div(loop.cycles / parts, task_cycles)));
         std::vector<Run>& runs = runs_[parts == threads ? part : next_part++ % threads];
         for (int64_t piece = 0; piece < pieces; ++piece) {
           const Range range = share(own.size(), pieces, piece);
-          runs.push_back({&loop, own.begin + range.begin, range.size(), in_group});
+          runs.push_back({&loop, own.begin + range.begin, range.size(), in_group,
+                          (own.begin + range.end) * 1.0 / groups});
         }
       }
       scratch_bytes_ = std::max(scratch_bytes_, loop.scratch_bytes);
     }
+    if (take_turns)
+      for (std::vector<Run>& runs : runs_) std::ranges::stable_sort(runs, {}, &Run::progress);
     while (runs_.back().empty()) runs_.pop_back();
   }
 
@@ -75,7 +82,8 @@ class GroupsKernel final : public Kernel {
     run_tasks(runs_.size(), runs_.size() * tasks_for_each_, [&](int64_t task, int part) {
       const std::vector<Run>& runs = runs_[task / tasks_for_each_];
       const Range range = share(runs.size(), tasks_for_each_, task % tasks_for_each_);
-      for (const auto& [loop, first, groups, in_group] : std::span(runs).subspan(range.begin, range.size()))
+      for (const auto& [loop, first, groups, in_group, progress] :
+           std::span(runs).subspan(range.begin, range.size()))
         Walker(*loop, frame, frame.workspace + scratch_offset(part, scratch_bytes_), loop->leading_extent(),
                first * in_group)
             .run_groups(groups, in_group);
@@ -86,6 +94,7 @@ class GroupsKernel final : public Kernel {
   struct Run {
     const CompiledLoop* loop;
     int64_t first_group, groups, tiles_in_group;
+    double progress;  ///< The share of the loop that lies before its end.
   };
 
   std::vector<CompiledLoop> loops_;

@@ -58,6 +58,7 @@ struct CheckError : std::exception {
 struct Block {
   std::byte* data;
   int64_t row_step, column_step;
+  int64_t next_step = 0;  ///< To the block that is likely to follow it.
 };
 
 /// Running results of one reduction, in double precision or int64. Each has up to `kFields` fields.

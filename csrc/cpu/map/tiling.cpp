@@ -14,6 +14,8 @@ constexpr int64_t kShortRow = 16;
 constexpr int64_t kLongestPeriod = 1024;
 /// Rows in a tile that is transposed, which fill a cache line, and in one whose rows are reduced.
 constexpr int64_t kTransposedRows = 16, kReducedRows = 4;
+/// Rows in a tile that is reduced where it lies, and need not fit the cache.
+constexpr int64_t kStreamedRows = 32;
 
 bool is_position(Reduction reduction) {
   return reduction == Reduction::ArgMax || reduction == Reduction::ArgMin;
@@ -139,7 +141,7 @@ class Chooser {
     int64_t tile_rows = tile_elements() / columns();
     // Each tile updates the totals of all its columns, which takes as long as several rows do.
     if (reduces_rows())
-      tile_rows = std::max(tile_rows, program_.code.size() == 1 ? 8 * kReducedRows : 2 * kReducedRows);
+      tile_rows = std::max(tile_rows, program_.code.size() == 1 ? kStreamedRows : 2 * kReducedRows);
     const int64_t whole = rows_in_whole_strips();
     tiling.period_rows = whole;
     if (whole * columns() > kLongestPeriod && any_operand(Placement::Periodic))
@@ -164,7 +166,9 @@ class Chooser {
     const int64_t elements = least_rows > 1 ? 2 * kCachedTile : tile_elements();
     const int64_t pieces = ceil_div(columns(), elements / least_rows);
     tile_[column_] = std::min(columns(), round_up(ceil_div(columns(), pieces), strip_));
-    tile_[row_] = std::min(rows(), std::max(least_rows, tile_elements() / tile_[column_]));
+    const bool streams = reduces_rows() && program_.code.size() == 1 && !any_operand(Placement::Staged);
+    tile_[row_] =
+        std::min(rows(), std::max(streams ? kStreamedRows : least_rows, tile_elements() / tile_[column_]));
   }
 
   void order_axes(Tiling& tiling) const {
@@ -191,7 +195,11 @@ class Chooser {
     tiling.column_axis = position(column_);
     tiling.leading_axis = position(1);
     tiling.operands = operands_;
-    for (Operand& operand : tiling.operands) operand.steps = reordered(operand.steps);
+    for (Operand& operand : tiling.operands) {
+      for (int64_t axis : order)
+        if (tile_[axis] < extents_[axis]) operand.tile_step = tile_[axis] * operand.steps[axis];
+      operand.steps = reordered(operand.steps);
+    }
   }
 
   const Program& program_;

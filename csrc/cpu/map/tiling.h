@@ -21,6 +21,7 @@ struct Operand {
   int64_t size;  ///< Of a value in the program.
   Shape steps;   ///< In bytes, for each axis of the tiling.
   Placement placement;
+  int64_t tile_step = 0;  ///< In bytes, from most tiles to the next.
 };
 
 struct Tiling {

@@ -126,8 +126,8 @@ void Walker::run_tiles(int64_t tiles, std::byte* totals) {
 }
 
 Block Walker::in_slot(int operand) const {
-  const Shape& steps = tiling_.operands[operand].steps;
-  return {addresses_[operand], steps[tiling_.row_axis], steps[tiling_.column_axis]};
+  const Operand& o = tiling_.operands[operand];
+  return {addresses_[operand], o.steps[tiling_.row_axis], o.steps[tiling_.column_axis], o.tile_step};
 }
 
 Block Walker::in_tile(int operand) const {

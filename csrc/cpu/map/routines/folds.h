@@ -2,9 +2,11 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <limits>
 
 #include "cpu/map/routines/machine.h"
+#include "cpu/threads.h"
 
 namespace fl::cpu::FUSELET_ISA {
 
@@ -21,18 +23,23 @@ const T* row_of(const Values& values, int64_t row) {
   return reinterpret_cast<const T*>(values.data + row * values.row_step);
 }
 
-/// Calls `body<Vectors>(rows, column)` on panels of `values` that are that many vectors wide, and
-/// `done(rows)` after each run of rows. The last panel may reach past the last column.
+/// Calls `body<Vectors>(run, rows, column)` on panels that are that many vectors wide, and `done(run)` after
+/// each run of rows. `rows` counts within the run. The last panel may reach past the last column.
 template <class T, class Body, class Done>
 FUSELET_INLINE void for_each_panel(const Values& values, const Body& body, const Done& done) {
+  // Prefetchers can follow only a few long rows at once.
+  const int64_t height = values.columns * sizeof(T) >= 1024 ? 4 : kRunLength;
   for (int64_t first = 0; first < values.rows; first += kRunLength) {
-    const Values rows{values.data + first * values.row_step, values.row_step,
-                      std::min(kRunLength, values.rows - first), values.columns};
-    int64_t column = 0;
-    for (; column + kInFlight * kLanes<T> <= rows.columns; column += kInFlight * kLanes<T>)
-      body.template operator()<kInFlight>(rows, column);
-    for (; column < rows.columns; column += kLanes<T>) body.template operator()<1>(rows, column);
-    done(rows);
+    const Values run{values.data + first * values.row_step, values.row_step,
+                     std::min(kRunLength, values.rows - first), values.columns};
+    for (int64_t row = 0; row < run.rows; row += height) {
+      const Range rows{row, std::min(row + height, run.rows)};
+      int64_t column = 0;
+      for (; column + kInFlight * kLanes<T> <= run.columns; column += kInFlight * kLanes<T>)
+        body.template operator()<kInFlight>(run, rows, column);
+      for (; column < run.columns; column += kLanes<T>) body.template operator()<1>(run, rows, column);
+    }
+    done(run);
   }
 }
 
@@ -49,13 +56,13 @@ struct Larger {
   template <class T> static constexpr T kIdentity =
       std::is_floating_point_v<T> ? -std::numeric_limits<T>::infinity() : std::numeric_limits<T>::min();
   template <class V> FUSELET_INLINE static V apply(V a, V b) { return formulas::maximum(b, a); }
-  template <class T> FUSELET_INLINE static bool beats(T a, T b) { return !(a <= b) & (b == b); }
+  template <class T> FUSELET_INLINE static bool falls_short(T a, T b) { return a <= b; }
 };
 struct Smaller {
   template <class T> static constexpr T kIdentity =
       std::is_floating_point_v<T> ? std::numeric_limits<T>::infinity() : std::numeric_limits<T>::max();
   template <class V> FUSELET_INLINE static V apply(V a, V b) { return formulas::minimum(b, a); }
-  template <class T> FUSELET_INLINE static bool beats(T a, T b) { return !(a >= b) & (b == b); }
+  template <class T> FUSELET_INLINE static bool falls_short(T a, T b) { return a >= b; }
 };
 // clang-format on
 
@@ -74,24 +81,33 @@ FUSELET_INLINE ElementOf<V> fold_lanes(V v) {
 template <class T>
 inline constexpr int64_t kChunk = kRunLength * kInFlight * kLanes<T>;
 
-/// Combines `map` of up to `kChunk` contiguous values.
-template <class Op, class T, class Map>
-FUSELET_INLINE T fold_chunk(const T* x, int64_t count, const Map& map) {
-  constexpr int n = kLanes<T>;
-  const Vec<T> identity = splat(Op::template kIdentity<T>);
-  Vec<T> result = identity;
-  int64_t i = 0;
-  if (count >= kInFlight * n) {
-    Vec<T> partial[kInFlight] = {identity, identity, identity, identity};
-    for (; i + kInFlight * n <= count; i += kInFlight * n) {
+/// Combines each of the `maps` of up to `kChunk` contiguous values.
+template <class Op, class T, class... Maps>
+FUSELET_INLINE std::array<T, sizeof...(Maps)> fold_chunk(const T* x, int64_t count, const Maps&... maps) {
+  return [&]<size_t... M>(std::index_sequence<M...>) __attribute__((always_inline)) {
+    constexpr int n = kLanes<T>;
+    const Vec<T> identity = splat(Op::template kIdentity<T>);
+    Vec<T> result[] = {(void(M), identity)...};
+    int64_t i = 0;
+    if (count >= kInFlight * n) {
+      Vec<T> parts[sizeof...(M)][kInFlight];
 #pragma GCC unroll 4
-      for (int k = 0; k < kInFlight; ++k) partial[k] = Op::apply(partial[k], map(load(x + i + k * n)));
+      for (int k = 0; k < kInFlight; ++k) ((parts[M][k] = maps(load(x + k * n))), ...);
+      for (i = kInFlight * n; i + kInFlight * n <= count; i += kInFlight * n) {
+#pragma GCC unroll 4
+        for (int k = 0; k < kInFlight; ++k)
+          ((parts[M][k] = Op::apply(parts[M][k], maps(load(x + i + k * n)))), ...);
+      }
+      ((result[M] = Op::apply(Op::apply(parts[M][0], parts[M][1]), Op::apply(parts[M][2], parts[M][3]))),
+       ...);
     }
-    result = Op::apply(Op::apply(partial[0], partial[1]), Op::apply(partial[2], partial[3]));
-  }
-  for (; i + n <= count; i += n) result = Op::apply(result, map(load(x + i)));
-  if (i < count) result = Op::apply(result, lane_indices<T>() < T(count - i) ? map(load(x + i)) : identity);
-  return fold_lanes<Op>(result);
+    for (; i + n <= count; i += n) ((result[M] = Op::apply(result[M], maps(load(x + i)))), ...);
+    if (i < count) {
+      const auto inside = lane_indices<T>() < T(count - i);
+      ((result[M] = Op::apply(result[M], inside ? maps(load(x + i)) : identity)), ...);
+    }
+    return std::array<T, sizeof...(M)>{fold_lanes<Op>(result[M])...};
+  }(std::index_sequence_for<Maps...>{});
 }
 
 }  // namespace fl::cpu::FUSELET_ISA

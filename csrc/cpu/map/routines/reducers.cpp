@@ -15,6 +15,16 @@ auto each(auto value) {
 
 constexpr auto kUnchanged = [](auto x) { return x; };
 
+/// Writes `result(i)` for each total.
+template <class T, class Result>
+void write_each(std::byte* out, int64_t step, int64_t count, const Result& result) {
+  T* __restrict const first = reinterpret_cast<T*>(out);
+  if (step == sizeof(T))
+    for (int64_t i = 0; i < count; ++i) first[i] = result(i);
+  else
+    for (int64_t i = 0; i < count; ++i) first[i * (step / int64_t{sizeof(T)})] = result(i);
+}
+
 /// Sum, Mean, Product, Max and Min. The one field is the result so far.
 template <class Op, class T>
 struct Fold {
@@ -29,14 +39,15 @@ struct Fold {
 
   static void add_columns(Totals totals, const Values& values) {
     alignas(kVectorBytes) T parts[Reducer::kMaxColumns];
-    const auto panel = [&]<int Vectors>(const Values& rows, int64_t column) {
+    const auto panel = [&]<int Vectors>(const Values& run, Range rows, int64_t column) {
       Vec<T> partial[Vectors];
+      const T* so_far = rows.begin == 0 ? row_of<T>(run, rows.begin++) : parts;
 #pragma GCC unroll 4
-      for (int k = 0; k < Vectors; ++k) partial[k] = load(row_of<T>(rows, 0) + column + k * kLanes<T>);
-      for (int64_t row = 1; row < rows.rows; ++row) {
+      for (int k = 0; k < Vectors; ++k) partial[k] = load(so_far + column + k * kLanes<T>);
+      for (int64_t row = rows.begin; row < rows.end; ++row) {
 #pragma GCC unroll 4
         for (int k = 0; k < Vectors; ++k)
-          partial[k] = Op::apply(partial[k], load(row_of<T>(rows, row) + column + k * kLanes<T>));
+          partial[k] = Op::apply(partial[k], load(row_of<T>(run, row) + column + k * kLanes<T>));
       }
 #pragma GCC unroll 4
       for (int k = 0; k < Vectors; ++k) store(parts + column + k * kLanes<T>, partial[k]);
@@ -47,7 +58,7 @@ struct Fold {
 
   static Wide<T> fold_row(Wide<T> total, const T* x, int64_t count) {
     for (int64_t i = 0; i < count; i += kChunk<T>)
-      total = Op::apply(total, Wide<T>(fold_chunk<Op>(x + i, std::min(kChunk<T>, count - i), kUnchanged)));
+      total = Op::apply(total, Wide<T>(fold_chunk<Op>(x + i, std::min(kChunk<T>, count - i), kUnchanged)[0]));
     return total;
   }
 
@@ -62,15 +73,14 @@ struct Fold {
   }
 
   static void write(std::byte* out, int64_t step, Totals totals, int64_t count, int64_t) {
-    for (int64_t i = 0; i < count; ++i) *reinterpret_cast<T*>(out + i * step) = totals.field<Wide<T>>(0)[i];
+    write_each<T>(out, step, count, [=](int64_t i) { return totals.field<Wide<T>>(0)[i]; });
   }
 };
 
 template <class T>
 struct Mean : Fold<Add, T> {
   static void write(std::byte* out, int64_t step, Totals totals, int64_t count, int64_t terms) {
-    for (int64_t i = 0; i < count; ++i)
-      *reinterpret_cast<T*>(out + i * step) = totals.field<double>(0)[i] / terms;
+    write_each<T>(out, step, count, [=](int64_t i) { return totals.field<double>(0)[i] / terms; });
   }
 };
 
@@ -106,17 +116,18 @@ struct Variance {
 
   static void add_columns(Totals totals, const Values& values) {
     alignas(kVectorBytes) T sums[Reducer::kMaxColumns], squares[Reducer::kMaxColumns];
-    const auto panel = [&]<int Vectors>(const Values& rows, int64_t column) {
+    const auto panel = [&]<int Vectors>(const Values& run, Range rows, int64_t column) {
       Vec<T> centre[Vectors], sum[Vectors], square[Vectors];
 #pragma GCC unroll 4
       for (int k = 0; k < Vectors; ++k) {
-        centre[k] = load(row_of<T>(rows, 0) + column + k * kLanes<T>);
-        sum[k] = square[k] = Vec<T>{};
+        centre[k] = load(row_of<T>(run, 0) + column + k * kLanes<T>);
+        sum[k] = rows.begin == 0 ? Vec<T>{} : load(sums + column + k * kLanes<T>);
+        square[k] = rows.begin == 0 ? Vec<T>{} : load(squares + column + k * kLanes<T>);
       }
-      for (int64_t row = 1; row < rows.rows; ++row) {
+      for (int64_t row = rows.begin; row < rows.end; ++row) {
 #pragma GCC unroll 4
         for (int k = 0; k < Vectors; ++k) {
-          const Vec<T> distance = centre[k] - load(row_of<T>(rows, row) + column + k * kLanes<T>);
+          const Vec<T> distance = centre[k] - load(row_of<T>(run, row) + column + k * kLanes<T>);
           sum[k] -= distance;
           square[k] += distance * distance;
         }
@@ -127,20 +138,30 @@ struct Variance {
         store(squares + column + k * kLanes<T>, square[k]);
       }
     };
-    for_each_panel<T>(values, panel, [&](const Values& rows) {
-      absorb<T>(totals, rows.columns, each(rows.rows), row_of<T>(rows, 0), sums, squares);
+    for_each_panel<T>(values, panel, [&](const Values& run) {
+      absorb<T>(totals, run.columns, each(run.rows), row_of<T>(run, 0), sums, squares);
     });
   }
 
+  /// A chunk is centred on the mean of its first eighth, which lies within three deviations of its own.
   static void add_rows(Totals totals, const Values& values) {
-    for (int64_t row = 0; row < values.rows; ++row) {
+    constexpr int64_t kRows = 64;
+    T centres[kRows], sums[kRows], squares[kRows];
+    for (int64_t first = 0; first < values.rows; first += kRows) {
+      const int64_t rows = std::min(kRows, values.rows - first);
       for (int64_t i = 0; i < values.columns; i += kChunk<T>) {
-        const T* x = row_of<T>(values, row) + i;
         const int64_t n = std::min(kChunk<T>, values.columns - i);
-        const T centre = x[0] + fold_chunk<Add>(x, n, [&](Vec<T> v) { return v - x[0]; }) / n;
-        const T sum = fold_chunk<Add>(x, n, [=](Vec<T> v) { return v - centre; });
-        const T squares = fold_chunk<Add>(x, n, [=](Vec<T> v) { return (v - centre) * (v - centre); });
-        absorb<T>(totals.from(row), 1, each(n), &centre, &sum, &squares);
+        const int64_t sample = std::min(n, round_up(ceil_div(n, 8), kLanes<T>));
+        const T share = T(1) / sample;
+        for (int64_t row = 0; row < rows; ++row) {
+          const T* x = row_of<T>(values, first + row) + i;
+          const T centre = x[0] + fold_chunk<Add>(x, sample, [=](Vec<T> v) { return v - x[0]; })[0] * share;
+          const auto [sum, square] = fold_chunk<Add>(
+              x, n, [=](Vec<T> v) { return v - centre; },
+              [=](Vec<T> v) { return (v - centre) * (v - centre); });
+          centres[row] = centre, sums[row] = sum, squares[row] = square;
+        }
+        absorb<T>(totals.from(first), rows, each(n), centres, sums, squares);
       }
     }
   }
@@ -152,11 +173,10 @@ struct Variance {
   }
 
   static void write(std::byte* out, int64_t step, Totals totals, int64_t count, int64_t terms) {
-    for (int64_t i = 0; i < count; ++i) {
+    write_each<T>(out, step, count, [=](int64_t i) {
       const double offset = totals.field<double>(Sum)[i] / terms;
-      const double variance = totals.field<double>(Squares)[i] / terms - offset * offset;
-      *reinterpret_cast<T*>(out + i * step) = formulas::relu(variance);
-    }
+      return formulas::relu(totals.field<double>(Squares)[i] / terms - offset * offset);
+    });
   }
 };
 
@@ -168,6 +188,12 @@ struct Winner {
     std::fill_n(totals.field<int64_t>(1), count, 0);
   }
 
+  /// The first NaN is never beaten.
+  template <class Value>
+  FUSELET_INLINE static bool beats(Value a, Value b) {
+    return !Op::falls_short(a, b) & (b == b);
+  }
+
   /// Total i meets `values[i]`, which lies at `position(i)`.
   template <class Value, class Position>
   static void challenge(Totals totals, const Value* values, int64_t count, Position position) {
@@ -175,7 +201,7 @@ struct Winner {
       for (int64_t i = 0; i < count; ++i) {
         const Wide<T> value = values[i], old_best = best[i];
         const int64_t challenger = position(i), old_winner = winners[i];
-        const bool wins = Op::beats(value, old_best);
+        const bool wins = beats(value, old_best);
         best[i] = wins ? value : old_best;
         winners[i] = wins ? challenger : old_winner;
       }
@@ -184,17 +210,30 @@ struct Winner {
   }
 
   static void add_columns(Totals totals, const Values& values) {
-    for (int64_t row = 0; row < values.rows; ++row)
-      challenge(totals, row_of<T>(values, row), values.columns, each(values.position + row));
+    if (values.columns >= kLanes<T>) {
+      for (int64_t row = 0; row < values.rows; ++row)
+        challenge(totals, row_of<T>(values, row), values.columns, each(values.position + row));
+      return;
+    }
+    for (int64_t column = 0; column < values.columns; ++column) {
+      T best = totals.field<Wide<T>>(0)[column];
+      for (int64_t row = 0; row < values.rows; ++row) {
+        const T value = row_of<T>(values, row)[column];
+        if (Op::falls_short(value, best)) [[likely]]
+          continue;
+        challenge(totals.from(column), &value, 1, each(values.position + row));
+        best = totals.field<Wide<T>>(0)[column];
+      }
+    }
   }
 
   static void add_rows(Totals totals, const Values& values) {
     for (int64_t row = 0; row < values.rows; ++row) {
       const T* x = row_of<T>(values, row);
       const T best = Fold<Op, T>::fold_row(x[0], x, values.columns);
-      if (!Op::beats(Wide<T>(best), totals.field<Wide<T>>(0)[row])) continue;
+      if (!beats(Wide<T>(best), totals.field<Wide<T>>(0)[row])) continue;
       int64_t i = 0;
-      while (Op::beats(best, x[i])) ++i;
+      while (beats(best, x[i])) ++i;
       challenge(totals.from(row), &best, 1, each(values.position + i));
     }
   }
