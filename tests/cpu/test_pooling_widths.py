@@ -1,4 +1,6 @@
-"""Pooling where channel counts and window sizes change the loop that runs."""
+"""Pooling, resizing and padding where channel counts, layouts and window sizes change the loop that runs."""
+
+import itertools
 
 import numpy as np
 import pytest
@@ -6,24 +8,42 @@ import torch
 
 import fuselet as fl
 from fuselet import _core
+from support.cases import flattened
 from support.compare import assert_close, to_fuselet
 
+CALLS = [
+    *(f"F.{kind}_pool2d(x, {window})" for kind in ("max", "avg") for window in ("2", "3, 2, 1", "7, 1, 3")),
+    "F.max_pool2d(x, (2, 3), (1, 9), 1, 2, True)",
+    "F.avg_pool2d(x, 4, 3, 2, True, False)",
+    "F.adaptive_max_pool2d(x, (4, 7)), F.adaptive_avg_pool2d(x, (13, 3))",
+    "F.max_pool1d(x.flatten(2), 5, 3), F.avg_pool1d(x.flatten(2), 3, 1, 1)",
+    "F.max_pool3d(x.unflatten(2, (3, -1)), 2, 1, 1)",
+    "F.avg_pool3d(x.unflatten(2, (3, -1)), 3, 2, 1, False, True, 5)",
+    "F.interpolate(x, scale_factor=2), F.interpolate(x, (5, 3))",
+    "F.interpolate(x, (20, 70), mode='bilinear'), F.interpolate(x, (4, 2), mode='bicubic', antialias=True)",
+    "F.interpolate(x.flatten(2), scale_factor=1.5, mode='linear')",
+    "F.pad(x, (3, 1, 0, 2), 'reflect'), F.pad(x, (2, 2, 1, -1), 'circular')",
+    "F.pad(x, (1, 2, -1, 3), value=2)",
+]
+SHAPES = [(3, 1, 9, 19), (2, 2, 15, 83), (2, 3, 9, 19), (2, 6, 9, 19), (2, 13, 9, 30), (1, 157, 21, 23)]
 
-@pytest.mark.parametrize("instruction_set", _core.instruction_sets())
-@pytest.mark.parametrize("window", [(2, 2, 0), (3, 2, 1), (7, 1, 3)])
-@pytest.mark.parametrize("name", ["max_pool2d", "avg_pool2d"])
-def test_channel_counts(name, window, instruction_set):
-    _core.set_instruction_set(instruction_set)
-    torch.manual_seed(0)
 
+@pytest.mark.parametrize("call", CALLS)
+def test_channel_counts_layouts_and_threads(call):
     def results(library, x):
-        y = getattr(library.nn.functional, name)(x.requires_grad_(), *window)
-        return y, *library.autograd.grad(y, x, y.detach())
+        ys = flattened(eval(call, {"F": library.nn.functional, "x": x.requires_grad_()}))
+        return *ys, *library.autograd.grad(ys, x, [y.detach() for y in ys])
 
-    for batch, channels in [(3, 1), (2, 3), (2, 6), (2, 13), (1, 64), (1, 157)]:
-        x = torch.randn(batch, channels, 11, 19)
-        for got, wanted in zip(results(fl, to_fuselet(x, "cpu")), results(torch, x.double()), strict=True):
-            assert_close(got, wanted, label=f"{channels} channels")
+    torch.manual_seed(0)
+    for shape in SHAPES:
+        x = torch.randn(shape)
+        expected = results(torch, x.double())
+        for isa, threads, last in itertools.product(_core.instruction_sets(), (1, 16), (False, True)):
+            _core.set_instruction_set(isa)
+            fl.set_num_threads(threads)
+            ours = to_fuselet(x.movedim(1, 3), "cpu").movedim(3, 1) if last else to_fuselet(x, "cpu")
+            for got, wanted in zip(results(fl, ours), expected, strict=True):
+                assert_close(got, wanted, label=f"{shape} {isa} {threads=} channels {last=}")
 
 
 def test_a_vast_average_stays_accurate():

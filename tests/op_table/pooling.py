@@ -1,7 +1,7 @@
 from math import inf, nan
 
 from support.cases import Case
-from support.inputs import FLOATS, normal, sprinkled, ties
+from support.inputs import FLOATS, normal, positive, sprinkled, ties
 
 WINDOWS = [
     ((2, 16, 8, 8), "2"),
@@ -54,6 +54,12 @@ CASES = [
         for window in ("2", "3, 2, 1", "3, 2, 1, ceil_mode=True")
         for x in (ties(2, 19, 6, 8), sprinkled([nan], 2, 19, 6, 8), sprinkled([-inf], 2, 19, 6, 8, share=0.9))
     ),
+    *(
+        Case("F.max_pool2d(x, 3, 2, 1, return_indices=True)", x=x)
+        for x in (ties(2, 2, 5, 19), sprinkled([nan], 2, 2, 5, 19), sprinkled([-inf], 2, 2, 5, 19, share=0.9))
+    ),
+    Case("F.lp_pool2d(x, 2, 2), F.lp_pool2d(x, 4, 3, 2, ceil_mode=True)", x=(2, 5, 9, 8)),
+    Case("F.lp_pool1d(x, 1.5, 3, 2)", x=positive(2, 19, 11)),
     Case("F.adaptive_max_pool2d(x, 1), F.adaptive_max_pool2d(x, 3)", x=ties(2, 5, 7, 8)),
     Case("F.adaptive_max_pool2d(x, 3)", x=sprinkled([nan], 2, 5, 7, 8, share=0.03).fixed()),
     Case("F.avg_pool2d(x, 3, 2, 1)", x=sprinkled([nan, inf], 2, 19, 6, 8, share=0.05)),

@@ -2,14 +2,13 @@
 //
 // An output row is the outputs that share an image, a depth and a height. The forward pass reads each window
 // once. The gradient is spread over the windows again: by plain stores for 2x2 windows of stride 2, which
-// tile the image, and otherwise by adding to a cleared image.
+// tile the image, and otherwise by adding to a cleared band of the image.
 #include <algorithm>
 #include <limits>
 #include <utility>
 
 #include "cpu/kernels.h"
-#include "cpu/steps/pool_windows.h"
-#include "cpu/threads.h"
+#include "cpu/steps/narrow_pool.h"
 
 namespace fl::cpu::FUSELET_ISA {
 namespace {
@@ -25,28 +24,30 @@ class Pool final : public Kernel, public SlicedKernel {
         quads_(sizeof(Winner) == 1 && QuadWindow::fits(step.geometry)),
         row_cycles_(axes()[2].output * axes()[0].kernel * axes()[1].kernel * axes()[2].kernel *
                     ceil_div(channels_, kLanes<T>) * 3),
-        threads_(useful_threads(threads, step.geometry.batch * image_rows_ * row_cycles_)) {}
+        threads_(useful_threads(threads, step.geometry.batch * image_rows_ * row_cycles_)) {
+    while (banded_axis_ < 2 && axes()[banded_axis_].input == 1) ++banded_axis_;
+  }
 
   void run(const Frame& frame) const override {
-    const int64_t batch = step_.geometry.batch;
-    if (is_forward() || quads_) {
-      const int64_t rows = batch * image_rows_;
-      const int64_t tasks = std::clamp<int64_t>(rows * row_cycles_ / kTaskCycles, threads_, rows + threads_);
-      return parallel_for(threads_, tasks,
-                          [&](int64_t task, int) { run_rows(frame, share(rows, tasks, task)); });
+    const int64_t batch = step_.geometry.batch, width = axes()[2].output;
+    if (is_forward(step_) || quads_) {
+      const int64_t rows = batch * image_rows_, pieces = std::min(width, ceil_div(threads_, rows));
+      const int64_t runs = std::min(rows, std::max<int64_t>(rows * row_cycles_ / kTaskCycles, threads_));
+      return parallel_for(threads_, runs * pieces, [&](int64_t task, int) {
+        run_rows(frame, share(rows, runs, task / pieces), share(width, pieces, task % pieces));
+      });
     }
-    // Windows may overlap, so threads take whole images, or whole cache lines of their channels.
-    constexpr int64_t kLine = kCacheLine / sizeof(T);
-    const int64_t lines = ceil_div(channels_, kLine), bands = std::min(lines, ceil_div(threads_, batch));
-    parallel_for(threads_, batch * bands, [&](int64_t task, int) {
-      const Range band = share(lines, bands, task % bands);
-      add_up_gradient(frame, task / bands, {band.begin * kLine, std::min(band.end * kLine, channels_)});
-    });
+    const int64_t bands = band_count(ceil_div(threads_, batch));
+    parallel_for(threads_, batch * bands,
+                 [&](int64_t task, int) { add_up_gradient(frame, task / bands, bands, task % bands); });
   }
 
   void run_slice(const Frame& frame, const Slice& slice) const override {
-    if (is_forward() || quads_) return run_rows(frame, {0, slice.images * image_rows_});
-    for (int64_t image = 0; image < slice.images; ++image) add_up_gradient(frame, image, {0, channels_});
+    if (is_forward(step_) || quads_)
+      return run_rows(frame, {0, slice.images * image_rows_}, {0, axes()[2].output});
+    const int64_t bands = band_count(1);
+    for (int64_t image = 0; image < slice.images; ++image)
+      for (int64_t band = 0; band < bands; ++band) add_up_gradient(frame, image, bands, band);
   }
 
  private:
@@ -61,7 +62,6 @@ class Pool final : public Kernel, public SlicedKernel {
   };
 
   const WindowAxis* axes() const { return step_.geometry.axes; }
-  bool is_forward() const { return step_.pass == PoolPass::Max || step_.pass == PoolPass::Average; }
 
   Pointers row_pointers(const Frame& frame, int64_t row) const {
     const int64_t first = row * axes()[2].output * channels_;
@@ -91,7 +91,7 @@ class Pool final : public Kernel, public SlicedKernel {
       window.for_each_tap([&](int64_t offset, int tap) {
         each_vector([&](int k, int lane) {
           const V next = load(x + offset + lane);
-          const Taps wins = (next > value[k]) | (next != next);
+          const Taps wins = beats(next, value[k]);
           value[k] = wins ? next : value[k];
           winner[k] = wins ? Taps{} + tap : winner[k];
         });
@@ -137,13 +137,14 @@ class Pool final : public Kernel, public SlicedKernel {
   }
 
   template <PoolPass pass, class Window>
-  [[gnu::noinline, gnu::flatten]] void run_row(const Frame& frame, int64_t row, Range channels) const {
+  [[gnu::noinline, gnu::flatten]] void run_row(const Frame& frame, int64_t row, Range columns,
+                                               Band band) const {
     const Pointers pointers = row_pointers(frame, row);
-    const int64_t width = axes()[2].output, pixel = channels_;
-    Window window(step_.geometry, row % image_rows_);
-    int64_t column = 0;
+    const int64_t width = columns.end, pixel = channels_;
+    Window window(step_.geometry, row % image_rows_, band);
+    int64_t column = columns.begin;
     // A pixel narrower than a vector may spill over into the next ones, which are written after it.
-    if (pixel < kLanes<T> && !Window::kOverlaps) {
+    if (pixel < kLanes<T> && (!Window::kOverlaps || pass == PoolPass::Max || pass == PoolPass::Average)) {
       for (; (width - column) * pixel >= kLanes<T>; ++column) {
         window.move_to(column);
         run_lanes<pass>(window, pointers, column * pixel, 0, kLanes<T>);
@@ -151,37 +152,38 @@ class Pool final : public Kernel, public SlicedKernel {
     }
     for (; column < width; ++column) {
       window.move_to(column);
-      int64_t channel = channels.begin;
+      int64_t channel = 0;
       if constexpr (Window::kOverlaps && sizeof(T) == 4 && sizeof(Winner) == 1) {
         // The common types share the cost of walking a window among several vectors.
-        for (; channel + 4 * kLanes<T> <= channels.end; channel += 4 * kLanes<T>)
+        for (; channel + 4 * kLanes<T> <= pixel; channel += 4 * kLanes<T>)
           run_lanes<pass, 4>(window, pointers, column * pixel, channel, kLanes<T>);
       }
-      for (; channel + kLanes<T> <= channels.end; channel += kLanes<T>)
+      for (; channel + kLanes<T> <= pixel; channel += kLanes<T>)
         run_lanes<pass>(window, pointers, column * pixel, channel, kLanes<T>);
-      if (channel < channels.end)
-        run_lanes<pass>(window, pointers, column * pixel, channel, channels.end - channel);
+      if (channel < pixel) run_lanes<pass>(window, pointers, column * pixel, channel, pixel - channel);
     }
   }
 
   template <class Window>
-  void run_row(const Frame& frame, int64_t row, Range channels) const {
+  void run_row(const Frame& frame, int64_t row, Range columns, Band band = {}) const {
     if (row_cycles_ > kTaskCycles / 8 || row % 64 == 63) check_interrupt();
     switch (step_.pass) {
-      case PoolPass::Max: return run_row<PoolPass::Max, Window>(frame, row, channels);
-      case PoolPass::MaxGrad: return run_row<PoolPass::MaxGrad, Window>(frame, row, channels);
-      case PoolPass::Average: return run_row<PoolPass::Average, Window>(frame, row, channels);
-      case PoolPass::AverageGrad: return run_row<PoolPass::AverageGrad, Window>(frame, row, channels);
+      case PoolPass::Max: return run_row<PoolPass::Max, Window>(frame, row, columns, band);
+      case PoolPass::MaxGrad: return run_row<PoolPass::MaxGrad, Window>(frame, row, columns, band);
+      case PoolPass::Average: return run_row<PoolPass::Average, Window>(frame, row, columns, band);
+      case PoolPass::AverageGrad: return run_row<PoolPass::AverageGrad, Window>(frame, row, columns, band);
     }
   }
 
-  void run_rows(const Frame& frame, Range rows) const {
+  void run_rows(const Frame& frame, Range rows, Range columns) const {
+    const bool leaves_edges =
+        !is_forward(step_) && columns.begin == 0 && (axes()[1].input | axes()[2].input) % 2;
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       if (!quads_) {
-        run_row<AnyWindow>(frame, row, {0, channels_});
+        run_row<AnyWindow>(frame, row, columns);
       } else if constexpr (sizeof(Winner) == 1) {
-        run_row<QuadWindow>(frame, row, {0, channels_});
-        if (!is_forward() && (axes()[1].input | axes()[2].input) % 2) clear_odd_edges(frame, row);
+        run_row<QuadWindow>(frame, row, columns);
+        if (leaves_edges) clear_odd_edges(frame, row);
       }
     }
   }
@@ -194,15 +196,39 @@ class Pool final : public Kernel, public SlicedKernel {
     if (axes()[1].input % 2 && height == image_rows_ - 1) std::fill_n(x + 2 * line, line, 0);
   }
 
-  void add_up_gradient(const Frame& frame, int64_t image, Range channels) const {
-    T* x = frame.at<T>(step_.x) + image * image_size_;
-    if (channels.size() == channels_)
-      std::fill_n(x, image_size_, 0);
-    else
-      for (int64_t i = 0; i < image_size_; i += channels_)
-        std::fill_n(x + i + channels.begin, channels.size(), 0);
-    for (int64_t row = 0; row < image_rows_; ++row)
-      run_row<AnyWindow>(frame, image * image_rows_ + row, channels);
+  /// Windows overlap, so an image's gradient is cut by its inputs, into bands that stay in the cache.
+  int64_t band_count(int64_t least) const {
+    constexpr int64_t kBandBytes = 256 << 10;
+    const WindowAxis& axis = axes()[banded_axis_];
+    const int64_t for_cache =
+        std::min<int64_t>(image_size_ * sizeof(T) / kBandBytes, axis.input / axis.kernel / 2);
+    return std::min<int64_t>(std::max(least, for_cache), axis.input);
+  }
+
+  Range outputs_over(Band band) const {
+    const WindowAxis& axis = axes()[band.axis];
+    const auto first_from = [&](int64_t input) {
+      Range range{0, axis.output};
+      while (range.size() > 0) {
+        const int64_t middle = range.begin + range.size() / 2;
+        const bool is_before = pool_window(step_.geometry, band.axis, middle).origin < input;
+        range = is_before ? Range{middle + 1, range.end} : Range{range.begin, middle};
+      }
+      return range.begin;
+    };
+    return {first_from(band.inputs.begin - (axis.kernel - 1) * axis.dilation), first_from(band.inputs.end)};
+  }
+
+  void add_up_gradient(const Frame& frame, int64_t image, int64_t bands, int64_t index) const {
+    const int64_t inputs = axes()[banded_axis_].input, layer = image_size_ / inputs;
+    const Band band{banded_axis_, share(inputs, bands, index)};
+    std::fill_n(frame.at<T>(step_.x) + image * image_size_ + band.inputs.begin * layer,
+                band.inputs.size() * layer, 0);
+    Range outputs[] = {{0, axes()[0].output}, {0, axes()[1].output}, {0, axes()[2].output}};
+    outputs[band.axis] = outputs_over(band);
+    for (int64_t d = outputs[0].begin; d < outputs[0].end; ++d)
+      for (int64_t h = outputs[1].begin; h < outputs[1].end; ++h)
+        run_row<AnyWindow>(frame, image * image_rows_ + d * axes()[1].output + h, outputs[2], band);
   }
 
   const PoolStep& step_;
@@ -210,10 +236,12 @@ class Pool final : public Kernel, public SlicedKernel {
   bool quads_;
   int64_t row_cycles_;
   int threads_;
+  int banded_axis_ = 0;  ///< The outermost that has more than one input.
 };
 
 template <class Base>
 std::unique_ptr<Base> make_pool(const PoolStep& step, int threads) {
+  if (NarrowPool::suits(step)) return std::make_unique<NarrowPool>(step, threads);
   const bool wide = step.winners != kNoSlot && step.winner_dtype == DType::Int32;
   const auto make = [&]<class T>() -> std::unique_ptr<Base> {
     if (wide) return std::make_unique<Pool<T, int32_t>>(step, threads);

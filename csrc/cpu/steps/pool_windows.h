@@ -4,10 +4,27 @@
 
 #include <cstring>
 
+#include "cpu/threads.h"
 #include "cpu/vector.h"
-#include "formulas/geometry.h"
+#include "graph/steps.h"
 
 namespace fl::cpu::FUSELET_ISA {
+
+inline bool is_forward(const PoolStep& step) {
+  return step.pass == PoolPass::Max || step.pass == PoolPass::Average;
+}
+
+/// The first maximum wins, except that the last NaN beats it.
+template <class V>
+FUSELET_INLINE MaskOf<V> beats(V next, V best) {
+  return (next > best) | (next != next);
+}
+
+/// Some of an image's inputs along one axis. Windows leave out their taps on the others.
+struct Band {
+  int axis = -1;
+  Range inputs{};
+};
 
 /// 2x2 windows of stride 2, all wholly inside the image.
 class QuadWindow {
@@ -23,7 +40,7 @@ class QuadWindow {
            halves(pool.axes[1]) && halves(pool.axes[2]);
   }
 
-  QuadWindow(const PoolGeometry& pool, int64_t row)
+  QuadWindow(const PoolGeometry& pool, int64_t row, Band)
       : pixel_(pool.channels), line_(pool.axes[2].input * pixel_), top_(2 * row * line_) {}
 
   void move_to(int64_t column) { corner_ = top_ + 2 * column * pixel_; }
@@ -44,17 +61,18 @@ class AnyWindow {
  public:
   static constexpr bool kOverlaps = true;
 
-  AnyWindow(const PoolGeometry& pool, int64_t row)
+  AnyWindow(const PoolGeometry& pool, int64_t row, Band band)
       : pool_(pool),
-        depth_(pool_window(pool, 0, row / pool.axes[1].output)),
-        height_(pool_window(pool, 1, row % pool.axes[1].output)) {}
+        band_(band),
+        depth_(in_band(0, pool_window(pool, 0, row / pool.axes[1].output))),
+        height_(in_band(1, pool_window(pool, 1, row % pool.axes[1].output))) {}
 
   FUSELET_INLINE void move_to(int64_t column) {
     // Most windows are wholly inside, and finding them takes no division.
     const WindowAxis& a = pool_.axes[2];
     const int64_t origin = column * a.stride - a.padding;
     const bool whole = !pool_.adaptive && origin >= 0 && origin + (a.kernel - 1) * a.dilation < a.input;
-    width_ = whole ? Window{origin, 0, a.kernel, a.kernel} : pool_window(pool_, 2, column);
+    width_ = in_band(2, whole ? Window{origin, 0, a.kernel, a.kernel} : pool_window(pool_, 2, column));
   }
 
   int first_tap() const { return tap_at(depth_.first, height_.first) + width_.first; }
@@ -80,7 +98,18 @@ class AnyWindow {
  private:
   int tap_at(int64_t d, int64_t h) const { return (d * pool_.axes[1].kernel + h) * pool_.axes[2].kernel; }
 
+  FUSELET_INLINE Window in_band(int axis, Window window) const {
+    if (axis != band_.axis) return window;
+    const int64_t dilation = pool_.axes[axis].dilation;
+    while (window.first < window.last && window.origin + window.first * dilation < band_.inputs.begin)
+      ++window.first;
+    while (window.first < window.last && window.origin + (window.last - 1) * dilation >= band_.inputs.end)
+      --window.last;
+    return window;
+  }
+
   const PoolGeometry pool_;
+  const Band band_;
   Window depth_, height_, width_{};
 };
 
