@@ -1,4 +1,4 @@
-"""Batch norm, cross-entropy, and the chains of layers that the planner fuses."""
+"""Normalisation, GELU, cross-entropy, and the chains of layers that the planner fuses."""
 
 from math import inf
 
@@ -52,6 +52,25 @@ BLOCKS = [
     block("F.avg_pool2d({}.tanh() + x, 2)", (32, 16, 32, 32), (16, 16, 3, 3)),
 ]
 
+
+def affine(source, x, parameter):
+    return Case(f"F.{source}", x=x, gain=parameter, bias=parameter, ulps=128)
+
+
+OTHER_NORMS = [
+    *(
+        affine("layer_norm(x, gain.shape, gain, bias)", x, x[-1:])
+        for x in [(7, 19), (5,), (67, 1031), (3001, 17)]
+    ),
+    affine("layer_norm(x, (4, 5), gain, bias, 0.1)", (2, 3, 4, 5), (4, 5)),
+    affine("layer_norm(x, (5,), gain), F.layer_norm(x, (5,), None, bias)", (3, 5), (5,)),
+    affine("layer_norm(x.mT, (19,), gain, bias)", normal(19, 7).to("bfloat16"), normal(19).to("bfloat16")),
+    *(affine("group_norm(x, 2, gain, bias)", x, x[1:2]) for x in [(3, 8), (2, 6, 5, 7), (9, 34, 13, 11)]),
+    Case("F.group_norm(x, 1), F.instance_norm(x)", x=(2, 3, 11), ulps=128),
+]
+
+GELU = [Case(f"F.gelu(x * 3, approximate='{kind}')", x=(9, 37)) for kind in ("none", "tanh")]
+
 CROSS_ENTROPY = [
     *(loss("", (n, c), ints(0, c, n)) for n, c in ((1, 1), (7, 2), (64, 10), (5, 37), (3, 1031))),
     *(loss(", reduction='none'", (n, c), ints(0, c, n)) for n, c in ((5003, 10), (67, 5003))),
@@ -76,4 +95,4 @@ CROSS_ENTROPY = [
     Case("F.leaky_relu(x), F.leaky_relu(x, -0.5), F.leaky_relu(x * 2, 0.2, inplace=True)", x=(9, 5)),
 ]
 
-CASES = BATCH_NORM + BLOCKS + CROSS_ENTROPY
+CASES = BATCH_NORM + BLOCKS + OTHER_NORMS + GELU + CROSS_ENTROPY

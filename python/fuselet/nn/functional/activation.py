@@ -27,13 +27,18 @@ def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace
     """`clamp`, but with no gradient on the bounds themselves."""
     if min_val > max_val:
         raise ValueError(f"hardtanh: {min_val=} is above {max_val=}")
+
+    def backward(grad: Tensor, x: Tensor) -> Tensor:
+        return where(x <= min_val, 0, where(x >= max_val, 0, grad))
+
     x = widened("hardtanh", input)
-    return result(input, where(x <= min_val, min_val, where(x >= max_val, max_val, x)), inplace)
+    return result(input, with_gradient("hardtanh", lambda x: x.clamp(min_val, max_val), x, backward), inplace)
 
 
 def relu6(input: Tensor, inplace: bool = False) -> Tensor:
     positive = widened("relu6", input).relu()
-    return result(input, where(positive >= 6, 6, positive), inplace)
+    six = positive.new_full((), 6)
+    return result(input, where(positive >= six, six, positive), inplace)
 
 
 def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
@@ -41,15 +46,13 @@ def hardsigmoid(input: Tensor, inplace: bool = False) -> Tensor:
 
 
 def hardswish(input: Tensor, inplace: bool = False) -> Tensor:
-    def gate(x: Tensor) -> Tensor:
-        return x.new_full((), 0.5).add(x, alpha=1 / 6)
+    def formula(x: Tensor) -> Tensor:
+        return x * x.new_full((), 0.5).add(x, alpha=1 / 6).clamp(0, 1)
 
     def backward(grad: Tensor, x: Tensor) -> Tensor:
-        return grad * where(x.abs() < 3, gate(x).add(x, alpha=1 / 6), gate(x).clamp(0, 1))
+        return where(x <= -3, 0, where(x < 3, x.new_full((), 0.5).add(x, alpha=1 / 3) * grad, grad))
 
-    output = with_gradient(
-        "hardswish", lambda x: x * gate(x).clamp(0, 1), widened("hardswish", input), backward
-    )
+    output = with_gradient("hardswish", formula, widened("hardswish", input), backward)
     return result(input, output, inplace)
 
 
