@@ -29,6 +29,34 @@ def test_a_chain_and_its_reductions_are_one_step(device):
     np.testing.assert_allclose(largest.numpy(), expected.max(0), rtol=1e-6)
 
 
+def test_padding_copies_its_input_once(device):
+    data = np.arange(120).reshape(2, 3, 4, 5)
+    padded = F.pad(stored(data, device), (1, 2, 3, -1), value=7)
+    np.testing.assert_array_equal(
+        padded.numpy(), np.pad(data[:, :, :3], [(0, 0), (0, 0), (3, 0), (1, 2)], constant_values=7)
+    )
+    assert sum("map (1,)" not in step for step in steps(device)) == 1
+
+
+def test_a_sum_waits_to_share_a_later_sweep(device):
+    data = np.arange(35).reshape(5, 7)
+    x, y = stored(data, device), stored(data % 3, device)
+    total, product = y.sum(0), (y * (x - x.amax(1, True))).sum(0)
+    fl.evaluate()
+    assert len(steps(device)) == 2
+    assert total.tolist() == (data % 3).sum(0).tolist()
+    assert product.tolist() == (data % 3 * (data - data.max(1, keepdims=True))).sum(0).tolist()
+
+
+@pytest.mark.parametrize("p", [2.5, 3])
+def test_the_differences_of_all_pairs_stay_out_of_memory(p):
+    a, b = (fl.randn(200, 64, requires_grad=True) for _ in range(2))
+    fl.evaluate()
+    fl.cdist(a, b, p).sum().backward()
+    fl.evaluate()
+    assert not [step for step in steps("cpu") if "(200, 200, 64)" in step and "store" in step]
+
+
 def test_bias_and_relu_ride_on_the_product(device):
     x, weight, bias = (stored(np.ones(shape), device) for shape in [(3, 4), (5, 4), (5,)])
     y = F.linear(x, weight, bias).relu()

@@ -29,7 +29,7 @@ const char* name_of(const Operation& node) {
     case Op::Slice: return "slice";
     case Op::SliceUpdate: return pick({"slice_replace", "slice_add"});
     case Op::Concat: return "concat";
-    case Op::Index: return pick({"gather", "scatter", "scatter_add"});
+    case Op::Index: return node.attributes.size() > 1 ? "flip" : pick({"gather", "scatter", "scatter_add"});
     case Op::Matmul: return "matmul";
     case Op::Conv: return pick({"conv", "conv_transpose", "conv_weight_gradient"});
     case Op::Pool: return pick({"max_pool", "max_pool_gradient", "avg_pool", "avg_pool_gradient"});

@@ -170,6 +170,7 @@ void bind_layers(Api& api) {
         return ops::resample(x, {ops::Filter(filter), size, spacing, align_corners, antialias});
       },
       "input"_a, "filter"_a, "size"_a, "spacing"_a, "align_corners"_a, "antialias"_a);
+  api.function("_select_pixels", &ops::select_pixels, "input"_a, "sources"_a);
   api.function("_recurrent_layer", &recurrent_layer, "cell"_a, "input"_a, "weights"_a, "state"_a,
                "batch_sizes"_a, "reversed"_a);
   api.function("_embedding", &ops::embedding, "weight"_a, "input"_a, "padding_idx"_a);

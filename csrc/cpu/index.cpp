@@ -2,8 +2,6 @@
 // its positions in row-major order, so scatters repeat exactly.
 #include "cpu/index.h"
 
-#include <utility>
-
 #include "cpu/elements.h"
 #include "cpu/threads.h"
 #include "formulas/elementwise.h"
@@ -17,7 +15,7 @@ struct Axis {
   int64_t extent, table, index, items;  ///< The last three are strides.
 };
 
-/// Drops axes of one element, and merges neighbours that every operand walks as one.
+/// Drops axes of one element, and merges neighbours that every operand walks as one. At least two are left.
 std::vector<Axis> merged_axes(const IndexStep& step) {
   std::vector<Axis> axes{{1, 0, 0, 0}};
   for (size_t i = 0; i < step.extents.size(); ++i) {
@@ -30,6 +28,7 @@ std::vector<Axis> merged_axes(const IndexStep& step) {
     else
       axes.push_back(a);
   }
+  if (axes.size() == 1) axes.insert(axes.begin(), {1, 0, 0, 0});
   return axes;
 }
 
@@ -47,7 +46,7 @@ class Index final : public Kernel {
       if (kind != Kind::Gather && axes_[i].table == 0) continue;
       // A piece of the innermost axis should span a few cache lines.
       const int64_t tasks = std::min<int64_t>(i + 1 < axes_.size() ? axes_[i].extent : axes_[i].extent / 64,
-                                              i == 0 ? 4 * threads_ : threads_);
+                                              i == 0 || axes_[0].extent == 1 ? 4 * threads_ : threads_);
       if (threads_ > 1 && tasks > tasks_) tasks_ = tasks, divided_axis_ = i;
     }
   }
@@ -57,37 +56,54 @@ class Index final : public Kernel {
       Progress progress{{0, axes_[divided_axis_].extent}, {0, step_.axis_size}};
       Range& divided = divides_table_ ? progress.entries : progress.share;
       divided = share(divided.end, tasks_, task);
-      walk(0, frame.at<T>(step_.table.slot), frame.at<int64_t>(step_.index.slot),
-           frame.at<T>(step_.items.slot), progress);
+      walk(
+          0,
+          {frame.at<T>(step_.table.slot), frame.at<int64_t>(step_.index.slot), frame.at<T>(step_.items.slot)},
+          progress);
     });
   }
 
  private:
-  static constexpr int64_t kElementsBetweenInterruptChecks = 1 << 16;
+  static constexpr int64_t kElementsBetweenInterruptChecks = 1 << 20;
 
   struct Progress {
     Range share;    ///< Of the divided axis.
     Range entries;  ///< The indices that are this task's to write.
     int64_t unchecked = 0;
-    std::pair<const int64_t*, int64_t> latest_indices{};  ///< Where they start, and their count.
-    bool latest_descends = false;
   };
 
-  void walk(size_t depth, T* table, const int64_t* index, T* items, Progress& progress) const {
-    const Axis a = axes_[depth];
-    const Range range = depth == divided_axis_ ? progress.share : Range{0, a.extent};
-    const bool innermost = depth + 1 == axes_.size();
-    for (int64_t i = range.begin; i < range.end; i += innermost ? kElementsBetweenInterruptChecks : 1) {
-      if (!innermost) {
-        walk(depth + 1, table + i * a.table, index + i * a.index, items + i * a.items, progress);
-        continue;
+  struct Pointers {
+    T* table;
+    const int64_t* index;
+    T* items;
+
+    Pointers along(const Axis& a, int64_t i) const {
+      return {table + i * a.table, index + i * a.index, items + i * a.items};
+    }
+  };
+
+  Range range_of(size_t depth, const Progress& progress) const {
+    return depth == divided_axis_ ? progress.share : Range{0, axes_[depth].extent};
+  }
+
+  void walk(size_t depth, Pointers p, Progress& progress) const {
+    const Range range = range_of(depth, progress);
+    if (depth + 2 < axes_.size()) {
+      for (int64_t i = range.begin; i < range.end; ++i) walk(depth + 1, p.along(axes_[depth], i), progress);
+      return;
+    }
+    const Range columns = range_of(depth + 1, progress);
+    const int64_t height = std::max<int64_t>(kElementsBetweenInterruptChecks / columns.size(), 1);
+    Axis down = axes_[depth], across = axes_[depth + 1];
+    for (int64_t row = range.begin; row < range.end; row += height) {
+      for (int64_t column = columns.begin; column < columns.end; column += kElementsBetweenInterruptChecks) {
+        down.extent = std::min(height, range.end - row);
+        across.extent = std::min(kElementsBetweenInterruptChecks, columns.end - column);
+        move_block(down, across, p.along(down, row).along(across, column), progress.entries);
+        if ((progress.unchecked += down.extent * across.extent) < kElementsBetweenInterruptChecks) continue;
+        progress.unchecked = 0;
+        check_interrupt();
       }
-      const int64_t count = std::min(kElementsBetweenInterruptChecks, range.end - i);
-      move_row({count, a.table, a.index, a.items}, table + i * a.table, index + i * a.index,
-               items + i * a.items, progress);
-      if ((progress.unchecked += count) < kElementsBetweenInterruptChecks) continue;
-      progress.unchecked = 0;
-      check_interrupt();
     }
   }
 
@@ -97,34 +113,73 @@ class Index final : public Kernel {
     if constexpr (kind == Kind::ScatterAdd) entry = formulas::add(entry, item);
   }
 
-  /// Flips are gathers, so indices that count down are worth noticing. Rows often share their indices.
-  static void move_within_row(int64_t count, T* __restrict table, const int64_t* index, T* __restrict items,
-                              Progress& progress) {
-    if (std::exchange(progress.latest_indices, {index, count}) != std::pair(index, count))
-      progress.latest_descends = std::adjacent_find(index, index + count, [](int64_t a, int64_t b) {
-                                   return b != a - 1;
-                                 }) == index + count;
-    if (progress.latest_descends) {
-      T* last = table + *index;
-      for (int64_t i = 0; i < count; ++i) move(last[-i], items[i]);
+  void move_block(Axis down, Axis across, Pointers first, Range entries) const {
+    // A gather may go in any order, and a long loop is the quicker one to have inside.
+    if (kind == Kind::Gather && across.extent <= 3 && down.index == 0 && down.extent > across.extent) {
+      constexpr int64_t kRows = 512;
+      for (int64_t row = 0; row < down.extent; row += kRows)
+        move_rows(across, {std::min(kRows, down.extent - row), down.table, 0, down.items},
+                  first.along(down, row), entries);
     } else {
-#pragma GCC unroll 4
-      for (int64_t i = 0; i < count; ++i) move(table[index[i]], items[i]);
+      move_rows(down, across, first, entries);
     }
   }
 
-  void move_row(Axis a, T* __restrict table, const int64_t* index, T* __restrict items,
-                Progress& progress) const {
-    const int64_t axis_stride = step_.axis_stride;
-    if (divides_table_ && (*index < progress.entries.begin || *index >= progress.entries.end)) return;
-    if (a.index == 0 && a.table == 1 && a.items == 1) {
-      T* row = table + *index * axis_stride;
-      for (int64_t i = 0; i < a.extent; ++i) move(row[i], items[i]);
-    } else if (a.index == 1 && a.table == 0 && a.items == 1 && axis_stride == 1) {
-      move_within_row(a.extent, table, index, items, progress);
+  void move_rows(const Axis down, const Axis across, Pointers first, Range entries) const {
+    const int64_t count = across.extent, axis_stride = step_.axis_stride;
+    const auto for_each_row = [&](const auto& body) {
+      for (int64_t row = 0; row < down.extent; ++row) {
+        const Pointers p = first.along(down, row);
+        body(p.table, p.index, p.items);
+      }
+    };
+    const auto for_each_whole_row = [&](const auto& body) {
+      for_each_row([=](T* table, const int64_t* index, T* items) {
+        if (*index >= entries.begin && *index < entries.end) body(table + *index * axis_stride, items);
+      });
+    };
+    if (across.index == 0 && across.table == 1 && across.items == 1) {
+      for_each_whole_row([=](T* row, T* items) { move_run(row, items, count); });
+    } else if (across.index == 0 && across.table == -1 && across.items == 1 && count >= 8) {
+      for_each_whole_row([=](T* __restrict row, T* __restrict items) {
+#pragma GCC unroll 2
+        for (int64_t i = 0; i < count; ++i) move(row[-i], items[i]);
+      });
+    } else if (across.index == 0) {
+      for_each_whole_row([=](T* __restrict row, T* __restrict items) {
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < count; ++i) move(row[i * across.table], items[i * across.items]);
+      });
+    } else if (across.index != 1 || across.table != 0 || across.items != 1 || axis_stride != 1) {
+      for_each_row([=](T* __restrict table, const int64_t* index, T* __restrict items) {
+#pragma GCC unroll 2
+        for (int64_t i = 0; i < count; ++i)
+          move(table[index[i * across.index] * axis_stride + i * across.table], items[i * across.items]);
+      });
     } else {
-      for (int64_t i = 0; i < a.extent; ++i)
-        move(table[index[i * a.index] * axis_stride + i * a.table], items[i * a.items]);
+      for_each_row([=](T* __restrict table, const int64_t* __restrict index, T* __restrict items) {
+        int64_t i = 0;
+        for (; i + 4 <= count; i += 4)
+#pragma GCC unroll 4
+          for (int k = 0; k < 4; ++k) move(table[index[i + k]], items[i + k]);
+#pragma GCC unroll 3
+        for (int k = 0; k < 3; ++k)
+          if (i + k < count) move(table[index[i + k]], items[i + k]);
+      });
+    }
+  }
+
+  /// A short run is not worth the set-up of a vectorised loop, or of a call to `memcpy`.
+  static void move_run(T* __restrict entries, T* __restrict items, int64_t count) {
+    if (count > 32) {
+      for (int64_t i = 0; i < count; ++i) move(entries[i], items[i]);
+      return;
+    }
+#pragma GCC unroll 8
+    for (int piece = 32; piece > 0; piece /= 2) {
+      if (!(count & piece)) continue;
+      for (int i = 0; i < piece; ++i) move(entries[i], items[i]);
+      entries += piece, items += piece;
     }
   }
 

@@ -20,32 +20,48 @@ class Scan final : public Kernel {
   void run(const Frame& frame) const override {
     parallel_for(threads_, tasks_, [&](int64_t task, int) {
       const Range range = share(scan_.outer * bands_, tasks_, task);
+      const int64_t start = scan_.reversed * (scan_.length - 1) * scan_.inner,
+                    size = scan_.length * scan_.inner;
+      const T* x = frame.at<T>(step_.inputs[0]) + start;
+      T* y = frame.at<T>(step_.results[0]) + start;
       for (int64_t i = range.begin; i < range.end; ++i) {
-        const Range band = scan_.inner == 1 ? Range{0, 1} : share(scan_.inner, bands_, i % bands_);
-        const int64_t line =
-            (bands_ == 1 ? i : i / bands_) * scan_.length + scan_.reversed * (scan_.length - 1);
-        const T* x = frame.at<T>(step_.inputs[0]) + line * scan_.inner + band.begin;
-        T* y = frame.at<T>(step_.results[0]) + line * scan_.inner + band.begin;
-        band.size() == 1 ? scan_band<1>(x, y, 1) : scan_band<kMaxBand>(x, y, band.size());
+        // A few sequences at once hide the latency of each step.
+        for (; scan_.inner == 1 && i + kAbreast <= range.end; i += kAbreast)
+          scan_band<kAbreast>(x + i * size, y + i * size, kAbreast, size);
+        if (i == range.end) break;
+        const Range band = share(scan_.inner, bands_, i % bands_);
+        const int64_t first = i / bands_ * size + band.begin;
+        switch (band.size()) {
+          case 1: scan_band<1>(x + first, y + first, 1, 1); break;
+          case 2: scan_band<2>(x + first, y + first, 2, 1); break;
+          case 3: scan_band<3>(x + first, y + first, 3, 1); break;
+          default: scan_band<kMaxBand>(x + first, y + first, band.size(), 1);
+        }
       }
     });
   }
 
  private:
-  using Total = typename formulas::TotalOf<T>::Type;
-  static constexpr int64_t kTaskCycles = 30000, kMaxBand = 1024;
+  static constexpr bool kRounds = kind == ScanKind::Sum || kind == ScanKind::Product;
+  using Total = std::conditional_t<kRounds, typename formulas::TotalOf<T>::Type, T>;
+  static constexpr int64_t kTaskCycles = 30000, kMaxBand = 1024, kAbreast = 4;
 
+  /// Scans sequences that start `pitch` apart. There are `Limit` of them, unless that is `kMaxBand`.
   template <int Limit>
-  void scan_band(const T* __restrict x, T* __restrict y, int64_t given_width) const {
-    const int64_t width = Limit == 1 ? 1 : given_width, step = scan_.reversed ? -scan_.inner : scan_.inner;
+  [[gnu::always_inline]] void scan_band(const T* __restrict x, T* __restrict y, int64_t given_width,
+                                        int64_t pitch) const {
+    const int64_t width = Limit < kMaxBand ? Limit : given_width,
+                  step = scan_.reversed ? -scan_.inner : scan_.inner;
     constexpr int64_t kLinesBetweenChecks = (1 << 20) / Limit;
     Total totals[Limit];
-    for (int64_t j = 0; j < width; ++j) totals[j] = formulas::starting_total<kind>(x[j]);
+    for (int64_t j = 0; j < width; ++j) totals[j] = formulas::starting_total<kind>(x[j * pitch]);
     for (int64_t first = 0; first < scan_.length; first += kLinesBetweenChecks) {
       if (first > 0) check_interrupt();
       for (int64_t i = first, end = std::min(scan_.length, first + kLinesBetweenChecks); i < end; ++i)
+#pragma GCC unroll 4
         for (int64_t j = 0; j < width; ++j)
-          y[i * step + j] = totals[j] = formulas::accumulate<kind, Total>(totals[j], x[i * step + j]);
+          y[i * step + j * pitch] = totals[j] =
+              formulas::accumulate<kind, Total>(totals[j], x[i * step + j * pitch]);
     }
   }
 

@@ -10,6 +10,9 @@
 namespace fl::ops {
 namespace {
 
+/// A gather with this second attribute reads, at position i along its axis, entry `index - i`.
+constexpr int64_t kCountsDown = 1;
+
 Tensor at_least_1d(const Tensor& x) { return x.rank() == 0 ? reshape(x, {1}) : x; }
 
 void require_covers(const char* op, const char* what, const Shape& shape, const Shape& index, int free_axis) {
@@ -138,11 +141,14 @@ Tensor one_hot(const Tensor& labels, int64_t classes) {
 
 Tensor flip(const Tensor& x, const Axes& axes) {
   const AxisMask mask = axis_mask("flip", axes, x.rank());
-  Tensor result = clone(x);
-  for (int axis = 0; axis < int(x.rank()); ++axis)
-    if (const int64_t size = x.shape()[axis]; has_axis(mask, axis))
-      result = take(result, axis, size - 1 - positions(size, axis, x.rank(), x.device()), x.shape());
-  return result;
+  Value flipped = clone(x).value();
+  for (int axis = 0; axis < int(x.rank()); ++axis) {
+    if (!has_axis(mask, axis) || x.shape()[axis] <= 1) continue;
+    const Tensor last = full({}, x.shape()[axis] - 1, DType::Int64, x.device());
+    flipped = record({Op::Index, IndexStep::Kind::Gather, x.dtype(), x.shape(), {axis, kCountsDown}},
+                     x.device(), {flipped, last.value()});
+  }
+  return track("flip", flipped, {x}, {}, [axes](const Backward& b, size_t) { return flip(b.grad(), axes); });
 }
 
 Tensor tril(const Tensor& x, int64_t diagonal) { return triangle("tril", x, diagonal, true); }
@@ -153,11 +159,18 @@ Tensor nonzero(const Tensor& x) {
   const std::span<const uint8_t> set(elements<uint8_t>(flags), flags->size());
   const int64_t count = set.size() - std::ranges::count(set, 0), rank = x.rank();
   const Value found = allocate_value(DType::Int64, {count, rank}, kCpu);
-  int64_t* next = elements<int64_t>(found);
+  int64_t *next = elements<int64_t>(found), *const end = next + count * rank;
   Shape position(rank, 0);
-  for (uint8_t flag : set) {
-    if (flag) next = std::copy(position.begin(), position.end(), next);
-    for (int64_t axis = rank - 1; axis >= 0 && ++position[axis] == flags->shape[axis]; --axis)
+  for (const uint8_t* row = set.data(); next < end; row += flags->shape.back()) {
+    // Each position is written, and kept only if it is set, since a branch would be mispredicted.
+    int64_t* const row_begin = next;
+    for (int64_t i = 0, width = flags->shape.back(); i < width && next < end; ++i) {
+      next[rank - 1] = i;
+      next += (row[i] != 0) * rank;
+    }
+    for (int64_t axis = 0; axis < rank - 1; ++axis)
+      for (int64_t* entry = row_begin; entry < next; entry += rank) entry[axis] = position[axis];
+    for (int64_t axis = rank - 2; axis >= 0 && ++position[axis] == flags->shape[axis]; --axis)
       position[axis] = 0;
   }
   return Tensor(to_device(found, x.device()));

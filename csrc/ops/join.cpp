@@ -90,20 +90,24 @@ std::vector<Tensor> unbind(const Tensor& x, int64_t axis) {
 Tensor constant_pad(const Tensor& x, const Shape& pads, Scalar value) {
   require(pads.size() % 2 == 0 && pads.size() <= 2 * x.rank(), "pad: expected up to ", x.rank(),
           " pairs of sizes, got ", pads);
+  const auto axis_of = [&](size_t pair) { return static_cast<int>(x.rank() - 1 - pair); };
   Tensor result = clone(x);
   for (size_t pair = 0; pair < pads.size() / 2; ++pair) {
-    const int axis = static_cast<int>(x.rank() - 1 - pair);
-    const int64_t size = x.shape()[axis], front = pads[2 * pair], back = pads[2 * pair + 1];
-    const int64_t start = -std::clamp(front, -size - 1, int64_t{0}),
-                  kept = size - start + std::clamp(back, -size - 1, int64_t{0});
+    const int64_t size = x.shape()[axis_of(pair)];
+    const int64_t start = -std::clamp(pads[2 * pair], -size - 1, int64_t{0}),
+                  kept = size - start + std::clamp(pads[2 * pair + 1], -size - 1, int64_t{0});
     require(kept >= 0, "pad: ", pads, " crops more than all of shape ", x.shape());
+    if (kept < size) result = clone(slice(result, {axis_of(pair), start, kept}));
+  }
+  // With no slices between them, the concatenations run as one.
+  for (size_t pair = 0; pair < pads.size() / 2; ++pair) {
+    const int64_t front = pads[2 * pair], back = pads[2 * pair + 1];
     const auto border = [&](int64_t width) {
       Shape shape = result.shape();
-      shape[axis] = std::max<int64_t>(width, 0);
+      shape[axis_of(pair)] = std::max<int64_t>(width, 0);
       return full(shape, value, x.dtype(), x.device());
     };
-    if (front != 0 || back != 0)
-      result = cat({border(front), slice(result, {axis, start, kept}), border(back)}, axis);
+    if (front > 0 || back > 0) result = cat({border(front), result, border(back)}, axis_of(pair));
   }
   return result;
 }

@@ -55,7 +55,7 @@ std::vector<Tap> taps_around(double centre, int64_t inputs, double spacing, cons
   return taps;
 }
 
-SparseRows matrix_along(int axis, int64_t inputs, const ResampleOptions& options) {
+SparseRows filter_matrix(int axis, int64_t inputs, const ResampleOptions& options) {
   const int64_t outputs = options.size[axis];
   const double spacing = options.align_corners
                              ? (inputs - 1.0) / std::max<int64_t>(outputs - 1, 1) * (outputs > 1)
@@ -105,20 +105,19 @@ struct Resampling {
 /// Forward and backward.
 using Resamplings = std::shared_ptr<const std::array<Resampling, 2>>;
 
-Resamplings resamplings_for(const Tensor& x, const ResampleOptions& options) {
+/// `key` says all that `matrix_along(axis, inputs)` depends on besides x.
+template <class F>
+Resamplings resamplings_for(const Tensor& x, Words key, const F& matrix_along) {
   constexpr size_t kMaxKnown = 256;
   static auto& known = *new std::unordered_map<Words, Resamplings, WordsHash>;
-  Words key{int64_t(x.device().kind), x.device().index,  int64_t(x.dtype()),   int64_t(x.rank()),
-            int64_t(options.filter),  options.antialias, options.align_corners};
   key.insert(key.end(), x.shape().begin() + 2, x.shape().end());
-  key.insert(key.end(), options.size.begin(), options.size.end());
-  for (double spacing : options.spacing) key.push_back(std::bit_cast<int64_t>(spacing));
+  key.insert(key.end(), {int64_t(x.device().kind), x.device().index, int64_t(x.dtype()), int64_t(x.rank())});
   if (const auto found = known.find(key); found != known.end()) return found->second;
 
   std::array<SparseRows, kSpatialAxes> forward, backward;
-  for (int axis = 0, unused = kSpatialAxes - options.size.size(); axis < kSpatialAxes; ++axis) {
+  for (int axis = 0, unused = kSpatialAxes + 2 - x.rank(); axis < kSpatialAxes; ++axis) {
     const int64_t inputs = axis < unused ? 1 : x.shape()[axis - unused + 2];
-    forward[axis] = axis < unused ? SparseRows{{{0, 1}}} : matrix_along(axis - unused, inputs, options);
+    forward[axis] = axis < unused ? SparseRows{{{0, 1}}} : matrix_along(axis - unused, inputs);
     backward[axis] = transposed_matrix(forward[axis], inputs);
   }
   const Resamplings made = std::make_shared<Resamplings::element_type>(
@@ -163,8 +162,33 @@ Tensor resample(const Tensor& given, const ResampleOptions& options) {
   const bool is_bytes = given.dtype() == DType::UInt8;
   const Tensor x = is_bytes ? to(given, DType::Float32) : widened(given);
   require_floating("interpolate", x);
-  const Tensor y = apply_resampling(x, resamplings_for(x, options), false);
+  Words key{int64_t(options.filter), options.antialias, options.align_corners};
+  key.insert(key.end(), options.size.begin(), options.size.end());
+  for (double spacing : options.spacing) key.push_back(std::bit_cast<int64_t>(spacing));
+  const auto matrix_along = [&](int axis, int64_t inputs) { return filter_matrix(axis, inputs, options); };
+  const Tensor y = apply_resampling(x, resamplings_for(x, std::move(key), matrix_along), false);
   return to(is_bytes ? clamp(floor(y + 0.5), 0, 255) : y, given.dtype());
+}
+
+Tensor select_pixels(const Tensor& x, const std::vector<Shape>& sources) {
+  require(!sources.empty() && sources.size() <= kSpatialAxes && x.rank() == sources.size() + 2,
+          "select_pixels: an input of shape ", x.shape(), " does not have ", sources.size(), " spatial axes");
+  require_floating("select_pixels", x);
+  Words key;
+  for (size_t axis = 0; axis < sources.size(); ++axis) {
+    const auto is_inside = [&](int64_t source) { return source >= 0 && source < x.shape()[axis + 2]; };
+    require(std::ranges::all_of(sources[axis], is_inside), "select_pixels: a source lies outside shape ",
+            x.shape());
+    key.insert(key.end(), sources[axis].begin(), sources[axis].end());
+    key.push_back(-1);
+  }
+  const auto matrix_along = [&](int axis, int64_t) {
+    SparseRows rows;
+    for (int64_t source : sources[axis]) rows.push_back({{source, 1}});
+    return rows;
+  };
+  return to(apply_resampling(widened(x), resamplings_for(widened(x), std::move(key), matrix_along), false),
+            x.dtype());
 }
 
 }  // namespace fl::ops

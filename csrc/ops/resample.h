@@ -21,4 +21,7 @@ struct ResampleOptions {
 /// Resizes the spatial axes of (batch, channels, ...), with PyTorch's positions and weights.
 Tensor resample(const Tensor& x, const ResampleOptions& options);
 
+/// Along each spatial axis, output i is input `sources[axis][i]`.
+Tensor select_pixels(const Tensor& x, const std::vector<Shape>& sources);
+
 }  // namespace fl::ops

@@ -62,6 +62,7 @@ CASES = [
     Case("lib.cat([x, y], 1).permute(0, 2, 3, 1).flatten(1)", x=(9, 17, 21, 23), y=(9, 6, 21, 23)),
     *(Case("x.t().reshape(-1)", x=shape) for shape in ((8, 8), (33, 65), (3, 1000), (515, 517))),
     Case("x.permute(0, 2, 3, 1).reshape(-1)", x=(8, 35, 33, 31)),
+    Case("x.flip(0), x.flip(1), x.t().flip(0), lib.stack([x, x], 2), x.t().contiguous()", x=(1031, 3)),
     Case("x.flip(0, 1), F.pad(x, (3, 1, 2, 2))", x=(301, 303)),
     *(
         Case(

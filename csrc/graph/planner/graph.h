@@ -33,9 +33,10 @@ struct Vertex : Operation {
   VertexIds users;  ///< The live vertices that read it, each once.
 
   /// It has a place in memory. Every other vertex is elementwise, and is recomputed by each map that needs
-  /// it.
+  /// it, or is a concatenation within another.
   bool stored = false;
   /// For a map: the stored vertices that its expression reads, and the expression's cost and length.
+  /// For a concatenation: its stored pieces.
   VertexIds leaves;
   int cost = 0, length = 0;
 

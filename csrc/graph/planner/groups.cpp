@@ -2,6 +2,7 @@
 //
 // A vertex's stage counts the steps that must finish before it can start. Maps merge only within a stage, and
 // only into a group no older than any group that they read there, so the groups never form a cycle.
+// Reductions whose results nothing has read yet may wait for a later stage, to share its sweep.
 #include <algorithm>
 #include <map>
 
@@ -29,6 +30,7 @@ class Grouper {
         group = static_cast<int>(groups_.size());
         groups_.emplace_back();
         lengths_.push_back(0);
+        may_wait_.push_back(true);
       }
       join(group, id);
     }
@@ -37,7 +39,13 @@ class Grouper {
 
  private:
   const VertexIds& reads(VertexId id) const {
-    return graph_[id].is_map() ? graph_[id].leaves : graph_[id].inputs;
+    return graph_[id].is_map() || graph_[id].op == Op::Concat ? graph_[id].leaves : graph_[id].inputs;
+  }
+
+  // The vertex that a view looks at.
+  VertexId source_of(VertexId id) const {
+    while (is_view(graph_[id].op)) id = graph_[id].inputs[0];
+    return id;
   }
 
   int stage_of(VertexId id) const {
@@ -46,15 +54,21 @@ class Grouper {
     for (VertexId read : reads(id)) {
       const bool same_sweep = graph_[id].is_map() && graph_[read].op == Op::Elementwise &&
                               graph_[read].shape == graph_.loop_shape(id);
-      stage = std::max(stage, stage_[read] + !same_sweep);
+      stage = std::max(stage, std::max(stage_[read], stage_[source_of(read)]) + !same_sweep);
     }
     return stage;
+  }
+
+  bool can_wait_for(int index, VertexId id) const {
+    return may_wait_[index] && stage_[groups_[index].members[0]] < stage_[id] && !graph_[id].commits &&
+           std::ranges::none_of(
+               reads(id), [&](VertexId read) { return group_of_[source_of(read)] == index; });
   }
 
   bool fits(int index, VertexId id) const {
     const Group& group = groups_[index];
     const VertexId first = group.members[0];
-    if (!graph_[first].is_map() || stage_[first] != stage_[id]) return false;
+    if (!graph_[first].is_map() || (stage_[first] != stage_[id] && !can_wait_for(index, id))) return false;
     if (graph_.loop_shape(first) != graph_.loop_shape(id)) return false;
     if (graph_[first].demands_row_major() || graph_[id].demands_row_major()) return false;
     if (group.reduced && graph_[id].reduced_axes() && group.reduced != graph_[id].reduced_axes())
@@ -73,8 +87,10 @@ class Grouper {
     for (VertexId read : reads(id)) {
       if (graph_[read].size() != size) continue;
       if (group_of_[read] >= 0 && fits(group_of_[read], id)) return group_of_[read];
-      const auto reader = last_reader_.find({read, stage_[id]});
-      if (reader != last_reader_.end() && fits(reader->second, id)) return reader->second;
+      // The last readers in this stage and in the one before it that has any.
+      auto reader = last_reader_.upper_bound({read, stage_[id]});
+      for (int tries = 2; tries > 0 && reader != last_reader_.begin(); --tries)
+        if ((--reader)->first.first == read && fits(reader->second, id)) return reader->second;
     }
     return -1;
   }
@@ -105,11 +121,15 @@ class Grouper {
 
   void join(int index, VertexId id) {
     Group& group = groups_[index];
+    for (VertexId member : group.members) stage_[member] = stage_[id];
+    may_wait_[index] = may_wait_[index] && graph_[id].op == Op::Reduce;
     group.members.push_back(id);
     group.reduced |= graph_[id].reduced_axes();
     group_of_[id] = index;
     lengths_[index] += graph_[id].length;
     for (VertexId read : reads(id)) {
+      if (const int source = group_of_[source_of(read)]; source >= 0 && !is_view(graph_[id].op))
+        may_wait_[source] = false;
       if (!graph_[id].is_map()) {
         group.reads.push_back(read);
         continue;
@@ -123,6 +143,7 @@ class Grouper {
   std::vector<int> stage_, group_of_;  ///< By vertex.
   std::vector<Group> groups_;
   std::vector<int> lengths_;                             ///< By group.
+  std::vector<bool> may_wait_;                           ///< By group.
   std::map<std::pair<VertexId, int>, int> last_reader_;  ///< By vertex and stage.
 };
 

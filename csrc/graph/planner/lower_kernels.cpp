@@ -1,6 +1,8 @@
 // Gives each operation that is not a map the layouts that its step takes.
 #include "core/layout.h"
 #include "graph/planner/plan_builder.h"
+#include "graph/routines.h"
+#include "graph/routines/resample.h"
 
 namespace fl::planner {
 namespace {
@@ -79,6 +81,15 @@ Step conv_step(PlanBuilder& builder, VertexId id) {
                   .allow_tf32 = attributes.allow_tf32 != 0};
 }
 
+// A kernel that treats channels alike can take each plane of a row-major image as an image of one channel.
+// With many channels, that beats transposing only for long lines, and not if the kernel is heavy: if it
+// enlarges the image or tracks winners. A convolution will want the channels last anyway.
+bool suits_planes(const PlanBuilder& builder, int64_t channels, int64_t width, bool is_heavy) {
+  constexpr int64_t kFewChannels = 8, kLongLine = 24;
+  return channels > 1 && (channels < kFewChannels || (width >= kLongLine && !is_heavy)) &&
+         std::ranges::none_of(builder.graph.vertices, [](const Vertex& v) { return v.op == Op::Conv; });
+}
+
 Step pool_step(PlanBuilder& builder, const Task& task) {
   const Graph& graph = builder.graph;
   const Vertex& first = graph[task.outputs[0]];
@@ -88,14 +99,26 @@ Step pool_step(PlanBuilder& builder, const Task& task) {
                 kNoSlot,      kNoSlot,
                 kNoSlot};
   const bool forward = pass == PoolPass::Max || pass == PoolPass::Average;
-  (forward ? step.x : step.y) = channels_last(builder, first.inputs[0]);
+  const Location& leader = builder.locations[first.inputs.back()];
+  Axes order = row_major_order(leader.shape.size());
+  PoolGeometry& g = step.geometry;
+  const bool has_winners = pass == PoolPass::MaxGrad || graph[task.outputs.back()].op == Op::PoolWinners ||
+                           first.op == Op::PoolWinners;
+  const bool is_heavy = has_winners || first.size() > element_count(leader.shape);
+  if (is_dense(leader.shape, leader.strides, order) &&
+      suits_planes(builder, g.channels, g.axes[2].input, is_heavy))
+    g.batch *= std::exchange(g.channels, 1);
+  else
+    order = channels_last_order(order.size());
+
+  (forward ? step.x : step.y) = builder.dense(first.inputs[0], order).slot;
   if (pass == PoolPass::MaxGrad) {
-    step.winners = channels_last(builder, first.inputs[1]);
+    step.winners = builder.dense(first.inputs[1], order).slot;
     step.winner_dtype = graph[first.inputs[1]].dtype;
   }
   for (VertexId id : task.outputs) {
     const bool is_winners = graph[id].op == Op::PoolWinners;
-    (is_winners ? step.winners : forward ? step.y : step.x) = new_channels_last(builder, id);
+    (is_winners ? step.winners : forward ? step.y : step.x) = builder.allocate(id, order).slot;
     if (is_winners) step.winner_dtype = graph[id].dtype;
   }
   return step;
@@ -127,6 +150,18 @@ Step generate_step(PlanBuilder& builder, VertexId id) {
                       .probability = argument(2, sequence == Sequence::Bernoulli)};
 }
 
+// Resampling takes (batch, spatial..., channels). Returns the order of its planes, if it can run on those.
+std::optional<Axes> resample_by_planes(const PlanBuilder& builder, const Location& image, RoutineStep& step) {
+  auto sizes = step.attributes_as<ResampleAttributes>();
+  const Axes order = inverse_permutation(channels_last_order(image.shape.size()));
+  if (!is_dense(image.shape, image.strides, order) ||
+      !suits_planes(builder, sizes.channels, sizes.input[2], sizes.output[2] > sizes.input[2]))
+    return {};
+  sizes.batch *= std::exchange(sizes.channels, 1);
+  step.attributes = pack(sizes);
+  return order;
+}
+
 Step routine_step(PlanBuilder& builder, const Task& task) {
   const Graph& graph = builder.graph;
   const Vertex& vertex = graph[task.outputs[0]];
@@ -137,10 +172,15 @@ Step routine_step(PlanBuilder& builder, const Task& task) {
                                        vertex.attributes.end()),
                    .results = std::vector(header.results, kNoSlot),
                    .first_argument = vertex.first_argument};
-  for (int i = 0, next = 0; i < header.inputs; ++i)
+  const Location& leader = builder.locations[vertex.inputs[0]];
+  const std::optional<Axes> planes =
+      step.routine == Routine::Resample ? resample_by_planes(builder, leader, step) : std::nullopt;
+  step.inputs.push_back(planes ? leader.slot : row_major(builder, vertex.inputs[0]));
+  for (int i = 1, next = 1; i < header.inputs; ++i)
     step.inputs.push_back(header.given >> i & 1 ? row_major(builder, vertex.inputs[next++]) : kNoSlot);
   for (VertexId id : task.outputs)
-    step.results[graph[id].attributes_as<RoutineHeader>().result] = new_row_major(builder, id);
+    step.results[graph[id].attributes_as<RoutineHeader>().result] =
+        planes ? builder.allocate(id, *planes).slot : new_row_major(builder, id);
   if (step.results[0] == kNoSlot) {
     const Vertex& first = graph[vertex.inputs.back()];
     step.results[0] = builder.add_slot({Slot::Kind::Arena, first.bytes()});
@@ -176,20 +216,28 @@ void lower_slice_update(PlanBuilder& builder, const Task& task) {
   builder.plan.steps.push_back(make_map(adding, {target, update}, target));
 }
 
+void pair_pieces(PlanBuilder& builder, const Vertex& concat, const Location& whole,
+                 std::vector<std::pair<Location, Location>>& pairs) {
+  const int axis = static_cast<int>(concat.attributes[0]);
+  int64_t offset = 0;
+  for (VertexId input : concat.inputs) {
+    const Vertex& piece = builder.graph[input];
+    const Location target = builder.part(whole, axis, piece.shape[axis], 1, offset, -1);
+    if (piece.stored)
+      pairs.emplace_back(builder.locations[input], target);
+    else
+      pair_pieces(builder, piece, target, pairs);
+    offset += piece.shape[axis];
+  }
+}
+
 void lower_concat(PlanBuilder& builder, VertexId id) {
-  const Vertex& vertex = builder.graph[id];
-  const int axis = static_cast<int>(vertex.attributes[0]);
-  const bool any_channels_last = std::ranges::any_of(vertex.inputs, [&](VertexId input) {
-    return is_channels_last(builder.locations[input].shape, builder.locations[input].strides);
+  const bool any_channels_last = std::ranges::any_of(builder.graph[id].leaves, [&](VertexId piece) {
+    return is_channels_last(builder.locations[piece].shape, builder.locations[piece].strides);
   });
   (any_channels_last ? new_channels_last : new_row_major)(builder, id);
   std::vector<std::pair<Location, Location>> pairs;
-  int64_t offset = 0;
-  for (VertexId input : vertex.inputs) {
-    const Location& piece = builder.locations[input];
-    pairs.emplace_back(piece, builder.part(builder.locations[id], axis, piece.shape[axis], 1, offset, -1));
-    offset += piece.shape[axis];
-  }
+  pair_pieces(builder, builder.graph[id], builder.locations[id], pairs);
   builder.copy(pairs);
 }
 
@@ -200,7 +248,8 @@ IndexStep make_index_step(const Vertex& vertex, const Location& table, const Loc
   const int axis = static_cast<int>(vertex.attributes[0]);
   const size_t rank = vertex.shape.size();
   Access table_access = table.access(rank);
-  const int64_t axis_stride = std::exchange(table_access.strides[axis], 0);
+  const int64_t axis_stride = table_access.strides[axis];
+  table_access.strides[axis] = vertex.attributes.size() > 1 ? -axis_stride : 0;
   return {.kind = vertex.variant_as<IndexStep::Kind>(),
           .dtype = vertex.dtype,
           .extents = items.shape,

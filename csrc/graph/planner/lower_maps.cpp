@@ -12,6 +12,27 @@ bool feeds_image_kernel(const Graph& graph, VertexId id) {
   });
 }
 
+// A constant that is only copied into place, as a border is, needs just one element.
+bool is_only_spread(const Graph& graph, VertexId id) {
+  const auto spreads = [&](VertexId user) {
+    const Vertex& reader = graph[user];
+    return reader.op == Op::Concat ||
+           (reader.op == Op::Index && reader.inputs[0] != id && reader.inputs[1] != id);
+  };
+  return graph[id].is(Opcode::Argument) && graph[id].holder == Holder::Nobody &&
+         std::ranges::all_of(graph[id].users, spreads);
+}
+
+void lower_spread_constant(PlanBuilder& builder, const GroupProgram& code) {
+  const Vertex& vertex = builder.graph[code.outputs[0]];
+  const Location element = builder.allocate(vertex.dtype, {}, {});
+  MapStep step = make_map(code.program, {}, element);
+  step.loops[0].arguments = code.arguments;
+  builder.plan.steps.push_back(std::move(step));
+  builder.locations[code.outputs[0]] = {element.slot, vertex.dtype, vertex.shape,
+                                        Strides(vertex.shape.size(), 0)};
+}
+
 }  // namespace
 
 // Channels-last wins wherever it appears. So gradients carry it to the weights, which then keep it.
@@ -48,6 +69,8 @@ Loop loop_of(const PlanBuilder& builder, const GroupProgram& code, const Axes& o
 }
 
 void lower_map(PlanBuilder& builder, const GroupProgram& code) {
+  if (code.outputs.size() == 1 && is_only_spread(builder.graph, code.outputs[0]))
+    return lower_spread_constant(builder, code);
   const Axes order = sweep_order(builder, code);
   for (VertexId id : code.outputs) builder.allocate(id, order);
   builder.plan.steps.push_back(MapStep{code.program, {loop_of(builder, code, order)}});

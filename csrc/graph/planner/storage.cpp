@@ -7,7 +7,7 @@ namespace fl::planner {
 namespace {
 
 constexpr int kMaxLength = 40;
-constexpr size_t kMaxLeaves = 12;
+constexpr size_t kMaxLeaves = 12, kMaxRecomputations = 4;
 // Writing a value and reading it back sweeps memory twice, as does recomputing it from this many arrays.
 constexpr int kMaxSharedSweeps = 2;
 // What a map will recompute for each element, on a device where that is cheaper than another step.
@@ -57,7 +57,26 @@ std::vector<bool> find_commit_only(const Graph& graph) {
   return commit_only;
 }
 
+void list_pieces(Graph& graph, VertexId id) {
+  Vertex& vertex = graph[id];
+  for (VertexId input : vertex.inputs) {
+    const VertexIds pieces = graph[input].stored ? VertexIds{input} : graph[input].leaves;
+    vertex.leaves.append(pieces.begin(), pieces.end());
+  }
+}
+
+// As the differences between all pairs of points do. Storing it would be the peak of the plan's memory.
+bool dwarfs_its_leaves(const Graph& graph, const Vertex& vertex) {
+  constexpr int64_t kLeastBytes = 8 << 20, kLeastRatio = 8;
+  return vertex.bytes() >= kLeastBytes && std::ranges::all_of(vertex.leaves, [&](VertexId leaf) {
+           return kLeastRatio * graph[leaf].size() <= vertex.size();
+         });
+}
+
 bool must_store(const Graph& graph, const Vertex& vertex, bool commit_only, const Traits& traits) {
+  // A concatenation that is only a piece of another, as in padding, passes its own pieces on.
+  if (vertex.op == Op::Concat && vertex.has_one_reader() && graph[vertex.users[0]].op == Op::Concat)
+    return vertex.leaves.size() > kMaxLeaves;
   if (vertex.op != Op::Elementwise || vertex.holder == Holder::User || vertex.is(Opcode::Check)) return true;
   if (vertex.length > kMaxLength || vertex.leaves.size() > kMaxLeaves) return true;
 
@@ -70,6 +89,7 @@ bool must_store(const Graph& graph, const Vertex& vertex, bool commit_only, cons
 
   const size_t readers = vertex.users.size() + (vertex.holder == Holder::Weak);
   if (readers < 2 || commit_only) return false;
+  if (readers <= kMaxRecomputations && dwarfs_its_leaves(graph, vertex)) return false;
   const auto sweeps = std::ranges::count_if(
       vertex.leaves, [&](VertexId leaf) { return graph[leaf].size() == vertex.size(); });
   return vertex.cost > kCheapCost || sweeps > kMaxSharedSweeps;
@@ -83,6 +103,7 @@ void choose_stored(Graph& graph, const Traits& traits) {
     Vertex& vertex = graph[id];
     if (!vertex.live) continue;
     if (vertex.is_map()) summarize_expression(graph, id);
+    if (vertex.op == Op::Concat) list_pieces(graph, id);
     vertex.stored = must_store(graph, vertex, commit_only[id], traits);
   }
 }

@@ -32,11 +32,7 @@ def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -
         raise RuntimeError(
             f"bincount: elements and minlength must not be negative, but got {min(lowest, minlength)}"
         )
-    amounts = (
-        _core.ones((), dtype=_core.int64, device=input.device).expand_as(input)
-        if weights is None
-        else weights.double()
-    )
+    amounts = _core.ones_like(input, dtype=_core.int64) if weights is None else weights.double()
     totals = amounts.new_zeros(max(highest + 1, minlength)).scatter_add(0, input, amounts)
     return totals.float() if weights is not None and weights.dtype == _core.float32 else totals
 

@@ -117,6 +117,9 @@ def _rearrangement(w: Writer, node: Node) -> str | None:
             return _scatter(w, node, base, aligned, items)
         case "scatter" | "scatter_add", [table, index, items]:
             return _scatter(w, node, table, index, items)
+        case "flip", [x, _]:
+            before_first = -(2**63)
+            return w.op("Slice", x, *(w.integers([n]) for n in (-1, before_first, axis, -1)))
         case "gather", [table, index]:
             others = [i for i in range(len(node.shape)) if i != axis]
             if (
