@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import math
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -58,6 +59,22 @@ def preprocessing(dataset: Any, transform: BatchTransform | None = None) -> dict
     description = {**layout, "transforms": described, "classes": classes_of(dataset)}
     plain: dict[str, Any] = json.loads(json.dumps(description, default=lambda value: value.tolist()))
     return plain
+
+
+def checked_preprocessing(description: Any) -> dict[str, Any]:
+    """What `preprocessing` gave, after a stay in a file."""
+    match description:
+        case {
+            "shape": [*shape],
+            "divisor": None | int() | float() as divisor,
+            "white": None | int() | float() as white,
+            "transforms": list(),
+            "classes": None | list(),
+        } if all(isinstance(side, int | None) for side in shape):
+            if all(scale is None or 0 < scale < math.inf for scale in (divisor, white)):
+                _chain(description)
+                return dict(description)
+    raise ValueError(f"the preprocessing lacks a setting, or has an impossible one: {description!r:.300}")
 
 
 def load_like(paths: _PathLike | Iterable[_PathLike], description: dict[str, Any]) -> Any:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import zlib
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 
 MAX_HEADER_BYTES = 100_000_000  # The safetensors library's limit.
 METADATA_KEY = "__metadata__"
+_CHECKSUM_KEY = "fuselet.crc32"
 
 _LENGTH_BYTES = 8
 _PICKLE_MAGICS = (b"PK\x03\x04", b"\x80")
@@ -21,6 +23,7 @@ _DTYPES = {
     **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
     **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
 }
+_CODES = {name: code for code, name in _DTYPES.items()}
 
 
 class Entry(NamedTuple):
@@ -38,8 +41,9 @@ def encode(entries: dict[str, Entry], metadata: dict[str, str]) -> bytes:
         )
         for name, array in stored.items()
     }
+    parts = {name: (_CODES[entries[name].dtype], array.shape, array) for name, array in stored.items()}
     try:
-        return bytes(safetensors.serialize(specs, metadata))
+        return bytes(safetensors.serialize(specs, metadata | {_CHECKSUM_KEY: _checksum(parts, metadata)}))
     except safetensors.SafetensorError as error:
         raise ValueError(
             f"cannot save: {error}; names and plain values may take {MAX_HEADER_BYTES} bytes"
@@ -62,7 +66,21 @@ def decode(file: IO[bytes]) -> tuple[dict[str, Entry], dict[str, str]]:
         raise ValueError(f"it is damaged, or not a safetensors file ({error})") from error
     header = json.loads(content[_LENGTH_BYTES : _LENGTH_BYTES + header_bytes])
     metadata = header.pop(METADATA_KEY, None) or {}
+    if written := metadata.pop(_CHECKSUM_KEY, None):
+        parts = {name: (part["dtype"], part["shape"], part["data"]) for name, part in stored.items()}
+        if written != _checksum(parts, metadata):
+            raise ValueError("it is damaged, or another program has changed it: its checksum is wrong")
     return {name: _entry(name, **stored[name]) for name in header}, metadata
+
+
+def _checksum(parts: dict[str, tuple[str, Any, Any]], metadata: dict[str, str]) -> str:
+    """Of each array's name, type, shape and bytes, and of Fuselet's own metadata."""
+    own = {key: text for key, text in metadata.items() if key.startswith("fuselet.")}
+    layouts = {name: (dtype, shape) for name, (dtype, shape, _) in parts.items()}
+    checksum = zlib.crc32(json.dumps([layouts, own], sort_keys=True).encode())
+    for name in sorted(parts):
+        checksum = zlib.crc32(parts[name][2], checksum)
+    return f"{checksum:08x}"
 
 
 def _stored(name: str, entry: Entry) -> NDArray[Any]:

@@ -13,6 +13,12 @@ from fuselet.serialization import load
 VERSION = 1
 VERSION_KEY = "checkpoint_version"
 
+_KINDS: dict[str, type] = {
+    **dict.fromkeys(("seed", "epoch", "batch", "updates", "updates_of_run"), int),
+    **dict.fromkeys(("length", "history", "ranks"), list),
+    "seconds": float,
+}
+
 
 def read_checkpoint(path: str | os.PathLike[str]) -> dict[str, Any]:
     state = load(path)
@@ -22,6 +28,9 @@ def read_checkpoint(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise ValueError(
             f"{path} has checkpoint version {state[VERSION_KEY]}, and this Fuselet reads {VERSION}"
         )
+    for name, kind in _KINDS.items():
+        if not isinstance(value := state.get(name), kind) or (isinstance(value, int) and value < 0):
+            raise ValueError(f"{path} is damaged: its '{name}' is {value!r:.80}")
     return state
 
 

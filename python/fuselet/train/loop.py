@@ -75,7 +75,7 @@ class Loop:
         if saved:
             try:
                 state.load(saved.checkpoint)
-            except (KeyError, RuntimeError, TypeError, ValueError) as error:
+            except (AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
                 raise ValueError(f"cannot resume from {saved.path}: {error}") from error
         if not any(state.length):
             state.length = Length(*saved.checkpoint["length"]) if saved else Length(trainer.default_epochs)

@@ -5,11 +5,14 @@ from __future__ import annotations
 import importlib
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from fuselet import _core, data
 from fuselet._random import keeping_stream
+from fuselet.data.prediction import checked_preprocessing
 from fuselet.nn import Module
 from fuselet.serialization import load
 from fuselet.train.checkpoint import VERSION_KEY
@@ -48,19 +51,18 @@ class Run:
                 f"{self.path} holds a model of kind '{self.kind}', which only its own code can build: "
                 f"make the model, and call load_state_dict(run.weights)"
             )
-        try:
-            with keeping_stream():  # The initial weights draw from it.
-                model: Module = importlib.import_module(_BUILDERS[self.kind]).rebuild(self.description)
-        except (AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
-            raise ValueError(f"{self.path / RUN} does not describe a model: {error!r}") from error
-        model.load_state_dict(self.weights)
+        # The initial weights draw from the random stream.
+        with _blaming(f"{self.path / RUN} does not describe a model"), keeping_stream():
+            model: Module = importlib.import_module(_BUILDERS[self.kind]).rebuild(self.description)
+        with _blaming(f"{self._weights_file} does not hold the model that {RUN} describes"):
+            model.load_state_dict(self.weights)
         return model.to(device).eval()
 
     def inputs(self, files: Any) -> Any:
         """A data set of files, or of the images in folders, prepared as the training data was."""
         if not self.description.get("preprocessing"):
             raise ValueError(f"the run in {self.path}, of kind '{self.kind}', does not say how to read files")
-        return data.load_like(files, self.description["preprocessing"])
+        return data.load_like(files, self._preprocessing)
 
     def predict(self, inputs: Any, batch_size: int = 64, device: _core.device | str = "cpu") -> _core.Tensor:
         """The model's outputs for a file or folder, a list of them, or whatever a trainer takes.
@@ -71,9 +73,25 @@ class Run:
         first = inputs[0] if isinstance(inputs, list) and inputs else inputs
         if isinstance(first, str | os.PathLike):
             inputs = self.inputs(inputs)
-        elif description := self.description.get("preprocessing"):
-            inputs = data.prepare_like(inputs, description, next(model.parameters()).dtype)
-        return Trainer(model).predict(inputs, batch_size)
+        elif self.description.get("preprocessing"):
+            inputs = data.prepare_like(inputs, self._preprocessing, next(model.parameters()).dtype)
+        with _blaming(f"the model of {self.path / RUN} cannot take these inputs"):
+            return Trainer(model).predict(inputs, batch_size)
+
+    @property
+    def _preprocessing(self) -> dict[str, Any]:
+        with _blaming(f"{self.path / RUN} does not say how to prepare inputs"):
+            return checked_preprocessing(self.description["preprocessing"])
+
+
+@contextmanager
+def _blaming(cause: str) -> Iterator[None]:
+    """Anyone may have edited a run's files, so their contents can be of any type."""
+    try:
+        yield
+    except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError) as error:
+        said = error if isinstance(error, RuntimeError | ValueError) else repr(error)
+        raise ValueError(f"{cause}: {said}") from error
 
 
 def load_run(path: str | os.PathLike[str]) -> Run:

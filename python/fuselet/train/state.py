@@ -80,7 +80,7 @@ class RunState:
         self.batches.seed, self.batch = checkpoint["seed"], checkpoint["batch"]
         self.updates, self.seconds = checkpoint["updates_of_run"], checkpoint["seconds"]
         trainer.epoch, trainer.updates = checkpoint["epoch"], checkpoint["updates"]
-        trainer.history = History(checkpoint["history"], self.best.epoch or None)
+        trainer.history = History(map(dict, checkpoint["history"]), self.best.epoch or None)
         _core.evaluate()
 
     def _require_same_data(self, checkpoint: dict[str, Any]) -> None:

@@ -88,5 +88,9 @@ class CifarFiles:
                         and (file := archive.extractfile(member))
                     ):
                         yield name, b"".join(iter(lambda: file.read(1 << 24), b""))
+                # Reaching the end makes gzip verify its checksum. To tarfile, a damaged header is an end too.
+                rest = [any(part) for part in iter(lambda: archive.fileobj.read(1 << 16), b"")]
+                if not rest or any(rest):
+                    raise tarfile.ReadError("its list of files breaks off")
         except (tarfile.TarError, EOFError, OSError, zlib.error) as error:
             raise ValueError(f"{self.path} is not a valid archive: {error}") from error

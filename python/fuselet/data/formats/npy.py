@@ -114,6 +114,8 @@ def _entries(file: Path) -> list[tuple[str, Callable[[], NDArray[Any]]]]:
     if file.suffix.lower() == ".npy":
         return [(file.stem, functools.partial(_map_file, file))]
     with _naming(file), zipfile.ZipFile(file) as archive:
+        for member in archive.infolist():  # Each name stands twice, and opening compares the two.
+            archive.open(member).close()
         members = [name for name in archive.namelist() if name.endswith(".npy")]
     return [(name.removesuffix(".npy"), functools.partial(_read_member, file, name)) for name in members]
 
@@ -137,7 +139,10 @@ def _read_member(path: Path, name: str) -> NDArray[Any]:
         ratio = 1 if member.compress_type == zipfile.ZIP_STORED else MAX_DEFLATE_RATIO
         _check_header(file, min(member.file_size, path.stat().st_size * ratio))
         file.seek(0)
-        return np.lib.format.read_array(file, allow_pickle=False)
+        array = np.lib.format.read_array(file, allow_pickle=False)
+        if file.read(1):  # Reaching the end also verifies the checksum.
+            raise ValueError(f"{name} goes on after the shape {array.shape} that its header claims")
+        return array
 
 
 def _check_header(file: IO[bytes], most_bytes: int) -> int:
@@ -161,7 +166,12 @@ def _naming(path: Path) -> Iterator[None]:
     import zipfile
     import zlib
 
+    # NumPy's header is a Python literal, and a damaged archive makes zipfile seek to impossible places.
+    of_headers = (ValueError, TypeError, SyntaxError, tokenize.TokenError)
+    of_archives = (EOFError, OSError, RuntimeError, zipfile.BadZipFile, zlib.error)
     try:
         yield
-    except (ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error, tokenize.TokenError) as error:
+    except (FileNotFoundError, PermissionError):
+        raise
+    except of_headers + of_archives as error:
         raise ValueError(f"{path} is not a valid NumPy file: {error}") from error
