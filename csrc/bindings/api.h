@@ -8,6 +8,7 @@ namespace fl::bindings {
 
 using namespace pybind11::literals;
 
+using Tensors = std::vector<Tensor>;
 /// None stands for a null tensor.
 using MaybeTensor = std::optional<Tensor>;
 inline Tensor or_null(const MaybeTensor& tensor) { return tensor.value_or(Tensor()); }
@@ -26,6 +27,10 @@ class ValuesAndIndices {
   py::handle type_;
 };
 
+inline py::object as_method(const py::object& function) {
+  return py::reinterpret_steal<py::object>(PyInstanceMethod_New(function.ptr()));
+}
+
 class Api {
  public:
   explicit Api(py::module_ module) : module(module), tensor_class(module, "Tensor", py::dynamic_attr()) {}
@@ -35,15 +40,11 @@ class Api {
     module.attr(name) = make(name, std::forward<F>(body), extra...);
   }
 
-  void add_method(const char* name, const py::object& function) {
-    tensor_class.attr(name) = py::reinterpret_steal<py::object>(PyInstanceMethod_New(function.ptr()));
-  }
-
   /// `extra` names the arguments after the tensor.
   template <class F, class... Extra>
   py::object method(const char* name, F&& body, const Extra&... extra) {
     py::object made = make(name, std::forward<F>(body), "input"_a, extra...);
-    add_method(name, made);
+    tensor_class.attr(name) = as_method(made);
     return made;
   }
 
@@ -92,11 +93,15 @@ void bind_shapes(Api& api);
 void bind_indexing(Api& api);
 void bind_ordering(Api& api);
 void bind_layers(Api& api);
+void bind_windows(Api& api);
+void bind_checks(Api& api);
+void bind_updates(Api& api);
 void bind_boltzmann(Api& api);
-void accept_numpy_keywords(Api& api);
 void bind_cuda(Api& api);
 void bind_dlpack(Api& api);
 void bind_inspection(Api& api);
+/// Comes after all of those.
+void guard_calls(Api& api);
 
 /// The one that all back ends report to.
 Profiler& profiler();

@@ -4,12 +4,10 @@
 #include "bindings/api.h"
 #include "core/layout.h"
 #include "ops/creation.h"
-#include "ops/update_each.h"
 
 namespace fl::bindings {
 namespace {
 
-using Tensors = std::vector<Tensor>;
 using MaybeTensors = std::vector<MaybeTensor>;
 
 struct GradFunction {
@@ -94,6 +92,7 @@ py::object& after_backward() {
 Tensors listed_inputs(const py::object& inputs) {
   Tensors listed(1);
   if (load(inputs, listed[0])) return listed;
+  if (!py::isinstance<py::iterable>(inputs)) refuse("backward", "tensors as inputs", inputs);
   listed.clear();
   for (py::handle input : inputs) listed.push_back(expect<Tensor>(input, "backward", "tensors as inputs"));
   return listed;
@@ -131,10 +130,11 @@ void bind_history(Api& api) {
       py::cpp_function([](const Tensor& x, bool wanted) { x.set_requires_grad(wanted); }));
   api.property(
       "grad", +[](const Tensor& x) { return x.grad(); },
-      py::cpp_function([](const Tensor& x, const MaybeTensor& grad) { x.set_grad(or_null(grad)); }));
+      py::cpp_function([](const Tensor& x, py::handle grad) { x.set_grad(tensor_or_null(grad, "grad")); }));
   const auto detach = +[](const Tensor& x) { return x.detach(); };
-  api.property("data", detach,
-               py::cpp_function([](const Tensor& x, const Tensor& other) { x.rebind(other); }));
+  api.property("data", detach, py::cpp_function([](const Tensor& x, py::handle other) {
+                 x.rebind(expect<Tensor>(other, "data", "a tensor"));
+               }));
   api.property("is_leaf", +[](const Tensor& x) { return x.is_leaf(); });
   api.property(
       "grad_fn", +[](const Tensor& x) {
@@ -168,53 +168,11 @@ void bind_passes(Api& api) {
                "backward"_a);
 }
 
-// The default inputs of `update_each`. Read here, they cost no Python objects.
-ops::Columns gradients_of(const ops::Columns& states) {
-  require(!states.empty(), "update_each: expected at least one list of states");
-  Tensors grads;
-  for (const Tensor& parameter : states[0]) {
-    grads.push_back(parameter.grad());
-    require(bool(grads.back()), "update_each: a parameter has no gradient");
-  }
-  return {grads};
-}
-
-void bind_optimizer_support(Api& api) {
-  api.function(
-      "update_each",
-      [](const py::function& formula, const ops::Columns& states, const std::optional<ops::Columns>& inputs) {
-        const auto call = [&](const Tensors& placeholders) {
-          Tensors results;
-          for (py::handle result : formula(*py::cast(placeholders)))
-            results.push_back(expect<Tensor>(result, "update_each", "a formula that returns tensors"));
-          return results;
-        };
-        ops::update_each(call, states, inputs ? *inputs : gradients_of(states));
-      },
-      "formula"_a, "states"_a, "inputs"_a = py::none());
-  api.function(
-      "with_grads",
-      [](const py::iterable& tensors) {
-        py::list kept;
-        for (py::handle tensor : tensors)
-          if (expect<Tensor>(tensor, "with_grads", "tensors").grad()) kept.append(tensor);
-        return kept;
-      },
-      "tensors"_a);
-  api.function(
-      "clear_grads",
-      [](const Tensors& tensors) {
-        for (const Tensor& tensor : tensors) tensor.set_grad({});
-      },
-      "tensors"_a);
-}
-
 }  // namespace
 
 void bind_autograd(Api& api) {
   bind_history(api);
   bind_passes(api);
-  bind_optimizer_support(api);
 }
 
 }  // namespace fl::bindings

@@ -6,8 +6,9 @@ namespace fl::bindings {
 namespace {
 
 int64_t to_int64(py::handle integer) {
-  const long long value = PyLong_AsLongLong(integer.ptr());
-  if (value == -1 && PyErr_Occurred()) throw py::error_already_set();
+  int overflow;
+  const long long value = PyLong_AsLongLongAndOverflow(integer.ptr(), &overflow);
+  if (overflow) throw std::overflow_error(text("the integer ", py::str(integer), " does not fit in 64 bits"));
   return value;
 }
 
@@ -23,7 +24,13 @@ bool is_numpy(py::handle source) { return py::hasattr(source, "__array_interface
 
 bool load_size(py::handle source, Shape& shape) {
   if (PyBool_Check(source.ptr()) || !PyIndex_Check(source.ptr())) return false;
-  shape.push_back(to_int64(source));
+  const auto size = py::reinterpret_steal<py::object>(PyNumber_Index(source.ptr()));
+  if (!size) {  // Every array and tensor offers to be an index.
+    if (!PyErr_ExceptionMatches(PyExc_TypeError)) throw py::error_already_set();
+    PyErr_Clear();
+    return false;
+  }
+  shape.push_back(to_int64(size));
   return true;
 }
 
@@ -105,6 +112,11 @@ py::object to_python(const Shape& shape) {
   for (size_t i = 0; i < shape.size(); ++i)
     PyTuple_SET_ITEM(sizes.ptr(), i, py::int_(shape[i]).release().ptr());
   return sizes;
+}
+
+void refuse(const char* what, const char* expected, py::handle given) {
+  const py::str shown = py::module_::import("fuselet._signatures").attr("shown")(given);
+  fail(ErrorKind::Type, what, ": expected ", expected, ", got ", shown);
 }
 
 Shape sizes_of(const char* op, const py::args& sizes) {

@@ -32,12 +32,14 @@ py::object to_python(const Shape& shape);
 py::object to_python(DType dtype);
 py::object to_python(Device device);
 
-/// Raises a TypeError that names `what` unless the object has the right type.
+/// Raises a TypeError that names the op or argument, `what`.
+[[noreturn]] void refuse(const char* what, const char* expected, py::handle given);
+
+/// Refuses an object of another type.
 template <class T>
 T expect(py::handle source, const char* what, const char* expected) {
   T value{};
-  if (!load(source, value))
-    fail(ErrorKind::Type, what, ": expected ", expected, ", got ", Py_TYPE(source.ptr())->tp_name);
+  if (!load(source, value)) refuse(what, expected, source);
   return value;
 }
 

@@ -40,8 +40,7 @@ void bind_data(Api& api) {
   api.function(
       "from_numpy",
       [](py::handle array) {
-        if (!py::hasattr(array, "__array_interface__"))
-          fail(ErrorKind::Type, "from_numpy: expected an array, got ", Py_TYPE(array.ptr())->tp_name);
+        if (!py::hasattr(array, "__array_interface__")) refuse("from_numpy", "an array", array);
         return tensor_from(array, {}, kCpu);
       },
       "ndarray"_a);
@@ -135,42 +134,6 @@ void bind_filling(Api& api) {
 }
 
 }  // namespace
-
-Options::Options(const char* op, const py::kwargs& keywords, const Tensor& like, bool is_random) : op(op) {
-  if (like) {
-    dtype = like.dtype();
-    device = like.device();
-  }
-  for (const auto& [key, value] : keywords) {
-    const auto name = key.cast<std::string_view>();
-    if (name == "dtype") {
-      if (!value.is_none()) dtype = expect<DType>(value, op, "a dtype");
-    } else if (name == "device") {
-      if (!value.is_none()) device = expect<Device>(value, op, "a device");
-    } else if (name == "requires_grad") {
-      requires_grad = py::bool_(py::reinterpret_borrow<py::object>(value));
-    } else if (name == "size" && !like) {
-      size = expect<Shape>(value, op, "integer sizes");
-    } else if (name == "generator" && is_random) {
-      if (value.is_none()) continue;
-      if (!py::isinstance<ops::Generator>(value))
-        fail(ErrorKind::Type, op, ": expected a Generator, got ", Py_TYPE(value.ptr())->tp_name);
-      generator = value.cast<ops::Generator*>();
-    } else if (name != "pin_memory") {
-      fail(ErrorKind::Type, op, ": unexpected keyword argument '", name, "'");
-    }
-  }
-}
-
-Shape Options::shape(const py::args& sizes) const {
-  if (size.has_value() != sizes.empty()) fail(ErrorKind::Type, op, ": expected the size, once");
-  return size ? *size : sizes_of(op, sizes);
-}
-
-Tensor Options::finish(const Tensor& made) const {
-  made.set_requires_grad(requires_grad);
-  return made;
-}
 
 void bind_creation(Api& api) {
   bind_data(api);

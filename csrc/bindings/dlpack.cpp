@@ -177,8 +177,7 @@ py::tuple consume(py::capsule capsule) {
 py::tuple import_capsule(const py::object& capsule) {
   if (PyCapsule_IsValid(capsule.ptr(), Versioned::kName)) return consume<Versioned>(capsule);
   if (PyCapsule_IsValid(capsule.ptr(), Unversioned::kName)) return consume<Unversioned>(capsule);
-  fail(ErrorKind::Type, "from_dlpack: expected an object with __dlpack__, or an unused DLPack capsule, got ",
-       Py_TYPE(capsule.ptr())->tp_name);
+  refuse("from_dlpack", "an object with __dlpack__, or an unused DLPack capsule", capsule);
 }
 
 }  // namespace

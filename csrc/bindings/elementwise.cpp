@@ -1,5 +1,7 @@
 #include "ops/elementwise.h"
 
+#include <cmath>
+
 #include "bindings/api.h"
 #include "bindings/arrays.h"
 #include "ops/reduce.h"
@@ -21,7 +23,23 @@ Operand scaled(const Operand& operand, std::optional<Scalar> factor) {
   return static_cast<uint64_t>(operand.number.integer()) * factor->integer();
 }
 
-Tensor divide(const Tensor& a, const Operand& b, const std::optional<std::string>& rounding) {
+Tensor add_scaled(const Operand& a, const Operand& b, std::optional<Scalar> alpha) {
+  return alpha && b.tensor ? ops::mul_add(b, *alpha, a) : ops::add(a, scaled(b, alpha));
+}
+
+Tensor sub_scaled(const Operand& a, const Operand& b, std::optional<Scalar> alpha) {
+  return ops::sub(a, scaled(b, alpha));
+}
+
+Tensor round_to(const Tensor& x, int64_t decimals) {
+  if (decimals == 0) return ops::round(x);
+  ops::require_floating("round", x);
+  const double unit = std::pow(10, std::abs(double(decimals)));
+  const Tensor wide = ops::widened(x);
+  return ops::to(decimals > 0 ? ops::round(wide * unit) / unit : ops::round(wide / unit) * unit, x.dtype());
+}
+
+Tensor divide(const Operand& a, const Operand& b, const std::optional<std::string>& rounding) {
   require(!rounding || *rounding == "trunc" || *rounding == "floor",
           "div: rounding_mode must be None, 'trunc' or 'floor', got '", rounding.value_or(""), "'");
   return (!rounding ? ops::div : *rounding == "floor" ? ops::floor_divide : ops::trunc_divide)(a, b);
@@ -44,7 +62,6 @@ void bind_unary(Api& api) {
                                                                     {"relu", relu},
                                                                     {"floor", floor},
                                                                     {"ceil", ceil},
-                                                                    {"round", round},
                                                                     {"trunc", trunc},
                                                                     {"sqrt", sqrt},
                                                                     {"rsqrt", rsqrt},
@@ -70,6 +87,7 @@ void bind_unary(Api& api) {
                                                                     {"logical_not", logical_not},
                                                                     {"bitwise_not", bitwise_not}};
   for (const auto& [name, op] : kOps) api.with_in_place(name, op);
+  api.with_in_place("round", &round_to, py::kw_only(), "decimals"_a = 0);
   api.function(
       "leaky_relu",
       [](const Tensor& x, double slope, bool in_place) {
@@ -81,10 +99,18 @@ void bind_unary(Api& api) {
   api.both("isfinite", &ops::isfinite);
 }
 
+// Unlike the methods, the function also takes a number first.
+template <auto Op, class... Settings, class... Extra>
+void bind_arithmetic(Api& api, const char* name, const Extra&... extra) {
+  api.with_in_place(
+      name, +[](const Tensor& a, const Operand& b, Settings... settings) { return Op(a, b, settings...); },
+      extra...);
+  api.function(name, Op, "input"_a, extra...);
+}
+
 void bind_binary(Api& api) {
   using namespace ops;
   const std::pair<const char*, Tensor (*)(const Tensor&, const Operand&)> kOps[] = {
-      {"mul", on_tensor<mul>},
       {"floor_divide", on_tensor<floor_divide>},
       {"remainder", on_tensor<ops::remainder>},
       {"atan2", on_tensor<ops::atan2>},
@@ -104,24 +130,14 @@ void bind_binary(Api& api) {
       {"bitwise_xor", on_tensor<bitwise_xor>}};
   for (const auto& [name, op] : kOps) api.with_in_place(name, op, "other"_a);
 
+  const auto other = "other"_a;
   const auto alpha = "alpha"_a = py::none();
-  api.with_in_place(
-      "add",
-      +[](const Tensor& a, const Operand& b, std::optional<Scalar> alpha) {
-        return alpha && b.tensor ? mul_add(b, *alpha, a) : add(a, scaled(b, alpha));
-      },
-      "other"_a, py::kw_only(), alpha);
-  api.with_in_place(
-      "sub",
-      +[](const Tensor& a, const Operand& b, std::optional<Scalar> alpha) {
-        return sub(a, scaled(b, alpha));
-      },
-      "other"_a, py::kw_only(), alpha);
-  api.with_in_place("div", &divide, "other"_a, py::kw_only(), "rounding_mode"_a = py::none());
-  api.with_in_place("pow", &on_tensor<ops::pow>, "exponent"_a);
-  api.function(
-      "pow", [](const Operand& base, const Operand& exponent) { return ops::pow(base, exponent); }, "input"_a,
-      "exponent"_a);
+  bind_arithmetic<add_scaled, std::optional<Scalar>>(api, "add", other, py::kw_only(), alpha);
+  bind_arithmetic<sub_scaled, std::optional<Scalar>>(api, "sub", other, py::kw_only(), alpha);
+  bind_arithmetic<ops::mul>(api, "mul", other);
+  bind_arithmetic<divide, const std::optional<std::string>&>(api, "div", other, py::kw_only(),
+                                                             "rounding_mode"_a = py::none());
+  bind_arithmetic<ops::pow>(api, "pow", "exponent"_a);
 }
 
 void bind_compound(Api& api) {

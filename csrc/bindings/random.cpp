@@ -11,6 +11,7 @@ using ops::Generator;
 
 // Negative seeds wrap, as in PyTorch.
 Generator& reseed(Generator& generator, const py::object& seed) {
+  if (!py::hasattr(seed, "__int__")) refuse("manual_seed", "an integer", seed);
   generator.reseed(PyLong_AsUnsignedLongLongMask(py::int_(seed).ptr()));
   return generator;
 }

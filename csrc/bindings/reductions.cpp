@@ -14,10 +14,8 @@ void bind_extreme(Api& api, const char* name, decltype(&ops::amax) whole, declty
       name,
       [=](const Tensor& x, py::handle dim, bool keep) {
         if (dim.is_none()) return to_python(whole(x, {{}, keep}));
-        if (Tensor other; load(dim, other)) return to_python(pairwise(x, other));
-        if (!PyIndex_Check(dim.ptr()))
-          fail(ErrorKind::Type, name, ": expected a dimension or a tensor, got ",
-               Py_TYPE(dim.ptr())->tp_name);
+        if (Tensor other; !keep && load(dim, other)) return to_python(pairwise(x, other));
+        if (!PyIndex_Check(dim.ptr())) refuse(name, "a dimension or a tensor", dim);
         return result(along(x, expect<Shape>(py::make_tuple(dim), name, "a dimension")[0], keep));
       },
       "dim"_a = py::none(), "keepdim"_a.noconvert() = false);

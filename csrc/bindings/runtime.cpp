@@ -25,6 +25,8 @@ void translate_error(std::exception_ptr thrown) {
     PyObject* const types[] = {PyExc_RuntimeError, PyExc_ValueError,  PyExc_TypeError,
                                PyExc_IndexError,   PyExc_MemoryError, PyExc_ZeroDivisionError};
     PyErr_SetString(types[static_cast<int>(error.kind())], error.what());
+  } catch (const std::bad_alloc&) {
+    PyErr_SetString(PyExc_MemoryError, "out of memory on cpu");
   }
 }
 

@@ -99,7 +99,7 @@ void bind_reading(Api& api) {
 
 // to(dtype), to(other), to(device) or to(device, dtype), and then non_blocking and copy.
 Tensor convert(const Tensor& x, const py::args& arguments, std::optional<Device> device,
-               std::optional<DType> dtype, bool, bool copy) {
+               std::optional<DType> dtype, bool, bool copy, py::handle) {
   int flags = 0;
   for (py::handle argument : arguments) {
     Tensor other;
@@ -119,8 +119,10 @@ Tensor convert(const Tensor& x, const py::args& arguments, std::optional<Device>
 }
 
 void bind_conversions(Api& api) {
+  // Layout is the planner's choice, so this is a hint without effect.
+  const auto memory_format = "memory_format"_a = py::none();
   api.method("to", &convert, "device"_a = py::none(), "dtype"_a = py::none(), "non_blocking"_a = false,
-             "copy"_a = false);
+             "copy"_a = false, memory_format);
   api.method("cpu", +[](const Tensor& x) { return ops::to(x, kCpu); });
   api.method(
       "cuda",
@@ -142,12 +144,12 @@ void bind_conversions(Api& api) {
       "type_as",
       +[](const Tensor& x, const Tensor& other) { return ops::as_tensor(x, other.dtype(), other.device()); },
       "other"_a);
-  api.both("clone", &ops::clone);
+  api.both("clone", [](const Tensor& x, py::handle) { return ops::clone(x); }, py::kw_only(), memory_format);
   // A shallow copy shares the elements, and keeps a subclass such as Parameter.
   api.method("__copy__", [](const py::object& x) {
     return py::type::of(x)(x).attr("requires_grad_")(x.attr("requires_grad"));
   });
-  api.method("contiguous", &ops::contiguous);
+  api.method("contiguous", [](const Tensor& x, py::handle) { return ops::contiguous(x); }, memory_format);
 }
 
 }  // namespace

@@ -44,7 +44,8 @@ DeviceObject parse_device(std::string_view name) {
 
 std::optional<DeviceObject> device_object(py::handle source) {
   if (PyUnicode_Check(source.ptr())) return parse_device(source.cast<std::string_view>());
-  if (PyLong_CheckExact(source.ptr())) return indexed(DeviceKind::Cuda, source.cast<int64_t>());
+  if (PyLong_CheckExact(source.ptr()))
+    return indexed(DeviceKind::Cuda, expect<Scalar>(source, "device", "an index").integer());
   if (py::isinstance<DeviceObject>(source)) return source.cast<DeviceObject>();
   return std::nullopt;
 }
@@ -63,9 +64,7 @@ void bind_dtype(py::module_& module) {
 void bind_device(py::module_& module) {
   const auto make = [](py::handle type, std::optional<int64_t> index) {
     const std::optional<DeviceObject> given = device_object(type);
-    if (!given)
-      fail(ErrorKind::Type, "device: expected a name such as 'cpu' or 'cuda:0', got ",
-           Py_TYPE(type.ptr())->tp_name);
+    if (!given) refuse("device", "a name such as 'cpu' or 'cuda:0'", type);
     require(!index || !given->has_index, "device: ", given->name(), " already has an index");
     return index ? indexed(given->device.kind, *index) : *given;
   };

@@ -111,13 +111,13 @@ Tensor div(const Operand& a, const Operand& b) {
 
 Tensor floor_divide(const Operand& a, const Operand& b) {
   const Pair pair = dividing("floor_divide", a, b);
-  return track("floor_divide", pair.apply(Opcode::FloorDiv), {pair.a, pair.b}, {},
-               [](const Backward& b, size_t) { return zeros_like(b.grad()); });
+  return track("floor_divide", pair.apply(Opcode::FloorDiv), {pair.a, pair.b}, {}, no_slope);
 }
 
 Tensor trunc_divide(const Operand& a, const Operand& b) {
-  if (is_floating(result_type({&a, &b}))) return trunc(div(a, b));
   const Pair pair = dividing("div", a, b);
+  if (is_floating(pair.dtype))
+    return track("div", trunc(Tensor(pair.apply(Opcode::Div))).value(), {pair.a, pair.b}, {}, no_slope);
   const Tensor rounded_down = ne(Tensor(pair.apply(Opcode::Remainder)), 0) & ne(lt(pair.a, 0), lt(pair.b, 0));
   return Tensor(pair.apply(Opcode::FloorDiv)) + rounded_down;
 }

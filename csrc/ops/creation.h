@@ -12,6 +12,8 @@ void require_fits(const Operand& operand, DType dtype);
 
 Tensor full(const Shape& shape, Scalar number, DType dtype, Device device);
 Tensor zeros_like(const Tensor& like);
+/// The gradient rule of a step function.
+inline Tensor no_slope(const Backward& b, size_t) { return zeros_like(b.grad()); }
 /// 0, 1, ... as int64 along `axis` of a tensor whose other axes have size 1.
 Tensor positions(int64_t count, int axis, size_t rank, Device device);
 Tensor arange(Scalar start, Scalar end, Scalar step, DType dtype, Device device);

@@ -6,6 +6,15 @@
 #include "ops/shape.h"
 
 namespace fl::ops {
+namespace {
+
+// An empty or expanded tensor may have far more rows than there is memory for views of.
+int64_t few_enough(const char* op, int64_t pieces) {
+  if (pieces > 1 << 24) fail(ErrorKind::Memory, op, ": can make at most 2^24 tensors, not ", pieces);
+  return pieces;
+}
+
+}  // namespace
 
 Tensor cat(std::vector<Tensor> tensors, int64_t given_axis) {
   if (tensors.empty()) fail(ErrorKind::Value, "cat: expected at least one tensor");
@@ -70,7 +79,7 @@ std::vector<Tensor> split(const Tensor& x, const Shape& sizes, int64_t given_axi
 std::vector<Tensor> split(const Tensor& x, int64_t size, int64_t axis) {
   const int64_t total = x.shape()[existing_axis("split", x, axis)];
   require(size > 0 || (size == 0 && total == 0), "split: the size must be positive, got ", size);
-  Shape sizes(total > 0 ? (total - 1) / size : 0, size);
+  Shape sizes(few_enough("split", total > 0 ? (total - 1) / size + 1 : 1) - 1, size);
   sizes.push_back(total - sizes.size() * size);
   return split(x, sizes, axis);
 }
@@ -78,11 +87,12 @@ std::vector<Tensor> split(const Tensor& x, int64_t size, int64_t axis) {
 std::vector<Tensor> chunk(const Tensor& x, int64_t chunks, int64_t axis) {
   require(chunks > 0, "chunk: the number of chunks must be positive, got ", chunks);
   const int64_t total = x.shape()[existing_axis("chunk", x, axis)];
-  return total == 0 ? split(x, Shape(chunks, 0), axis) : split(x, (total - 1) / chunks + 1, axis);
+  return total == 0 ? split(x, Shape(few_enough("chunk", chunks), 0), axis)
+                    : split(x, (total - 1) / chunks + 1, axis);
 }
 
 std::vector<Tensor> unbind(const Tensor& x, int64_t axis) {
-  std::vector<Tensor> pieces(x.shape()[existing_axis("unbind", x, axis)]);
+  std::vector<Tensor> pieces(few_enough("unbind", x.shape()[existing_axis("unbind", x, axis)]));
   for (size_t i = 0; i < pieces.size(); ++i) pieces[i] = select(x, axis, i);
   return pieces;
 }

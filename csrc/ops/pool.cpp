@@ -73,7 +73,8 @@ Value record_pool(PoolPass pass, const PoolGeometry& pool, const Tensor& x, cons
 }
 
 Tensor winners_of(const PoolGeometry& pool, const Tensor& x) {
-  const int64_t taps = pool.axes[0].kernel * pool.axes[1].kernel * pool.axes[2].kernel;
+  const double taps = double(pool.axes[0].kernel) * pool.axes[1].kernel * pool.axes[2].kernel;
+  require(taps <= INT32_MAX, "max_pool: a window can have at most 2^31 elements, not ", taps);
   const DType dtype = taps <= 256 ? DType::UInt8 : DType::Int32;
   return Tensor(record({Op::PoolWinners, {}, dtype, pooled_shape(pool, x, false), pack(pool)}, x.device(),
                        {x.value()}));
@@ -105,7 +106,7 @@ Tensor positions_of_taps(PoolGeometry pool, const Tensor& winners) {
 }
 
 // Turns each winner's tap into its position in the flattened image. It is the one composite that reads
-// winners, so `winners_behind` can recognize.
+// winners, so `winners_behind` can recognize it.
 Tensor winner_positions(const PoolGeometry& pool, const Tensor& winners) {
   static char identity;
   const Attributes words = pack(pool);

@@ -104,6 +104,7 @@ std::pair<Tensor, Tensor> extreme_with_winner(const char* op, bool largest, cons
 Tensor truth(const char* op, Reduction reduction, const Tensor& x, const Along& along) {
   const Reduced reduced(op, x.shape(), along);
   const DType dtype = x.dtype() == DType::UInt8 ? DType::UInt8 : DType::Bool;
+  if (along.axes && along.axes->empty()) return clone(to(to(x, DType::Bool), dtype));  // Unlike a sum.
   if (reduced.count == 0) return full(reduced.shape, reduction == Reduction::Min, dtype, x.device());
   return to(Tensor(reduced.apply(reduction, comparable(to(x, DType::Bool)))), dtype);
 }

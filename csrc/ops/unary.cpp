@@ -29,8 +29,7 @@ Tensor from_result(const char* name, Opcode opcode, const Tensor& x, Derivative 
 }
 
 Tensor stepwise(const char* name, Opcode opcode, const Tensor& x) {
-  return track(name, apply(name, opcode, x), {x}, {},
-               [](const Backward& b, size_t) { return zeros_like(b.grad()); });
+  return track(name, apply(name, opcode, x), {x}, {}, no_slope);
 }
 
 Tensor rounded(const char* name, Opcode opcode, const Tensor& x) {

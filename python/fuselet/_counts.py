@@ -6,6 +6,8 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+MAX_SIDE = 2**24  # Of an image.
+
 
 def at_least(name: str, value: Any, least: int) -> int:
     """`value` as an int, if it is a whole number of at least `least`."""
@@ -37,6 +39,8 @@ def height_and_width(size: int | Sequence[int]) -> tuple[int, int]:
     sides = [positive("size", side) for side in (size if isinstance(size, Sequence) else [size])]
     if not 1 <= len(sides) <= 2:
         raise ValueError(f"size must be one number, or a height and a width, but got {size}")
+    if max(sides) > MAX_SIDE:
+        raise ValueError(f"a side can have at most 2^24 pixels, but got {size}")
     return sides[0], sides[-1]
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from fuselet._core import Tensor
+from fuselet._signatures import name_wrong_types
 
 __all__ = ["norm", "vector_norm"]
 
@@ -27,3 +28,6 @@ def norm(A: Tensor, ord: float | str | None = None, dim: Dims = None, keepdim: b
             "vector_norm treats several axes as one"
         )
     return A.norm(ord, dim, keepdim)
+
+
+name_wrong_types(globals())

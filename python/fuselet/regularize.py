@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from fuselet import _core
+from fuselet._composed._common import axis_of
 from fuselet._core import Tensor
+from fuselet._signatures import name_wrong_types
 from fuselet.autograd import no_grad
 
 __all__ = ["elastic_net", "l1", "l2", "max_norm_"]
@@ -41,7 +43,9 @@ def max_norm_(parameters: Tensors, max_norm: float, dim: int = 0) -> None:
     with no_grad():
         for weight in _listed(parameters):
             if weight.ndim > 1:
-                others = [axis for axis in range(weight.ndim) if axis != range(weight.ndim)[dim]]
+                others = [
+                    axis for axis in range(weight.ndim) if axis != axis_of("max_norm_", dim, weight.ndim)
+                ]
                 weight.mul_((max_norm / weight.norm(dim=others, keepdim=True)).clamp_max(1))
     _core.evaluate()  # Left pending, the write would join the next step's plan and force a copy there.
 
@@ -57,3 +61,6 @@ def _total(terms: list[Tensor], strength: float) -> Tensor:
     if not strength >= 0:
         raise ValueError(f"a penalty's strength must be at least 0, but got {strength}")
     return sum(terms[1:], terms[0]) * strength
+
+
+name_wrong_types(globals())

@@ -204,7 +204,7 @@ def test_layers_are_built_where_and_as_asked(device):
         ("nn.Conv2d(4, 6, 3, stride=0)", ValueError, "stride"),
         ("nn.Conv2d(4, 6, 3, stride=2, padding='same')", ValueError, "stride of 1"),
         ("nn.Conv2d(4, 6, 3, padding_mode='wrap')", ValueError, "wrap"),
-        ("nn.ConvTranspose1d(4, 6, 3, padding='same')", ValueError, "same"),
+        ("nn.ConvTranspose1d(4, 6, 3, padding='same')", TypeError, "same"),
         ("nn.ConvTranspose1d(1, 1, 3, 2)(fl.ones(1, 1, 4), [11])", ValueError, "9 to 10"),
         ("nn.MSELoss(size_average=False)", TypeError, "size_average"),
         ("nn.BatchNorm2d(3)(fl.ones(2, 3))", ValueError, r"4 dimensions.*\(2, 3\)"),

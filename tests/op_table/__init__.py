@@ -5,6 +5,7 @@ from op_table import (
     convolution,
     creation,
     elementwise,
+    found,
     indexing,
     layers,
     ordering,
@@ -17,5 +18,5 @@ from op_table import (
 )
 
 FAMILIES = [elementwise, reductions, views, indexing, creation, products, convolution, pooling, layers]
-FAMILIES += [composed, ordering, recurrence, resizing]
+FAMILIES += [composed, ordering, recurrence, resizing, found]
 CASES = [case for family in FAMILIES for case in family.CASES]

@@ -201,7 +201,7 @@ def test_a_users_optimizer_also_evaluates_each_step():
         ("SGD({x})", TypeError, "set"),
         ("SGD([x, x])", ValueError, "twice"),
         ("SGD([x * 2])", ValueError, "computed"),
-        ("SGD([1.0])", TypeError, "float"),
+        ("SGD([1.0])", TypeError, "1.0"),
         ("SGD([{'params': x, 'lr': -1}])", ValueError, "lr"),
         ("SGD([x], nesterov=True)", ValueError, "momentum"),
         ("Adam([x], betas=(0.9, 1.0))", ValueError, "betas"),

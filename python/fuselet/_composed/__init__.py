@@ -110,6 +110,7 @@ from fuselet._composed.statistics import (
     std_mean,
     var_mean,
 )
+from fuselet._signatures import name_wrong_types
 
 __all__ = [
     "BFloat16Tensor",
@@ -226,3 +227,6 @@ __all__ = [
     "vstack",
     "xlogy",
 ]
+
+
+name_wrong_types(globals())

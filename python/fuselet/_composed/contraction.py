@@ -129,6 +129,8 @@ def tensordot(a: Tensor, b: Tensor, dims: int | Sequence[Sequence[int]] = 2) -> 
         if not 0 <= dims <= min(a.ndim, b.ndim):
             raise RuntimeError(f"tensordot: cannot contract {dims} axes of shapes {a.shape} and {b.shape}")
         dims = range(-dims, 0), range(dims)
+    if len(dims) != 2:
+        raise RuntimeError(f"tensordot: expected a list of axes for each tensor, but got {dims}")
     ours, theirs = (
         [axis_of("tensordot", dim, x.ndim) for dim in axes] for x, axes in zip((a, b), dims, strict=True)
     )

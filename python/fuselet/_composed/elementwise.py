@@ -9,6 +9,11 @@ from fuselet._composed._common import method
 from fuselet._core import Tensor
 
 
+def _floating(x: Tensor) -> Tensor:
+    """Integers would wrap around within a formula."""
+    return x if x.is_floating_point() else x.float()
+
+
 @method
 def frac(input: Tensor) -> Tensor:
     return input - input.trunc()
@@ -28,14 +33,15 @@ def exp2(input: Tensor) -> Tensor:
 
 @method
 def atanh(input: Tensor) -> Tensor:
-    return (input.log1p() - (-input).log1p()) / 2
+    x = _floating(input)
+    return (x.log1p() - (-x).log1p()) / 2
 
 
 @method
 def logit(input: Tensor, eps: float | None = None) -> Tensor:
     """The inverse of the sigmoid, after clamping to [eps, 1 - eps]."""
     p = input if eps is None else input.clamp(eps, 1 - eps)
-    return (p / (1 - p)).log()
+    return (p / (1.0 - p)).log()
 
 
 @method
@@ -46,6 +52,7 @@ def xlogy(input: Tensor, other: Tensor) -> Tensor:
 
 @method
 def asinh(input: Tensor) -> Tensor:
+    input = _floating(input)
     size = _core.where(input < 0, -input, input)  # Unlike abs, this has a slope at zero.
     huge = size > 1e8  # Its square could overflow, and the 1 beside that no longer counts.
     x = _core.where(huge, 0, size)
@@ -56,7 +63,8 @@ def asinh(input: Tensor) -> Tensor:
 
 @method
 def acosh(input: Tensor) -> Tensor:
-    return (input - 1 + (input - 1).sqrt() * (input + 1).sqrt()).log1p()
+    x = _floating(input)
+    return (x - 1 + (x - 1).sqrt() * (x + 1).sqrt()).log1p()
 
 
 @method

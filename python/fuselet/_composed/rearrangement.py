@@ -114,16 +114,21 @@ def unfold(input: Tensor, dimension: int, size: int, step: int) -> Tensor:
 def tensor_split(input: Tensor, indices_or_sections: int | Sequence[int], dim: int = 0) -> tuple[Tensor, ...]:
     """Views: a number of nearly equal ones, or those between some positions."""
     axis, size = axis_of("tensor_split", dim, input.ndim), input.size(dim)
-    if isinstance(indices_or_sections, Sequence):
-        bounds = itertools.pairwise([0, *indices_or_sections, size])
+    cuts: Any = (
+        indices_or_sections.tolist() if hasattr(indices_or_sections, "tolist") else indices_or_sections
+    )
+    if isinstance(cuts, Sequence):
+        bounds = itertools.pairwise([0, *cuts, size])
         return tuple(input[(slice(None),) * axis + (slice(*pair),)] for pair in bounds)
-    if indices_or_sections < 1:
-        raise RuntimeError(f"tensor_split: expected at least one section, but got {indices_or_sections}")
-    each, extra = divmod(size, indices_or_sections)
-    return input.split([each + (i < extra) for i in range(indices_or_sections)], axis)
+    if not 1 <= cuts <= 2**24:
+        raise RuntimeError(f"tensor_split: expected 1 to 2^24 sections, but got {cuts}")
+    each, extra = divmod(size, cuts)
+    return input.split([each + (i < extra) for i in range(cuts)], axis)
 
 
 def broadcast_shapes(*shapes: Sequence[int]) -> _core.Size:
+    if any(size < 0 for shape in shapes for size in shape):
+        raise RuntimeError(f"broadcast_shapes: sizes must not be negative, but got {shapes}")
     sizes = [set(column) - {1} for column in itertools.zip_longest(*map(reversed, shapes), fillvalue=1)]
     if any(len(options) > 1 for options in sizes):
         raise RuntimeError(f"shapes {', '.join(map(str, shapes))} do not broadcast together")

@@ -4,6 +4,7 @@ import importlib as _importlib
 from types import ModuleType as _ModuleType
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
+from fuselet._signatures import name_wrong_types
 from fuselet.data.arrays import as_dataset
 from fuselet.data.batches import Batches
 from fuselet.data.collate import default_collate
@@ -81,3 +82,6 @@ def __getattr__(name: str) -> _ModuleType:
     if name not in ("datasets", "transforms"):
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return _importlib.import_module(f"{__name__}.{name}")
+
+
+name_wrong_types(globals())

@@ -13,6 +13,8 @@ def default_collate(batch: Sequence[Any]) -> Any:
     """Stacks tensors, arrays and numbers along a new first axis, field by field within containers."""
     import numpy as np
 
+    if not len(batch):
+        raise ValueError("cannot make a batch of no samples")
     first = batch[0]
     if isinstance(first, str | bytes):
         return batch

@@ -7,7 +7,7 @@ import copy
 import itertools
 import math
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from typing import Any, Generic, Self, TypeVar
 
 from fuselet import _core
@@ -117,6 +117,10 @@ class ConcatDataset(Dataset[Any]):
     def __len__(self) -> int:
         return self.cumulative_sizes[-1]
 
+    def __add__(self, other: Any) -> Dataset[Any]:
+        """Stays flat, so that a sum of many sets is as quick as one `ConcatDataset` of them."""
+        return ConcatDataset([*self.datasets, other] if type(self) is ConcatDataset else [self, other])
+
     def __getitem__(self, index: Any) -> Any:
         if not -len(self) <= index < len(self):
             raise IndexError(f"index {index} is out of range for {len(self)} samples")
@@ -138,7 +142,9 @@ class ChainDataset(IterableDataset[Any]):
         return sum(len(dataset) for dataset in self.datasets)
 
 
-def random_split(dataset: Any, lengths: Sequence[float], generator: Generator | None = None) -> list[Subset]:
+def random_split(
+    dataset: Sized, lengths: Sequence[float], generator: Generator | None = None
+) -> list[Subset]:
     """Deals the samples at random into subsets of the given sizes, or of fractions that sum to 1."""
     total, sizes = len(dataset), [int(length) for length in lengths]
     if math.isclose(sum(lengths), 1):

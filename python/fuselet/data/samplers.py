@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import sys
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any, Generic, TypeVar
 
@@ -14,10 +15,14 @@ from fuselet.data.seeds import mix
 _Index_co = TypeVar("_Index_co", covariant=True)
 _Item = TypeVar("_Item")
 
+_DRAWN_AT_ONCE = 2**16
+
 
 def grouped(items: Iterable[_Item], size: int, drop_last: bool = False) -> Iterator[list[_Item]]:
     remaining = iter(items)
-    while len(group := list(itertools.islice(remaining, size))) >= (size if drop_last else 1):
+    while len(group := list(itertools.islice(remaining, min(size, sys.maxsize)))) >= (
+        size if drop_last else 1
+    ):
         yield group
 
 
@@ -69,6 +74,12 @@ class RandomSampler(Sampler[int]):
         size, count = len(self.data_source), self.num_samples
         if count and not size:
             raise ValueError(f"cannot draw {count} samples from an empty data set")
+        # A vast number of samples stands for "without end", so they are drawn as they are needed.
+        most = _DRAWN_AT_ONCE if self.replacement else max(size, 1) * -(-_DRAWN_AT_ONCE // max(size, 1))
+        rest = (self._draw(min(most, count - done), size) for done in range(most, count, most))
+        return itertools.chain(self._draw(min(most, count), size), itertools.chain.from_iterable(rest))
+
+    def _draw(self, count: int, size: int) -> Iterator[int]:
         if count and self.replacement:
             return _each(_core.randint(size, (count,), generator=self.generator))
         order: list[int] = []

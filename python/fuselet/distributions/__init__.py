@@ -1,5 +1,6 @@
 """The probability distributions that latent-variable models and samplers are written in."""
 
+from fuselet._signatures import name_wrong_types
 from fuselet._submodules import add_submodules
 from fuselet.distributions import continuous, discrete, distribution
 from fuselet.distributions.continuous import Laplace, Uniform
@@ -20,3 +21,5 @@ __all__ = [
 
 add_submodules(__name__, bernoulli=discrete, categorical=discrete, laplace=continuous, uniform=continuous)
 add_submodules(__name__, independent=distribution, kl=distribution)
+
+name_wrong_types(globals())

@@ -8,6 +8,7 @@ from typing import Self
 
 from fuselet import _core
 from fuselet._core import Tensor, where
+from fuselet._signatures import naming_wrong_types
 from fuselet.distributions.distribution import Distribution, LocationScale, broadcast_parameters
 
 
@@ -26,6 +27,7 @@ class Uniform(Distribution):
         share = _core.rand_like(self.low.expand([*sample_shape, *self.batch_shape]))
         return self.low.addcmul(share, self.high - self.low)
 
+    @naming_wrong_types
     def log_prob(self, value: Tensor) -> Tensor:
         return where((self.low <= value) & (value < self.high), -self.entropy(), -math.inf)
 
@@ -52,6 +54,7 @@ class Laplace(LocationScale):
         up, down = like.new_empty(2, *like.shape).exponential_()
         return up - down
 
+    @naming_wrong_types
     def log_prob(self, value: Tensor) -> Tensor:
         return -(value - self.loc).abs() / self.scale - (2 * self.scale).log()
 

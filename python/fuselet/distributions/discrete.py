@@ -12,6 +12,7 @@ from typing import Self
 from fuselet import _core
 from fuselet._composed import finfo, take_along_dim
 from fuselet._core import Tensor, where
+from fuselet._signatures import naming_wrong_types
 from fuselet.distributions.distribution import Distribution, broadcast_parameters
 from fuselet.nn import functional as F
 
@@ -55,6 +56,7 @@ class Bernoulli(_Discrete):
     def sample(self, sample_shape: Sequence[int] = ()) -> Tensor:
         return self.probs.detach().expand([*sample_shape, *self.batch_shape]).bernoulli()
 
+    @naming_wrong_types
     def log_prob(self, value: Tensor) -> Tensor:
         logits, value = broadcast_parameters(self.logits, value)
         return -F.binary_cross_entropy_with_logits(logits, value, reduction="none")
@@ -105,6 +107,7 @@ class Categorical(_Discrete):
         draws = _core.multinomial(rows, math.prod(sample_shape), replacement=True)
         return draws.T.reshape([*sample_shape, *self.batch_shape])
 
+    @naming_wrong_types
     def log_prob(self, value: Tensor) -> Tensor:
         pair = self.logits, value.long().unsqueeze(-1)
         rank = max(x.ndim for x in pair)

@@ -7,6 +7,7 @@ from typing import Self
 
 from fuselet import _core
 from fuselet._core import Tensor
+from fuselet._signatures import naming_wrong_types
 from fuselet.distributions.distribution import LocationScale
 
 _LOG_NORMALIZER = 0.5 * math.log(2 * math.pi)
@@ -18,6 +19,7 @@ class Normal(LocationScale):
     def _noise(self, like: Tensor) -> Tensor:
         return _core.randn_like(like)
 
+    @naming_wrong_types
     def log_prob(self, value: Tensor) -> Tensor:
         return ((value - self.loc) / self.scale).square() * -0.5 - self.scale.log() - _LOG_NORMALIZER
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from fuselet._signatures import name_wrong_types
 from fuselet.metrics.classification import F1, Accuracy, ConfusionMatrix, IoU, Precision, Recall
 from fuselet.metrics.metric import Mean, MeanAbsoluteError, MeanSquaredError, Metric
 
@@ -38,3 +39,6 @@ def get(metric: str | Metric) -> Metric:
     if metric not in _BY_NAME:
         raise ValueError(f"unknown metric '{metric}'; choose from {', '.join(_BY_NAME)}, top_K_accuracy")
     return _BY_NAME[metric]()
+
+
+name_wrong_types(globals())

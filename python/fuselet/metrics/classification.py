@@ -10,7 +10,7 @@ from typing import Literal
 
 from fuselet import _core
 from fuselet._core import Tensor, where
-from fuselet._counts import positive
+from fuselet._counts import positive, require_counts
 from fuselet.metrics.metric import Metric, Ratio, fraction
 
 Average = Literal["macro", "micro", "weighted", "binary"] | None
@@ -30,10 +30,12 @@ class Accuracy(Ratio):
     def _count(self, output: Tensor, target: Tensor) -> Tensor:
         output, labels, classes = _lined_up(self.name, output, target)
         counted = labels != self.ignore_index
+        if classes is not None:
+            labels = _in_range(where(counted, labels, 0), classes)
         if output.ndim > labels.ndim:
-            right = _rank(output, where(counted, labels, 0)) < self.top_k
+            right = _rank(output, labels) < self.top_k
         elif self.top_k == 1:
-            right = output == (labels if classes is None else _in_range(where(counted, labels, 0), classes))
+            right = output == labels
         else:
             raise ValueError(f"{self.name} needs a logit for each class, but got shape {output.shape}")
         return fraction((right & counted).sum(), counted.sum())
@@ -42,6 +44,7 @@ class Accuracy(Ratio):
 class _ClassCounts(Metric):
     def __init__(self, num_classes: int | None = None, ignore_index: int = -100) -> None:
         """`num_classes` is needed only where the outputs are labels."""
+        require_counts(num_classes=num_classes)
         self.num_classes = num_classes
         self.ignore_index = ignore_index
 
@@ -53,9 +56,8 @@ class _ClassCounts(Metric):
             raise ValueError(f"{self.name}: num_classes={self.num_classes}, but the output has {classes}")
         predicted = (output.argmax(1) if output.ndim > labels.ndim else output).flatten()
         counted = (labels != self.ignore_index).flatten()
-        return self._tally(
-            where(counted, predicted, 0), where(counted, labels.flatten(), 0), counted, classes
-        )
+        predicted, labels = (_in_range(where(counted, x, 0), classes) for x in (predicted, labels.flatten()))
+        return self._tally(predicted, labels, counted, classes)
 
     def _tally(self, predicted: Tensor, labels: Tensor, counted: Tensor, classes: int) -> Tensor:
         raise NotImplementedError
@@ -67,8 +69,7 @@ class ConfusionMatrix(_ClassCounts):
     name = "confusion_matrix"
 
     def _tally(self, predicted: Tensor, labels: Tensor, counted: Tensor, classes: int) -> Tensor:
-        cells = _in_range(labels, classes) * classes + _in_range(predicted, classes)
-        return _histogram(cells, counted, classes * classes).reshape(classes, classes)
+        return _histogram(labels * classes + predicted, counted, classes * classes).reshape(classes, classes)
 
     def _score(self, totals: Tensor) -> Tensor:
         return totals.clone()
@@ -161,8 +162,7 @@ def _lined_up(name: str, output: Tensor, target: Tensor) -> tuple[Tensor, Tensor
 
 
 def _in_range(labels: Tensor, classes: int) -> Tensor:
-    """The same labels. Looking them up raises for one that is not a class."""
-    return _core.arange(classes, device=labels.device).index_select(0, labels.flatten()).view(labels.shape)
+    return _core._checked_labels("metric", labels, classes)
 
 
 def _rank(logits: Tensor, labels: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ from typing import Any
 
 from fuselet import _core
 from fuselet._core import Tensor
+from fuselet._signatures import naming_wrong_types
 from fuselet.nn.functional import l1_loss, mse_loss
 
 
@@ -68,6 +69,7 @@ class Mean(Ratio):
 
     name, higher_is_better = "mean", False
 
+    @naming_wrong_types
     def update(self, value: Tensor | float, weight: Tensor | float = 1.0) -> None:
         """`weight` is one number, which counts for each element of `value`, or has a number for each."""
         values = _core.as_tensor(value, _core.float64).detach()

@@ -1,5 +1,6 @@
 """Layers, losses and the modules that hold them."""
 
+from fuselet._signatures import name_wrong_types
 from fuselet.nn import functional, init, utils
 from fuselet.nn.activation import (
     CELU,
@@ -263,3 +264,5 @@ __all__ = [
 ]
 
 from fuselet.nn import modules as modules  # Last, since it takes the names above.
+
+name_wrong_types(globals())

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from fuselet import _core
 from fuselet._core import Tensor, batch_norm
+from fuselet._signatures import naming_wrong_types
 from fuselet.nn import init
 from fuselet.nn._arguments import settings
 from fuselet.nn.module import Device, Module
@@ -70,6 +71,7 @@ class _BatchNorm(Module):
             ranks = " or ".join(map(str, self._ranks))
             raise ValueError(f"{type(self).__name__} expects {ranks} dimensions, but got shape {input.shape}")
 
+    @naming_wrong_types
     def forward(self, input: Tensor) -> Tensor:
         self._check_rank(input)
         mean, variance = self.running_mean, self.running_var

@@ -6,6 +6,7 @@ from typing import Any
 
 from fuselet import _core
 from fuselet._core import Tensor, _recurrent_layer
+from fuselet._signatures import naming_wrong_types
 from fuselet.nn._arguments import listed, settings
 from fuselet.nn.module import Device
 from fuselet.nn.recurrent import Recurrent, plain_mode
@@ -30,6 +31,7 @@ class RNNCellBase(Recurrent):
             self.register_parameter("bias_hh", None)
         self.reset_parameters()
 
+    @naming_wrong_types
     def forward(self, input: Tensor, hx: Any = None) -> Any:
         if input.ndim not in (1, 2):
             raise ValueError(

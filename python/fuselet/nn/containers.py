@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Iterable, Iterator, Mapping, MutableMapping
+from itertools import islice
 from typing import Any, ClassVar, Generic, Self, SupportsIndex, TypeVar, overload
 
 from fuselet._core import Tensor
@@ -48,7 +49,10 @@ class _List(_Container[_Item]):
     def _name_at(self, index: SupportsIndex) -> str:
         if not -len(self) <= operator.index(index) < len(self):
             raise IndexError(f"index {index} is out of range for a {type(self).__name__} of {len(self)}")
-        return list(self._items)[index]
+        return self._name_of(operator.index(index) % len(self))
+
+    def _name_of(self, position: int) -> str:
+        return str(position) if str(position) in self._items else list(self._items)[position]
 
     def _renumber(self, items: list[_Item]) -> None:
         for name in list(self._items):
@@ -141,6 +145,10 @@ class Sequential(_List[Module]):
         for name, module in first.items() if isinstance(first, dict) else enumerate(modules):
             self._put(str(name), module)
 
+    def _name_of(self, position: int) -> str:
+        """A slice keeps its numbers, so they need not be positions."""
+        return next(islice(self._items, position, None))
+
     def _slice(self, items: dict[str, Module]) -> Any:
         return Sequential(items)
 
@@ -159,7 +167,7 @@ class ModuleList(_List[Module]):
 class ModuleDict(_Dict[Module]):
     def __init__(self, modules: Mapping[str, Module] | Iterable[tuple[str, Module]] | None = None) -> None:
         super().__init__()
-        self.update(modules or ())
+        self.update(() if modules is None else modules)
 
 
 class ParameterList(_OfParameters, _List[Parameter]):
@@ -175,5 +183,6 @@ class ParameterDict(_OfParameters, _Dict[Parameter]):
 
     def __init__(self, parameters: Mapping[str, Any] | Iterable[tuple[str, Any]] | None = None) -> None:
         super().__init__()
+        parameters = () if parameters is None else parameters
         # PyTorch sorts a plain dict, and an optimizer's saved state goes by the order of the parameters.
-        self.update(sorted(parameters.items()) if type(parameters) is dict else parameters or ())
+        self.update(sorted(parameters.items()) if type(parameters) is dict else parameters)

@@ -7,8 +7,10 @@ from typing import ClassVar
 
 from fuselet import _core
 from fuselet._core import Tensor
+from fuselet._signatures import naming_wrong_types
 from fuselet.nn._arguments import Sizes, listed, per_axis, settings
-from fuselet.nn.functional.padding import PADDING_MODES, pad
+from fuselet.nn.functional import pad
+from fuselet.nn.functional.padding import PADDING_MODES
 from fuselet.nn.linear import Affine
 from fuselet.nn.module import Device
 
@@ -129,6 +131,7 @@ class _ConvTranspose(_ConvNd):
         super().__init__(in_channels, out_channels, *geometry, groups, bias, padding_mode, device, dtype)
         self.output_padding = per_axis("output_padding", output_padding, self._axes, minimum=0)
 
+    @naming_wrong_types
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         """With a stride, several sizes convolve to the input's; `output_size` picks one of them."""
         extra = self.output_padding if output_size is None else self._padding_to_reach(output_size, input)

@@ -8,7 +8,7 @@ from fuselet import _core
 from fuselet._core import Tensor
 from fuselet.nn import init
 from fuselet.nn._arguments import listed, settings
-from fuselet.nn.functional.lookup import embedding
+from fuselet.nn.functional import embedding
 from fuselet.nn.module import Device, Module
 from fuselet.nn.parameter import Parameter
 

@@ -6,6 +6,7 @@ import math
 
 from fuselet import _core
 from fuselet._core import Generator, Tensor
+from fuselet._signatures import name_wrong_types
 from fuselet.autograd import no_grad
 
 __all__ = [
@@ -34,7 +35,8 @@ _GAINS = dict.fromkeys((*_LINEAR, "sigmoid"), 1.0) | {"tanh": 5 / 3, "relu": mat
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     """The factor that keeps a signal's spread through `nonlinearity`. `param` is a leaky ReLU's slope."""
     if nonlinearity == "leaky_relu":
-        return math.sqrt(2 / (1 + (0.01 if param is None else param) ** 2))
+        slope = 0.01 if param is None else param
+        return math.sqrt(2 / (1 + slope * slope))
     if nonlinearity not in _GAINS:
         raise ValueError(
             f"unknown nonlinearity '{nonlinearity}'; choose from leaky_relu, {', '.join(_GAINS)}"
@@ -196,3 +198,6 @@ def _kaiming_std(tensor: Tensor, slope: float, mode: str, nonlinearity: str) -> 
 def _centred_uniform_(tensor: Tensor, std: float, generator: Generator | None) -> Tensor:
     bound = math.sqrt(3) * std
     return uniform_(tensor, -bound, bound, generator)
+
+
+name_wrong_types(globals())

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from fuselet import _core
 from fuselet._core import Tensor
+from fuselet._signatures import naming_wrong_types
 from fuselet.nn import functional as F, init
 from fuselet.nn._arguments import Sizes, settings
 from fuselet.nn.batchnorm import _BatchNorm
@@ -128,6 +129,7 @@ class _InstanceNorm(_BatchNorm):
     ) -> None:
         super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
 
+    @naming_wrong_types
     def forward(self, input: Tensor) -> Tensor:
         self._check_rank(input)
         if input.ndim == self._ranks[0]:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import ClassVar
 
 from fuselet._core import Tensor
 from fuselet.nn._arguments import Sizes, settings
-from fuselet.nn.functional.padding import pad
+from fuselet.nn.functional import pad
 from fuselet.nn.module import Module
 
 
@@ -19,7 +20,7 @@ class _Pad(Module):
 
     def __init__(self, padding: Sizes) -> None:
         super().__init__()
-        self.padding = (padding,) * 2 * self._axes if isinstance(padding, int) else tuple(padding)
+        self.padding = tuple(padding) if isinstance(padding, Iterable) else (padding,) * 2 * self._axes
         if len(self.padding) != 2 * self._axes:
             raise ValueError(f"padding must be one or {2 * self._axes} integers, but got {padding!r}")
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from fuselet import _core
 from fuselet._core import Tensor, _recurrent_layer
+from fuselet._signatures import naming_wrong_types
 from fuselet.nn import init
 from fuselet.nn._arguments import listed, settings
 from fuselet.nn.module import Device, Module
@@ -16,6 +17,7 @@ from fuselet.nn.utils.rnn import PackedSequence
 
 # In the engine's order, with the number of gates.
 _MODES = {"RNN_TANH": 1, "RNN_RELU": 1, "LSTM": 4, "GRU": 3}
+_MAX_LAYERS = 10_000
 _WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr")
 
 
@@ -30,6 +32,8 @@ class Recurrent(Module):
 
     def __init__(self, mode: str, input_size: int, hidden_size: int, bias: bool) -> None:
         super().__init__()
+        if mode not in _MODES:
+            raise ValueError(f"mode must be one of {tuple(_MODES)}, but got {mode!r}")
         if input_size < 1 or hidden_size < 1:
             raise ValueError(
                 f"input_size and hidden_size must be positive, but got {input_size, hidden_size}"
@@ -103,8 +107,8 @@ class RNNBase(Recurrent):
         dtype: _core.dtype | None = None,
     ) -> None:
         super().__init__(mode, input_size, hidden_size, bias)
-        if num_layers < 1:
-            raise ValueError(f"num_layers must be positive, but got {num_layers}")
+        if not 1 <= num_layers <= _MAX_LAYERS:
+            raise ValueError(f"num_layers must lie between 1 and {_MAX_LAYERS}, but got {num_layers}")
         if not 0 <= dropout <= 1:
             raise ValueError(f"dropout must lie in [0, 1], but got {dropout}")
         if dropout and num_layers == 1:
@@ -130,6 +134,7 @@ class RNNBase(Recurrent):
     def flatten_parameters(self) -> None:
         """A speed hint for PyTorch. Here the weights need no common buffer."""
 
+    @naming_wrong_types
     def forward(self, input: Tensor | PackedSequence, hx: Any = None) -> tuple[Any, Any]:
         output: Tensor | PackedSequence
         if isinstance(input, PackedSequence):

@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from fuselet._core import Tensor
+from fuselet._signatures import naming_wrong_types
 from fuselet.nn._arguments import Sizes, per_axis, settings
-from fuselet.nn.functional.resizing import Scales, interpolate, max_unpool, pixel_shuffle, pixel_unshuffle
+from fuselet.nn.functional import interpolate, pixel_shuffle, pixel_unshuffle
+from fuselet.nn.functional.resizing import Scales, max_unpool
 from fuselet.nn.module import Module
 
 
@@ -59,6 +61,7 @@ class _MaxUnpool(Module):
         self.stride = per_axis("stride", kernel_size if stride is None else stride, self._axes, 1)
         self.padding = per_axis("padding", padding, self._axes, 0)
 
+    @naming_wrong_types
     def forward(self, input: Tensor, indices: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         return max_unpool(
             self._axes, input, indices, self.kernel_size, self.stride, self.padding, output_size

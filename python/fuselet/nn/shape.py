@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from fuselet._core import Tensor
+from fuselet._core import Tensor, flatten, unflatten
 from fuselet.nn import functional as F
 from fuselet.nn._arguments import Sizes, settings
 from fuselet.nn.module import Module
@@ -29,7 +29,7 @@ class Flatten(Module):
         self.end_dim = end_dim
 
     def forward(self, input: Tensor) -> Tensor:
-        return input.flatten(self.start_dim, self.end_dim)
+        return flatten(input, self.start_dim, self.end_dim)
 
     def extra_repr(self) -> str:
         return settings(self, "start_dim", "end_dim")
@@ -44,7 +44,7 @@ class Unflatten(Module):
         self.unflattened_size = unflattened_size
 
     def forward(self, input: Tensor) -> Tensor:
-        return input.unflatten(self.dim, self.unflattened_size)
+        return unflatten(input, self.dim, self.unflattened_size)
 
     def extra_repr(self) -> str:
         return settings(self, "dim", "unflattened_size")

@@ -1,5 +1,6 @@
 """Optimizers. `step()` is where a training step is evaluated."""
 
+from fuselet._signatures import name_wrong_types
 from fuselet.optim import lr_scheduler, swa_utils
 from fuselet.optim.adam import Adam, AdamW
 from fuselet.optim.adam_variants import Adamax, NAdam, RAdam
@@ -25,3 +26,5 @@ __all__ = [
     "lr_scheduler",
     "swa_utils",
 ]
+
+name_wrong_types(globals())

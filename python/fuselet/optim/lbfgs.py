@@ -7,6 +7,7 @@ from typing import Any
 
 from fuselet import _core
 from fuselet._core import Tensor
+from fuselet._counts import at_least, positive
 from fuselet.autograd import enable_grad
 from fuselet.optim.elementwise import require_non_negative
 from fuselet.optim.line_search import Trial
@@ -44,9 +45,9 @@ class LBFGS(VectorOptimizer):
         super().__init__(params, defaults)
 
     def _check_settings(self, group: Group) -> None:
-        require_non_negative(group, "lr", "max_iter", "max_eval", "tolerance_grad", "tolerance_change")
-        if group["history_size"] < 1:
-            raise ValueError(f"history_size must be at least 1, but got {group['history_size']}")
+        require_non_negative(group, "lr", "max_eval", "tolerance_grad", "tolerance_change")
+        at_least("max_iter", group["max_iter"], 0)
+        positive("history_size", group["history_size"])
         if group["line_search_fn"] not in (None, "strong_wolfe"):
             raise ValueError(
                 f"line_search_fn must be None or 'strong_wolfe', but got {group['line_search_fn']!r}"

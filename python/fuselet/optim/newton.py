@@ -9,6 +9,7 @@ from typing import Any
 from fuselet import _core
 from fuselet._composed import finfo
 from fuselet._core import Tensor
+from fuselet._counts import at_least
 from fuselet.autograd import enable_grad, grad
 from fuselet.optim.elementwise import require_non_negative
 from fuselet.optim.line_search import Trial
@@ -54,7 +55,8 @@ class Newton(VectorOptimizer):
         super().__init__(params, defaults)
 
     def _check_settings(self, group: Group) -> None:
-        require_non_negative(group, "lr", "damping", "max_cg_iter", "tolerance_grad")
+        require_non_negative(group, "lr", "damping", "tolerance_grad")
+        at_least("max_cg_iter", group["max_cg_iter"], 0)
         if group["method"] not in ("auto", "explicit", "cg"):
             raise ValueError(f"method must be 'auto', 'explicit' or 'cg', but got {group['method']!r}")
         size = sum(param.numel() for param in group["params"])

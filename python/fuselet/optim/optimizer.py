@@ -24,6 +24,7 @@ class Optimizer:
 
     needs_closure: ClassVar[bool] = False  # Whether `step` has to be given a function that computes the loss.
     calls_backward: ClassVar[bool] = False  # Whether that function must leave `backward` to the optimizer.
+    _seen: set[int] | None = None  # The parameters so far, while the first groups are added.
 
     def __init_subclass__(cls, *, evaluates: bool = False) -> None:
         """A subclass whose `step` calls `evaluate` itself says so with `evaluates=True`."""
@@ -42,8 +43,10 @@ class Optimizer:
         items = _in_order(params)
         if not items:
             raise ValueError("the optimizer got an empty parameter list")
+        self._seen = set()
         for group in items if isinstance(items[0], dict) else [{"params": items}]:
             self.add_param_group(group)
+        del self._seen
         _core.evaluate()  # Or the first step would draw the initial weights, and hold them beside the new.
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
@@ -61,7 +64,7 @@ class Optimizer:
         names = {}
         if params and all(isinstance(item, tuple) for item in params):
             names, params = {"param_names": [name for name, _ in params]}, [param for _, param in params]
-        seen = {id(param) for group in self.param_groups for param in group["params"]}
+        seen = {id(param) for param in _params_of(self.param_groups)} if self._seen is None else self._seen
         for param in params:
             if not isinstance(param, Tensor):
                 raise TypeError(f"an optimizer can only update tensors, but got {type(param).__name__}")

@@ -1,5 +1,6 @@
 """torchvision's everyday transforms. On a batch they are lazy ops, which run inside the step's plan."""
 
+from fuselet._signatures import name_wrong_types
 from fuselet.data.transforms import functional
 from fuselet.data.transforms.base import Compose, InterpolationMode, Lambda, RandomApply, RandomChoice
 from fuselet.data.transforms.colour import ColorJitter, Grayscale, RandomGrayscale
@@ -54,3 +55,5 @@ __all__ = [
 ]
 
 from fuselet.data.transforms import v2 as v2
+
+name_wrong_types(globals())

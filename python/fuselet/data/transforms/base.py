@@ -13,6 +13,7 @@ from PIL.Image import Image
 
 from fuselet import _core
 from fuselet._core import Tensor
+from fuselet._signatures import shown
 from fuselet.data.grid import as_picture
 from fuselet.data.images import as_array
 from fuselet.data.seeds import draw_seed
@@ -219,7 +220,11 @@ def per_channel(values: Fill, images: Tensor) -> Tensor:
 
 def sides_of(image: Any) -> tuple[int, int]:
     """The height and width of a tensor (..., H, W) or a Pillow image."""
-    return (image.height, image.width) if isinstance(image, Image) else (image.shape[-2], image.shape[-1])
+    if isinstance(image, Image):
+        return image.height, image.width
+    if getattr(image, "ndim", 0) < 2:
+        raise TypeError(f"expected a tensor (..., H, W) or a Pillow image, got {shown(image)}")
+    return image.shape[-2], image.shape[-1]
 
 
 def from_picture(image: Any) -> Tensor:

@@ -22,6 +22,8 @@ from fuselet.data.transforms.sampling import positions
 from fuselet.data.transforms.sizing import Box, random_box
 from fuselet.nn.functional import pad
 
+_MAX_BOXES = 1000
+
 
 @dataclass(eq=False)
 class GaussianNoise(Transform):
@@ -82,9 +84,14 @@ class Cutout(Transform):
     p: float = 1.0
     fill: Fill = 0
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if positive("count", self.count) > _MAX_BOXES:
+            raise ValueError(f"count must be at most {_MAX_BOXES}, but got {self.count}")
+
     def on_batch(self, images: Tensor, draws: Draws) -> Tensor:
         (tall, wide), hidden = height_and_width(self.size), None
-        for _ in range(positive("count", self.count)):
+        for _ in range(self.count):
             top, left = draws.below(images.shape[2]) - tall // 2, draws.below(images.shape[3]) - wide // 2
             inside = _within((top, left, tall, wide), images)
             hidden = inside if hidden is None else hidden | inside

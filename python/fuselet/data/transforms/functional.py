@@ -10,6 +10,7 @@ from typing import Any
 
 from fuselet import _core
 from fuselet._core import Tensor
+from fuselet._signatures import name_wrong_types
 from fuselet.data.transforms import colour, conversion, corruption, geometry, sizing
 from fuselet.data.transforms.base import Fill, InterpolationMode, Size, sides_of
 
@@ -145,3 +146,6 @@ def adjust_hue(img: Any, hue_factor: float) -> Any:
 def gaussian_blur(img: Any, kernel_size: Size, sigma: float) -> Any:
     """One `sigma` serves both axes, and must be given."""
     return corruption.GaussianBlur(kernel_size, [sigma] * 2)(img)
+
+
+name_wrong_types(globals())

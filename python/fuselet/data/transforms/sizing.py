@@ -13,7 +13,7 @@ from PIL.Image import Image
 
 from fuselet import _core
 from fuselet._core import Tensor
-from fuselet._counts import height_and_width
+from fuselet._counts import MAX_SIDE, height_and_width, require_counts
 from fuselet.data.seeds import draw_seed
 from fuselet.data.transforms.base import (
     Draws,
@@ -93,6 +93,8 @@ class Pad(Window):
 
     def box(self, height: int, width: int, draws: Draws) -> Box:
         left, top, right, bottom = _margins(self.padding)
+        if min(height + top + bottom, width + left + right) < 1:
+            raise ValueError(f"a padding of {self.padding} leaves nothing of an image of {height} x {width}")
         return -top, -left, height + top + bottom, width + left + right
 
 
@@ -162,6 +164,7 @@ class Resize(Scaling):
 
     def layout(self, height: int, width: int, draws: Draws) -> tuple[Box, tuple[int, int]]:
         size = height_and_width(self.size)
+        require_counts(max_size=self.max_size)
         if isinstance(self.size, Sequence) and len(self.size) == 2:
             if self.max_size is not None:
                 raise ValueError(f"max_size goes with the size of the shorter side, not with {self.size}")
@@ -185,7 +188,8 @@ class RandomResizedCrop(Scaling):
     antialias: bool = True
 
     def layout(self, height: int, width: int, draws: Draws) -> tuple[Box, tuple[int, int]]:
-        tall, wide = min(height, round(width / self.ratio[0])), min(width, round(height * self.ratio[1]))
+        narrowest, widest = span("ratio", self.ratio, least=1e-9)
+        tall, wide = min(height, round(width / narrowest)), min(width, round(height * widest))
         centred = (height - tall) // 2, (width - wide) // 2, max(tall, 1), max(wide, 1)
         return random_box(height, width, self.scale, self.ratio, draws, centred), height_and_width(self.size)
 
@@ -223,13 +227,15 @@ def random_box(
 
 def pillow_colour(fill: Fill, image: Image) -> tuple[int, ...]:
     values = tuple(round(value) for value in (fill if isinstance(fill, Sequence) else [fill]))
-    return values * len(image.getbands()) if len(values) == 1 else values
+    if len(values) not in (1, channels := len(image.getbands())):
+        raise ValueError(f"expected one value or one for each of {channels} channels, got {fill}")
+    return values * (channels // len(values))
 
 
 def _margins(padding: Size) -> list[int]:
     sides = list(padding) if isinstance(padding, Sequence) else [padding]
-    if len(sides) not in (1, 2, 4) or not all(hasattr(side, "__index__") for side in sides):
-        raise ValueError(f"padding must be 1, 2 or 4 integers, but got {padding}")
+    if len(sides) not in (1, 2, 4) or not all(hasattr(n, "__index__") and abs(n) <= MAX_SIDE for n in sides):
+        raise ValueError(f"padding must be 1, 2 or 4 integers of at most 2^24, but got {padding}")
     return sides * (4 // len(sides))
 
 

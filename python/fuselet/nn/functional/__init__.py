@@ -27,6 +27,7 @@ from fuselet._core import (
     softmax,
     tanh,
 )
+from fuselet._signatures import name_wrong_types
 from fuselet.nn.functional.activation import (
     celu,
     constant,
@@ -206,3 +207,6 @@ __all__ = [
     "unfold",
     "upsample",
 ]
+
+
+name_wrong_types(globals())

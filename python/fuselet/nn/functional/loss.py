@@ -166,8 +166,8 @@ def _label_loss(
     smoothing: float,
 ) -> Tensor:
     axis, shape = _class_axis(name, log_probabilities, labels, weight), log_probabilities.shape
-    labels = _checked_labels(name, log_probabilities, labels, axis)
-    counted = labels != ignore_index
+    labels = _checked_labels(name, log_probabilities, labels, axis, ignore_index)
+    counted = labels >= 0
     labels = where(counted, labels, 0)
     shares = counted.to(log_probabilities.dtype)
     if weight is not None:
@@ -180,14 +180,17 @@ def _label_loss(
     return losses.sum() / shares.sum() if reduction == "mean" else reduced(losses, reduction)
 
 
-def _checked_labels(name: str, input: Tensor, labels: Tensor, axis: int) -> Tensor:
+def _checked_labels(
+    name: str, input: Tensor, labels: Tensor, axis: int, ignore_index: int | None = None
+) -> Tensor:
+    """In int64, with -1 for those to ignore."""
     if labels.dtype.is_floating_point or labels.dtype == _core.bool:
         raise TypeError(f"{name}: class labels must be integers, but got {labels.dtype!r}")
     if labels.shape != (expected := input.shape[:axis] + input.shape[axis + 1 :]):
         raise ValueError(
             f"{name}: an input of {input.shape} needs a target of {expected}, but got {labels.shape}"
         )
-    return labels.long()
+    return _core._checked_labels(name, labels, input.shape[axis], ignore_index)
 
 
 def _class_axis(name: str, input: Tensor, target: Tensor, weight: Tensor | None) -> int:

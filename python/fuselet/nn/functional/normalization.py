@@ -103,7 +103,8 @@ def local_response_norm(
         raise ValueError(
             f"local_response_norm: expected (N, C, L, ...) and a size, but got {x.shape}, {size}"
         )
-    energy = _channel_sums(x.square(), size // 2, (size - 1) // 2) * (alpha / size) + k
+    before, after = min(size // 2, x.shape[1]), min((size - 1) // 2, x.shape[1])
+    energy = _channel_sums(x.square(), before, after) * (alpha / size) + k
     if beta != 0.75:
         return result(input, x * (energy.log() * -beta).exp())
     inverse_root = energy.rsqrt()  # The usual exponent is two roots, which are cheaper.

@@ -1,5 +1,6 @@
 """Tools that act on a module's parameters or their gradients."""
 
+from fuselet._signatures import name_wrong_types
 from fuselet._submodules import add_submodules
 from fuselet.nn.utils import reparametrize, rnn
 from fuselet.nn.utils.clip_grad import clip_grad_norm_, clip_grad_value_, get_total_norm
@@ -25,3 +26,5 @@ __all__ = [
 ]
 
 add_submodules(__name__, spectral_norm=reparametrize, weight_norm=reparametrize)
+
+name_wrong_types(globals())

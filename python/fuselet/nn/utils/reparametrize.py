@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, ClassVar, TypeVar
 
 from fuselet import _core
+from fuselet._composed._common import axis_of
 from fuselet._core import Tensor
 from fuselet.autograd import no_grad
 from fuselet.nn.functional._common import assign_state
@@ -47,7 +48,7 @@ def weight_norm(module: ModuleT, name: str = "weight", dim: int | None = 0) -> M
     There is one length for each index of `dim`, or with None or -1, one in all.
     """
     weight = _parameter_of(module, name)
-    hook = _WeightNorm(name, None if dim in (None, -1) else range(weight.ndim)[dim])
+    hook = _WeightNorm(name, None if dim in (None, -1) else axis_of("weight_norm", dim, weight.ndim))
     module.register_parameter(f"{name}_g", Parameter(hook.lengths(weight.detach()), weight.requires_grad))
     module.register_parameter(f"{name}_v", weight)
     hook.install(module, weight)

@@ -5,10 +5,12 @@ from __future__ import annotations
 import bisect
 import operator
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 from fuselet import _core
 from fuselet._core import Tensor
+from fuselet._signatures import name_wrong_types, naming_wrong_types
 
 
 class _PackedFields(NamedTuple):
@@ -25,6 +27,7 @@ class PackedSequence(_PackedFields):
     they were given in that order. `batch_sizes` counts the sequences at each time, and stays on the CPU.
     """
 
+    @partial(naming_wrong_types, name="PackedSequence", at_once=True)
     def __new__(
         cls,
         data: Tensor,
@@ -70,6 +73,16 @@ def _padded_rows(batch_sizes: list[int], order: list[int], times: int, batch_fir
     return _core.from_numpy(sequence * times + time if batch_first else time * len(order) + sequence)
 
 
+def _listed_lengths(
+    op: str, lengths: Tensor | Sequence[int], batch: int, times: int, least: int
+) -> list[int]:
+    given = lengths.long().flatten().tolist() if isinstance(lengths, Tensor) else lengths
+    sizes = list(map(operator.index, given))
+    if len(sizes) != batch or not all(least <= size <= times for size in sizes):
+        raise RuntimeError(f"{op}: expected {batch} lengths from {least} to {times}, but got {sizes}")
+    return sizes
+
+
 def pack_padded_sequence(
     input: Tensor, lengths: Tensor | Sequence[int], batch_first: bool = False, enforce_sorted: bool = True
 ) -> PackedSequence:
@@ -79,11 +92,7 @@ def pack_padded_sequence(
             f"pack_padded_sequence: expected a batch of sequences, but got shape {input.shape}"
         )
     times, batch = input.shape[1::-1] if batch_first else input.shape[:2]
-    sizes = list(map(operator.index, lengths.long().tolist() if isinstance(lengths, Tensor) else lengths))
-    if len(sizes) != batch or min(sizes) < 1 or max(sizes) > times:
-        raise RuntimeError(
-            f"pack_padded_sequence: expected {batch} lengths from 1 to {times}, but got {sizes}"
-        )
+    sizes = _listed_lengths("pack_padded_sequence", lengths, batch, times, least=1)
     order = sorted(range(batch), key=sizes.__getitem__, reverse=True)
     if enforce_sorted and order != list(range(batch)):
         raise RuntimeError(
@@ -157,11 +166,9 @@ def pad_sequence(
 def unpad_sequence(
     padded_sequences: Tensor, lengths: Tensor | Sequence[int], batch_first: bool = False
 ) -> list[Tensor]:
-    sizes = lengths.tolist() if isinstance(lengths, Tensor) else lengths
-    return [
-        item[:size]
-        for item, size in zip(padded_sequences.unbind(0 if batch_first else 1), sizes, strict=True)
-    ]
+    padded = padded_sequences if batch_first else padded_sequences.transpose(0, 1)
+    sizes = _listed_lengths("unpad_sequence", lengths, padded.size(0), padded.size(1), least=0)
+    return [item[:size] for item, size in zip(padded, sizes, strict=True)]
 
 
 def pack_sequence(sequences: Sequence[Tensor], enforce_sorted: bool = True) -> PackedSequence:
@@ -172,3 +179,6 @@ def pack_sequence(sequences: Sequence[Tensor], enforce_sorted: bool = True) -> P
 
 def unpack_sequence(packed_sequences: PackedSequence) -> list[Tensor]:
     return unpad_sequence(*pad_packed_sequence(packed_sequences, batch_first=True), batch_first=True)
+
+
+name_wrong_types(globals())

@@ -1,5 +1,6 @@
 """Schedules for the learning rate. A new rate is only an argument of the step's plan, so it costs nothing."""
 
+from fuselet._signatures import name_wrong_types
 from fuselet.optim.lr_scheduler.cyclic import (
     CosineAnnealingLR,
     CosineAnnealingWarmRestarts,
@@ -45,3 +46,5 @@ __all__ = [
 ]
 
 _LRScheduler = LRScheduler  # Its older name, which many schedules still subclass.
+
+name_wrong_types(globals())

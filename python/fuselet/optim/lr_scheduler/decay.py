@@ -52,8 +52,8 @@ class InverseTimeLR(LRScheduler):
     """The 1/t schedule: the initial rate over `(1 + decay * epoch) ** power`."""
 
     def __init__(self, optimizer: Optimizer, decay: float, power: float = 1.0, last_epoch: int = -1) -> None:
-        if not decay >= 0:
-            raise ValueError(f"decay must be at least 0, but got {decay}")
+        if not (decay >= 0 and power >= 0):
+            raise ValueError(f"{decay=} and {power=} must be at least 0")
         self.decay = decay
         self.power = power
         super().__init__(optimizer, last_epoch)
