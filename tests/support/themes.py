@@ -22,7 +22,9 @@ class TypesGenerator(Generator):
     def unary(self):
         forms = ["-{}", "{}.abs()", "~{}", "{} * (k + 1)", "{} + 2.0", "{} > k", "{} % 3", "{} // 2"]
         forms += ["{}.clamp(k, 3)", f"{{}}.long().to(lib.{self.choice(DTYPES)})", "{}.float()", "{}.bool()"]
-        return self.define(self.choice(forms).format(self.some()[0]))
+        form, (name, _) = self.choice(forms), self.some()
+        # A conversion to a tensor's own type gives the tensor itself.
+        return self.define(form.format(name) + ".clone()" * (name in self.read_only))
 
     def binary(self):
         name, x = self.some()
