@@ -50,6 +50,8 @@ from support.compare import assert_close, dtype_name
         "lib.nn.DataParallel(lib.nn.Flatten(0))(input=x)",
         "lib.distributions.Normal(1, 2).icdf(x.sigmoid())",
         "lib.nn.Conv1d(2, 1, 3, padding=1, padding_mode='circular')._conv_forward(x, x[None], None)",
+        "x[None, None].to(memory_format=lib.channels_last).contiguous(memory_format=lib.contiguous_format)",
+        "lib.nn.ReLU().to(memory_format=lib.channels_last)(x.clone(memory_format=lib.preserve_format))",
         "lib.linalg.norm(x)",
         "lib.linalg.norm(x, 'fro', keepdim=True)",
         "lib.linalg.norm(x, 1, dim=-1)",

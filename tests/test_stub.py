@@ -40,11 +40,7 @@ def arguments_in(node):
 
 def real_definition(function):
     """From Python's own signature, or from the one that pybind11 puts in the docstring."""
-    text = (
-        f"f{inspect.signature(function)}"
-        if inspect.isfunction(function)
-        else function.__doc__ or function.__self__.__doc__
-    )
+    text = f"f{inspect.signature(function)}" if inspect.isfunction(function) else function.__doc__
     inside = text.splitlines()[0].partition("(")[2].rpartition(") ->")[0].replace(" from:", " from_:")
     while (plainer := re.sub(r"(?<=\w)\[[^][]*\]", "", inside)) != inside:
         inside = plainer

@@ -28,8 +28,13 @@ from fuselet._composed import *  # noqa: F403
 from fuselet._core import *  # noqa: F403  Tensors, dtypes and every tensor function.
 from fuselet._dlpack import from_dlpack as from_dlpack
 from fuselet._hints import (
+    channels_last as channels_last,
+    channels_last_3d as channels_last_3d,
     compile as compile,
+    contiguous_format as contiguous_format,
     get_default_dtype as get_default_dtype,
+    memory_format as memory_format,
+    preserve_format as preserve_format,
     use_deterministic_algorithms as use_deterministic_algorithms,
 )
 from fuselet._printing import set_printoptions as set_printoptions

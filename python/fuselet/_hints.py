@@ -3,9 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from enum import Enum
 from typing import Any
 
 from fuselet import _core
+
+
+class memory_format(Enum):
+    """A layout to ask `to` or `contiguous` for. None has an effect, since the planner chooses."""
+
+    contiguous_format, preserve_format, channels_last, channels_last_3d = range(4)
+
+
+contiguous_format, preserve_format, channels_last, channels_last_3d = memory_format
 
 
 def compile(model: Callable[..., Any] | None = None, **options: Any) -> Any:

@@ -1,11 +1,8 @@
 """Runs the code of the README and of docs/, each page by itself and from top to bottom.
 
-| Fence | What happens to the block |
-| `python` | It runs, and later blocks of its page see its names |
-| `python gpu` | The same in the page's second test, which needs a GPU |
-| `python mpi` | It runs as a script on two ranks |
-| `sh` | Its `fuselet` commands run, also under `mpiexec`. The others install, build, test or time Fuselet |
-| none, or `cpp` | It is output, or not a program |
+docs/architecture.md lists the kinds of block. Shell commands other than `fuselet` install, build,
+test or time the project, which is the job of other checks.
+Blocks without a kind are output.
 
 The working folder has a stand-in for all that would be downloaded, and long runs are cut short.
 """

@@ -201,6 +201,8 @@ class Module(Registry):
         device: Device | _core.dtype | Tensor = None,
         dtype: _core.dtype | None = None,
         non_blocking: bool = False,
+        *,
+        memory_format: object = None,
     ) -> Self:
         """Moves all state to a device, and its floating-point part to a dtype. Either may come first."""
         if isinstance(device, Tensor):
