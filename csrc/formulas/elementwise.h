@@ -136,12 +136,18 @@ FUSELET_FORMULA T pow(T base, T exponent) {
 }
 
 /// `Opcode::Cast` between all types but bfloat16. A byte takes the low bits of a float's whole part.
+/// C++ leaves it undefined what a NaN or a float out of range becomes. Here it is the lowest integer, as on
+/// x86.
 template <class To, class From>
 FUSELET_FORMULA To cast(From x) {
-  if constexpr (Wrapping<To>::integer && sizeof(To) == 1)
-    return To(static_cast<long long>(x));
-  else
+  if constexpr (!Wrapping<To>::integer || Wrapping<From>::integer || sizeof(From) == 1) {
     return To(x);
+  } else if constexpr (sizeof(To) == 1) {
+    return To(cast<long long>(x));
+  } else {
+    constexpr From limit = From(1ull << (8 * sizeof(To) - 1));
+    return To(Math<From>::fabs(x) < limit ? x : -limit);
+  }
 }
 
 /// The bfloat16 nearest to the float32 with these bits, ties to even. Widening again is a shift by 16.

@@ -114,3 +114,13 @@ def test_norms_at_zero_have_finite_gradients_of_both_orders(order, device):
     (curvature,) = fl.autograd.grad(slope.sum(), x)
     assert slope[0].tolist() == [0, 0]
     assert np.isfinite(to_numpy(curvature)).all()
+
+
+@pytest.mark.parametrize("dtype", [fl.float32, fl.float64], ids=str)
+def test_floats_that_no_integer_holds_become_the_lowest(dtype, backend):
+    x = fl.tensor([math.nan, math.inf, -math.inf, 2.0**63, 2.0**31, -(2.0**31), -7.9], dtype=dtype).to(
+        backend
+    )
+    assert x.long().tolist() == [-(2**63)] * 4 + [2**31, -(2**31), -7]
+    assert x.int().tolist() == [-(2**31)] * 6 + [-7]
+    assert x.byte().tolist() == [0] * 6 + [249]
