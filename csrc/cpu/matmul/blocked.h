@@ -13,23 +13,18 @@ class BlockedProduct {
  public:
   /// For blocks with the layout of this one, and up to its size.
   explicit BlockedProduct(const ProductBlock<T>& largest) {
-    const Factor<T>&a = largest.a, &b = largest.b;
     panel_width_ = std::min(kWidth, round_up(largest.columns, kLanes<T>));
-    // A product with few rows or columns waits for memory, which is fastest in long runs.
-    const int64_t depth = a.column_step == 1 && largest.columns <= 32
-                              ? kSlabSize / round_up(largest.columns, panel_width_)
-                          : b.column_step == 1 ? std::clamp<int64_t>(2 * largest.rows, 64, kPanelDepth)
-                                               : kPanelDepth;
-    slab_depth_ = even_block(largest.depth, depth, 8);
+    slab_depth_ = even_block(largest.depth, most_depth(largest), 8);
     slab_columns_ = even_block(largest.columns, kSlabSize / slab_depth_, panel_width_);
-    packs_b_ = needs_packing(b, slab_depth_);
-    packs_a_ = a.column_step != 1 && slab_columns_ >= 2 * kWidth && largest.rows > 2 * kTileRows;
+    packs_b_ = needs_packing(largest.b, slab_depth_);
+    const bool transposed_a = largest.a.column_step != 1;
+    packs_a_ = transposed_a && slab_columns_ >= 2 * kWidth && largest.rows > 2 * kTileRows;
 
     const int64_t vectors = ceil_div(slab_columns_, kLanes<T>);
     const int64_t tile_height = tile_rows(std::min<int64_t>(vectors, kTileVectors), kMostTileRows<T>);
     strip_rows_ = tile_height *
                   std::max<int64_t>({2, kTileVectors, kStripSums / (tile_height * vectors * slab_depth_)});
-    band_rows_ = a.column_step == 1 ? strip_rows_ : round_up(kBandRows, strip_rows_);
+    band_rows_ = transposed_a ? round_up(kBandRows, strip_rows_) : strip_rows_;
   }
 
   /// Whether `depth` rows of `b` are too scattered to be read where they lie.
@@ -48,46 +43,29 @@ class BlockedProduct {
 
   /// `panels` may have the block's part of `b` packed already.
   void run(const ProductBlock<T>& block, Packing<const T> panels, T* scratch) const {
-    T *slabs[] = {scratch, scratch + slab_size()},
-      *bands[] = {slabs[1] + slab_size(), slabs[1] + slab_size() + band_size()};
+    Rooms slabs{scratch, slab_size()}, bands{scratch + 2 * slab_size(), band_size()};
     Slab slab = slab_at(block, 0, 0);
-    Delivery<T> right = slab_delivery(block, slab, panels, slabs[0]),
-                left = band_delivery(block, slab, 0, bands[0]);
+    Delivery<T> right = slab_delivery(block, slab, panels, slabs.take()),
+                left = band_delivery(block, slab, 0, bands.take());
     right.pack();
     left.pack();
+    if (block.rows <= strip_rows_ && block.depth == slab.depth && block.columns == slab.columns) {
+      Prefetcher nothing;
+      return multiply(product_of(block, slab, 0, left, right, panels), nothing);
+    }
     while (slab.columns > 0) {
-      const Slab next = slab.first + slab.depth < block.depth
-                            ? slab_at(block, slab.first + slab.depth, slab.column)
-                            : slab_at(block, 0, slab.column + slab.columns);
-      Product<T> p = product_with(block, slab, panels, right);
-      std::swap(slabs[0], slabs[1]);
-      right = slab_delivery(block, next, panels, slabs[0]);
-      // A slab that came sooner would only crowd the cache.
-      const int64_t early_rows = std::max<int64_t>(block.rows - 4 * kBandRows, 0);
-      for (int64_t band = 0; band < block.rows;) {
-        const Factor<T> a = left.to.data ? Factor<T>{left.to.data, left.to.row_step, 1} : left.from;
-        const int64_t height = left.rows, end = band + height;
-        std::swap(bands[0], bands[1]);
-        left = end < block.rows ? band_delivery(block, slab, end, bands[0])
-                                : band_delivery(block, next, 0, bands[0]);
-        for (int64_t row = band; row < end; row += p.rows) {
-          p.rows = next_rows(end - row, strip_rows_);
-          p.a = a.at(row - band, 0), p.a_row_step = a.row_step, p.a_depth_step = a.column_step;
-          p.c = block.c + row * block.c_step + slab.column;
-          const Range of_left = left.share({row - band, row - band + p.rows}, height);
-          const Range of_right =
-              right.share({row - early_rows, row + p.rows - early_rows}, block.rows - early_rows);
-          Prefetcher ahead;
-          if (slab.depth <= kPanelDepth) left.prefetch(ahead, of_left);
-          right.prefetch(ahead, of_right);
-          multiply(p, ahead);
-          left.pack(of_left);
-          right.pack(of_right);
-        }
-        band = end;
+      const Slab next = slab_after(block, slab);
+      const Delivery<T> next_right = slab_delivery(block, next, panels, slabs.take());
+      for (int64_t row = 0; row < block.rows;) {
+        const int64_t end = row + left.rows;
+        const bool last = end == block.rows;
+        const Delivery<T> next_left = band_delivery(block, last ? next : slab, last ? 0 : end, bands.take());
+        multiply_band(product_of(block, slab, row, left, right, panels), block.rows - row, block.rows,
+                      next_left, next_right);
+        left = next_left, row = end;
       }
-      slab = next;
-      if (slab.columns > 0) check_interrupt();
+      right = next_right, slab = next;
+      check_interrupt();
     }
   }
 
@@ -98,14 +76,56 @@ class BlockedProduct {
   /// transposed `a`.
   static constexpr int64_t kStripSums = 12'000, kBandRows = 48;
 
+  /// Two pieces of scratch memory that take turns.
+  struct Rooms {
+    T* first;
+    int64_t size, turn = 0;
+
+    T* take() { return first + turn++ % 2 * size; }
+  };
+
   /// Some rows and columns of `b`. Past the end it has no columns.
   struct Slab {
     int64_t first, depth, column, columns;
   };
 
+  /// A product with few rows or columns waits for memory, which is fastest in long runs.
+  int64_t most_depth(const ProductBlock<T>& block) const {
+    if (block.a.column_step == 1 && block.columns <= 32)
+      return kSlabSize / round_up(block.columns, panel_width_);
+    return block.b.column_step == 1 ? std::clamp<int64_t>(2 * block.rows, 64, kPanelDepth) : kPanelDepth;
+  }
+
   Slab slab_at(const ProductBlock<T>& block, int64_t first, int64_t column) const {
     return {first, std::min(slab_depth_, block.depth - first), column,
             std::min(slab_columns_, block.columns - column)};
+  }
+
+  Slab slab_after(const ProductBlock<T>& block, const Slab& slab) const {
+    const int64_t end = slab.first + slab.depth;
+    return end < block.depth ? slab_at(block, end, slab.column)
+                             : slab_at(block, 0, slab.column + slab.columns);
+  }
+
+  /// `rows_left` counts the band's rows and all later ones of the block.
+  void multiply_band(const Product<T>& band, int64_t rows_left, int64_t block_rows,
+                     const Delivery<T>& next_band, const Delivery<T>& next_slab) const {
+    // A slab comes during the last rows. Any sooner, it would only crowd the cache.
+    const int64_t last_rows = std::min(block_rows, 4 * kBandRows), behind = last_rows - rows_left;
+    Product<T> strip = band;
+    for (int64_t row = 0; row < band.rows; row += strip.rows) {
+      strip.rows = next_rows(band.rows - row, strip_rows_);
+      strip.a = band.a + row * band.a_row_step, strip.c = band.c + row * band.c_row_step;
+      const Range of_band = next_band.share({row, row + strip.rows}, band.rows);
+      const Range of_slab = next_slab.share({behind + row, behind + row + strip.rows}, last_rows);
+      Prefetcher ahead;
+      // The processor's own prefetcher follows long rows.
+      if (next_band.columns <= kPanelDepth) next_band.prefetch(ahead, of_band);
+      next_slab.prefetch(ahead, of_slab);
+      multiply(strip, ahead);
+      next_band.pack(of_band);
+      next_slab.pack(of_slab);
+    }
   }
 
   Delivery<T> slab_delivery(const ProductBlock<T>& block, const Slab& slab, Packing<const T> panels,
@@ -129,16 +149,22 @@ class BlockedProduct {
             {packs_a_ ? room : nullptr, band_pitch()}};
   }
 
-  /// All but the rows.
-  Product<T> product_with(const ProductBlock<T>& block, const Slab& slab, Packing<const T> panels,
-                          const Delivery<T>& b) const {
+  /// Of the band that starts at `row` with a slab, once both are delivered.
+  Product<T> product_of(const ProductBlock<T>& block, const Slab& slab, int64_t row, const Delivery<T>& a,
+                        const Delivery<T>& b, Packing<const T> panels) const {
+    const Factor<T> left = a.to.data ? Factor<T>{a.to.data, a.to.row_step, 1} : a.from;
     const bool in_place = !panels.data && !b.to.data;
-    return {.b = b.to.data ? b.to.data : b.from.data,
+    return {.a = left.data,
+            .a_row_step = left.row_step,
+            .a_depth_step = left.column_step,
+            .b = b.to.data ? b.to.data : b.from.data,
             .b_row_step = in_place ? b.from.row_step : panel_width_,
             .b_panel_step = in_place      ? kWidth
                             : panels.data ? panels.panel_step
                                           : b.to.panel_step,
+            .c = block.c + row * block.c_step + slab.column,
             .c_row_step = block.c_step,
+            .rows = a.rows,
             .columns = slab.columns,
             .depth = slab.depth,
             .bias = block.bias && slab.first == 0 ? block.bias + slab.column : nullptr,

@@ -30,39 +30,41 @@ struct Delivery {
 
   /// The rows or columns, whichever are contiguous, that make up some of `whole` equal parts.
   Range share(Range parts, int64_t whole) const {
-    const int64_t runs = by_rows() ? rows : columns, unit = by_rows() ? 1 : kLanes<T>;
+    if ((parts.begin <= 0 && parts.end == whole) || runs() == 0) return {0, runs()};
     const auto edge = [&](int64_t part) {
-      return std::min(round_up(std::max<int64_t>(part, 0) * runs / whole, unit), runs);
+      return std::min(round_up(std::max<int64_t>(part, 0) * runs() / whole, by_rows() ? 1 : kLanes<T>),
+                      runs());
     };
     return {edge(parts.begin), edge(parts.end)};
   }
 
-  void prefetch(Prefetcher& ahead, Range runs) const {
+  void prefetch(Prefetcher& ahead, Range some) const {
     if (by_rows())
-      ahead.add(from.at(runs.begin, 0), runs.size(), columns, from.row_step);
+      ahead.add(from.at(some.begin, 0), some.size(), columns, from.row_step);
     else
-      ahead.add(from.at(0, runs.begin), runs.size(), rows, from.column_step);
+      ahead.add(from.at(0, some.begin), some.size(), rows, from.column_step);
   }
 
-  void pack(Range runs) const {
+  void pack(Range some) const {
     if (!to.data) return;
-    if (by_rows()) return pack_rows(runs);
-    for (int64_t j = runs.begin; j < runs.end; j += kLanes<T>)
-      FUSELET_ISA::pack(from.at(0, j), 1, from.column_step, rows, std::min<int64_t>(kLanes<T>, runs.end - j),
+    if (by_rows()) return pack_rows(some);
+    for (int64_t j = some.begin; j < some.end; j += kLanes<T>)
+      FUSELET_ISA::pack(from.at(0, j), 1, from.column_step, rows, std::min<int64_t>(kLanes<T>, some.end - j),
                         to.at(0, j), to.row_step);
   }
-  void pack() const { pack(share({0, 1}, 1)); }
+  void pack() const { pack({0, runs()}); }
 
  private:
   bool by_rows() const { return from.column_step == 1; }
+  int64_t runs() const { return by_rows() ? rows : columns; }
 
-  // A few rows at a time, so that both sides move through memory in runs.
-  void pack_rows(Range runs) const {
+  // A few rows at a time, so that both sides move through memory in some.
+  void pack_rows(Range some) const {
     constexpr int64_t kRows = 4, width = kTileColumns<T>;
     const int64_t whole = columns / width * width, source_step = from.row_step, target_step = to.row_step;
     const int64_t panel_step = to.at(0, width) - to.data;
-    for (int64_t row = runs.begin; row < runs.end; row += kRows) {
-      const int64_t count = std::min(kRows, runs.end - row);
+    for (int64_t row = some.begin; row < some.end; row += kRows) {
+      const int64_t count = std::min(kRows, some.end - row);
       const T* source = from.at(row, 0);
       T* target = to.at(row, 0);
       for (const T* const end = source + whole; source != end; source += width, target += panel_step)
@@ -72,8 +74,8 @@ struct Delivery {
           });
     }
     if (whole < columns)
-      FUSELET_ISA::pack(from.at(runs.begin, whole), source_step, 1, runs.size(), columns - whole,
-                        to.at(runs.begin, whole), target_step);
+      FUSELET_ISA::pack(from.at(some.begin, whole), source_step, 1, some.size(), columns - whole,
+                        to.at(some.begin, whole), target_step);
   }
 };
 

@@ -7,8 +7,9 @@
 namespace fl::cpu::FUSELET_ISA {
 
 enum class ProductMethod {
-  DotProducts,
-  ScaledRows,
+  Dots,
+  Rows,
+  Scalars,
   Blocked,
   /// Blocked, as (b' a')'. It packs `a` in the place of `b`, and fills the lanes with rows. A dense layer
   /// then reads its weights from where they lie.
@@ -31,10 +32,13 @@ class GridChooser {
   /// The grid that a model of its cycles expects to finish first.
   ProductGrid run() {
     using enum ProductMethod;
-    if (suits_dot_products(whole_)) {
-      search(DotProducts, 256, 1024, thin_pass_depth<T>(true));
-    } else if (suits_scaled_rows(whole_)) {
-      search(ScaledRows, kThinRows, 4096, thin_pass_depth<T>(false));
+    if (DotProducts<T>::suits(whole_)) {
+      const int64_t most = std::max<int64_t>(1024, 16384 / whole_.depth);
+      search(Dots, most, most, DotProducts<T>::kPassDepth);
+    } else if (ScalarProduct<T>::suits(whole_)) {
+      consider({Scalars, whole_.rows, whole_.columns, whole_.depth});
+    } else if (ScaledRows<T>::suits(whole_)) {
+      search(Rows, kThinRows, 4096, ScaledRows<T>::pass_depth(whole_));
     } else {
       search(Blocked, 768, std::max<int64_t>(1024, 65536 / whole_.depth), 256);
       search(Transposed, 128, 512, 256);

@@ -18,7 +18,7 @@ MatmulStep simplified(MatmulStep step) {
   auto& [dtype, batch, m, n, k, a, b, out, epilogue, tf32] = step;
   if (batch > 1 && b.batch_stride == 0 && a.column_stride == 1 && a.batch_stride == m * a.row_stride)
     m *= std::exchange(batch, 1);
-  if (n == 1 && a.column_stride != 1 && epilogue.bias == kNoSlot) {
+  if (n == 1 && a.row_stride == 1 && epilogue.bias == kNoSlot) {
     std::swap(m, n);
     a = transposed(std::exchange(b, transposed(a)));
   }
@@ -86,12 +86,10 @@ class Matmul final : public Kernel {
       Packing<const T> own_panels = panels;
       if (panels.data) own_panels.data = panels.at(depth, column);
       T* const out = parts_ > 1 ? partial + part * out_size() : frame.at<T>(s.out);
-      for (int64_t matrix = first; matrix < std::min(first + grid_.matrices, s.batch); ++matrix) {
-        block.a = factor(frame, s.a, matrix).from(row, depth);
-        block.b = factor(frame, s.b, matrix).from(depth, column);
-        block.c = out + (matrix * s.m + row) * s.n + column;
-        compute(block, own_panels, scratch + thread * scratch_);
-      }
+      block.a = factor(frame, s.a, first).from(row, depth);
+      block.b = factor(frame, s.b, first).from(depth, column);
+      block.c = out + (first * s.m + row) * s.n + column;
+      compute(block, std::min(grid_.matrices, s.batch - first), own_panels, scratch + thread * scratch_);
     });
     if (parts_ > 1)
       sum_parts(threads_, partial, parts_, out_size(), frame.at<T>(s.out), bias, s.n, s.epilogue.relu);
@@ -116,12 +114,26 @@ class Matmul final : public Kernel {
     return {frame.at<T>(m.slot) + matrix * m.batch_stride, m.row_stride, m.column_stride};
   }
 
-  void compute(const ProductBlock<T>& block, Packing<const T> panels, T* scratch) const {
-    if (!blocked_) return multiply_thin(block, grid_.method == ProductMethod::DotProducts);
-    if (grid_.method == ProductMethod::Blocked) return blocked_->run(block, panels, scratch);
-    T* const sums = scratch + blocked_->scratch();
-    blocked_->run(block.transposed(sums, sums_step_), {}, scratch);
-    store_transposed(sums, sums_step_, block);
+  /// A block of one matrix, and the same block of the next few.
+  void compute(ProductBlock<T> block, int64_t matrices, Packing<const T> panels, T* scratch) const {
+    const auto for_each_matrix = [&](const auto& body) {
+      for (; matrices > 0; --matrices) {
+        body();
+        block.a.data += step_.a.batch_stride, block.b.data += step_.b.batch_stride,
+            block.c += step_.m * step_.n;
+      }
+    };
+    switch (grid_.method) {
+      case ProductMethod::Dots: return for_each_matrix([&] { DotProducts<T>::run(block); });
+      case ProductMethod::Rows: return for_each_matrix([&] { ScaledRows<T>::run(block); });
+      case ProductMethod::Scalars: return for_each_matrix([&] { ScalarProduct<T>::run(block); });
+      case ProductMethod::Blocked: return for_each_matrix([&] { blocked_->run(block, panels, scratch); });
+      case ProductMethod::Transposed:
+        return for_each_matrix([&, sums = scratch + blocked_->scratch()] {
+          blocked_->run(block.transposed(sums, sums_step_), {}, scratch);
+          store_transposed(sums, sums_step_, block);
+        });
+    }
   }
 
   /// All of `b`, packed, if it stays the same and packing it again would take a noticeable share of the time.
