@@ -9,6 +9,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -66,14 +67,16 @@ bool await_briefly(const Condition& ready) {
 struct alignas(128) Mailbox {
   enum State { Empty, Offered, Accepted };
   std::atomic<State> state{Empty};
-  std::atomic<bool> asleep{false};
   std::optional<Task> task;
+  /// On a line that seldom changes.
+  alignas(64) std::atomic<bool> asleep{false};
   std::mutex mutex;
   std::condition_variable wake;
 
   bool take_offer(State next) {
     State expected = Offered;
-    return state.compare_exchange_strong(expected, next);
+    // Looking first leaves the line with the worker, which is about to write to it.
+    return state.load(std::memory_order_relaxed) == Offered && state.compare_exchange_strong(expected, next);
   }
 };
 
@@ -86,7 +89,7 @@ class Pool {
  public:
   void run(int parts, Task task) {
     const int staffed = hire(parts - 1) + 1;
-    for (int part = 1; part < staffed; ++part) offer(*mailboxes_[part - 1], task);
+    offer(std::span(mailboxes_).first(staffed - 1), task);
     run_part(task, 0);
     for (int part = 1; part < parts; ++part)
       if (part >= staffed || mailboxes_[part - 1]->take_offer(Mailbox::Empty)) run_part(task, part);
@@ -117,13 +120,22 @@ class Pool {
     return workers;
   }
 
-  static void offer(Mailbox& mailbox, Task task) {
-    mailbox.task = task;
-    mailbox.state = Mailbox::Offered;
-    if (!mailbox.asleep) return;
-    // Passing through the lock ensures that the worker has either seen the offer or begun to wait.
-    std::unique_lock(mailbox.mutex).unlock();
-    mailbox.wake.notify_one();
+  /// Only the last offer waits for its line, so the cache misses of all of them overlap. A worker that falls
+  /// asleep just then at worst leaves its part to the caller.
+  static void offer(std::span<const std::unique_ptr<Mailbox>> mailboxes, Task task) {
+    for (const auto& mailbox : mailboxes) {
+      mailbox->task = task;
+      if (mailbox == mailboxes.back())
+        mailbox->state = Mailbox::Offered;
+      else
+        mailbox->state.store(Mailbox::Offered, std::memory_order_release);
+    }
+    for (const auto& mailbox : mailboxes) {
+      if (!mailbox->asleep) continue;
+      // Passing through the lock ensures that the worker has either seen the offer or begun to wait.
+      std::unique_lock(mailbox->mutex).unlock();
+      mailbox->wake.notify_one();
+    }
   }
 
   void await(const Mailbox& mailbox) {
