@@ -136,7 +136,8 @@ std::string sizes(RoutineTag<Routine::Resample>, const RoutineStep& step) {
 std::string sizes(RoutineTag<Routine::Recurrence>, const RoutineStep& step) {
   const auto pass = step.attributes_as<RecurrenceAttributes>();
   return text(name_of(pass.cell), pass.backward ? " backward" : " forward", " times ", pass.times, " batch ",
-              pass.batch, " units ", pass.units);
+              pass.batch, " units ", pass.units,
+              pass.features ? text(" from ", pass.features, " inputs") : "");
 }
 
 std::string line(const RoutineStep& step) {

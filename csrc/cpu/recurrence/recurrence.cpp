@@ -27,10 +27,9 @@ class Recurrence final : public Kernel {
           return layer_.backward ? &apply_cell<cell, true, T> : &apply_cell<cell, false, T>;
         })) {}
 
-  // The workspace has two copies of h, c, each thread's sums, and the packed weights.
+  // The workspace has the states, each thread's sums, and the packed weights.
   int64_t workspace_bytes() const override {
-    return (3 * layer_.batch * pitch_ + split_.threads * scratch() + bands_.packed_size(depth_) +
-            bands_.packed_size(layer_.features)) *
+    return (sums_offset(split_.threads) + bands_.packed_size(depth_) + bands_.packed_size(layer_.features)) *
            sizeof(T);
   }
 
@@ -39,20 +38,20 @@ class Recurrence final : public Kernel {
     // The gradient of the first h takes one more product.
     const int64_t turns = layer_.times + (layer_.backward && step_.results[Result::H] != kNoSlot);
     if (!split_.meets) {
-      return parallel_for(split_.threads, split_.groups, [&](int64_t group, int part) {
-        const Range sequences = share(layer_.batch, split_.groups, group);
-        begin(frame, sequences);
-        for (int64_t turn = 0; turn < turns; ++turn) take_turn(pass, turn, sequences, bands_.share(0), part);
-        finish(frame, sequences);
+      return parallel_for(split_.threads, split_.groups, [&](int64_t index, int part) {
+        const Group group = group_at(frame, index, part);
+        begin(frame, group);
+        for (int64_t turn = 0; turn < turns; ++turn) take_turn(pass, turn, group, bands_.share(0), part);
+        finish(frame, group);
       });
     }
-    begin(frame, {0, layer_.batch});
+    for (int64_t index = 0; index < split_.groups; ++index) begin(frame, group_at(frame, index, index));
     for (int64_t turn = 0; turn < turns; ++turn)
       parallel(split_.threads, [&](int part) {
-        take_turn(pass, turn, share(layer_.batch, split_.groups, part % split_.groups),
-                  bands_.share(part / split_.groups), part);
+        const int64_t index = part % split_.groups;
+        take_turn(pass, turn, group_at(frame, index, index), bands_.share(part / split_.groups), part);
       });
-    finish(frame, {0, layer_.batch});
+    for (int64_t index = 0; index < split_.groups; ++index) finish(frame, group_at(frame, index, index));
   }
 
  private:
@@ -65,22 +64,33 @@ class Recurrence final : public Kernel {
     const T *bias, *projection_bias;
   };
 
+  /// Some sequences and their states. The forward pass reads all of h while it writes the next, so it
+  /// alternates between two copies.
+  struct Group {
+    Range sequences;
+    T *h[2], *c;
+  };
+
+  int64_t state_size() const { return ceil_div(layer_.batch, split_.groups) * pitch_; }
   int64_t sums_size() const { return kStripRows * gates_ * split_.band_units; }
-  int64_t scratch() const { return 2 * sums_size() + kThreadGap<T>; }
-  T* state(const Frame& frame, int which, int64_t sequence) const {
-    return reinterpret_cast<T*>(frame.workspace) + (which * layer_.batch + sequence) * pitch_;
+  int64_t states_offset(int64_t room) const { return room * (3 * state_size() + kThreadGap<T>); }
+  int64_t sums_offset(int part) const {
+    return states_offset(split_.meets ? split_.groups : split_.threads) +
+           part * (2 * sums_size() + kThreadGap<T>);
   }
-  /// The forward pass reads all of h while it writes the next, so it alternates between the copies.
-  T* h_at(const Frame& frame, int64_t turn, int64_t sequence) const {
-    return state(frame, layer_.backward ? 0 : turn % 2, sequence);
+  static T* workspace(const Frame& frame) { return reinterpret_cast<T*>(frame.workspace); }
+
+  Group group_at(const Frame& frame, int64_t index, int64_t room) const {
+    T* const h = workspace(frame) + states_offset(room);
+    return {share(layer_.batch, split_.groups, index),
+            {h, layer_.backward ? h : h + state_size()},
+            h + 2 * state_size()};
   }
-  T* c_at(const Frame& frame, int64_t sequence) const { return state(frame, 2, sequence); }
-  T* scratch_at(const Frame& frame, int part) const { return state(frame, 3, 0) + part * scratch(); }
 
   Pass prepare(const Frame& frame) const {
     const auto &inputs = step_.inputs, &results = step_.results;
     const auto bias = [&](SlotId slot) { return slot == kNoSlot ? no_bias_.data() : frame.at<T>(slot); };
-    T* const room = scratch_at(frame, split_.threads);
+    T* const room = workspace(frame) + sums_offset(split_.threads);
     const bool projects = layer_.features > 0;
     return {frame,
             {frame.at<T>(inputs[Input::Given]), frame.at<T>(results[Result::Out]),
@@ -94,22 +104,20 @@ class Recurrence final : public Kernel {
             bias(projects ? inputs[Input::ProjectionBias] : kNoSlot)};
   }
 
-  void begin(const Frame& frame, Range sequences) const {
-    for (int64_t i = sequences.begin; i < sequences.end; ++i) {
-      for (const auto& [input, to] : {std::pair{Input::H, h_at(frame, 0, i)}, {Input::C, c_at(frame, i)}}) {
-        std::fill_n(to, pitch_, 0);
-        if (const T* from = frame.at<T>(step_.inputs[input]))
-          std::copy_n(from + i * layer_.units, layer_.units, to);
-      }
+  void begin(const Frame& frame, const Group& group) const {
+    for (const auto& [input, to] : {std::pair{Input::H, group.h[0]}, {Input::C, group.c}}) {
+      std::fill_n(to, state_size(), 0);
+      if (const T* from = frame.at<T>(step_.inputs[input]))
+        for (int64_t i = 0; i < group.sequences.size(); ++i)
+          std::copy_n(from + (group.sequences.begin + i) * layer_.units, layer_.units, to + i * pitch_);
     }
   }
 
-  void finish(const Frame& frame, Range sequences) const {
-    for (int64_t i = sequences.begin; i < sequences.end; ++i)
-      for (const auto& [result, from] :
-           {std::pair{Result::H, h_at(frame, layer_.times, i)}, {Result::C, c_at(frame, i)}})
-        if (T* to = frame.at<T>(step_.results[result]))
-          std::copy_n(from, layer_.units, to + i * layer_.units);
+  void finish(const Frame& frame, const Group& group) const {
+    for (const auto& [result, from] : {std::pair{Result::H, group.h[layer_.times % 2]}, {Result::C, group.c}})
+      if (T* to = frame.at<T>(step_.results[result]))
+        for (int64_t i = 0; i < group.sequences.size(); ++i)
+          std::copy_n(from + i * pitch_, layer_.units, to + (group.sequences.begin + i) * layer_.units);
   }
 
   /// The rows of those of `sequences` that are running at a turn.
@@ -120,11 +128,12 @@ class Recurrence final : public Kernel {
     return {first, first + std::clamp<int64_t>(timeline.rows(time) - sequences.begin, 0, sequences.size())};
   }
 
-  void take_turn(const Pass& pass, int64_t turn, Range sequences, std::span<const Band> bands,
+  void take_turn(const Pass& pass, int64_t turn, const Group& group, std::span<const Band> bands,
                  int part) const {
     const Frame& frame = pass.frame;
-    const Range now = rows_at(frame, turn, sequences);
-    const Range before = layer_.backward ? rows_at(frame, turn - 1, sequences) : now;
+    const Range now = rows_at(frame, turn, group.sequences);
+    const Range before = layer_.backward ? rows_at(frame, turn - 1, group.sequences) : now;
+    T *const h = group.h[turn % 2], *const next_h = group.h[1 - turn % 2];
     const int64_t count = std::ssize(bands), busy = std::max(now.size(), before.size());
     const bool fetches_weight = !split_.stays_in_cache(split_.thread_units) && busy > 2;
     // Turns run through the bands in opposite directions, so each starts on what is still in cache.
@@ -137,15 +146,15 @@ class Recurrence final : public Kernel {
       for (int64_t first = 0, rows; first < busy; first += rows) {
         rows = next_rows(busy - first, kStripRows);
         const auto within = [&](Range all) { return std::clamp<int64_t>(all.size() - first, 0, rows); };
-        const int64_t sequence = sequences.begin + first;
+        const int64_t at = first * pitch_ + band.unit;
         Strip<T> strip{.band = band,
                        .row = now.begin + first,
                        .rows = within(now),
-                       .h = h_at(frame, turn, sequence) + band.unit,
-                       .next_h = h_at(frame, turn + 1, sequence) + band.unit,
-                       .c = c_at(frame, sequence) + band.unit,
+                       .h = h + at,
+                       .next_h = next_h + at,
+                       .c = group.c + at,
                        .state_step = pitch_,
-                       .sums = scratch_at(frame, part),
+                       .sums = workspace(frame) + sums_offset(part),
                        .bias = pass.bias + band.unit};
         Prefetcher ahead;
         queue_arrays(pass.arrays, strip, ahead);
@@ -159,8 +168,8 @@ class Recurrence final : public Kernel {
           find_terms(pass, strip, turn > 0 || step_.inputs[Input::H] != kNoSlot, ahead);
         apply_(pass.arrays, strip);
       }
-      for (int64_t i = sequences.begin + now.size(); i < sequences.end && !layer_.backward; ++i)
-        std::copy_n(h_at(frame, turn, i) + band.unit, band.units, h_at(frame, turn + 1, i) + band.unit);
+      for (int64_t i = now.size(); i < group.sequences.size() && h != next_h; ++i)
+        std::copy_n(h + i * pitch_ + band.unit, band.units, next_h + i * pitch_ + band.unit);
     }
   }
 
