@@ -62,7 +62,7 @@ void set_up_sweeps(Trial& trial, const Rbm& rbm) {
   for (int64_t chain = 0; chain < rbm.chains; ++chain) outcomes->push_back(replay(rbm, weights, chain));
 
   const Tally tally = rbm.anneals ? Tally::LogWeight : Tally::None;
-  RoutineStep step{Routine::Gibbs, kFloat, pack(GibbsAttributes{rbm.chains, 2 * rbm.sweeps, 1, 2, 0, tally})};
+  RoutineStep step{Routine::Gibbs, kFloat, pack(GibbsAttributes{rbm.chains, 2 * rbm.sweeps, 1, 2, tally})};
   step.results = {
       trial.output(DType::Float64, rbm.chains, [=](int64_t i) { return (*outcomes)[i].log_weight; })};
   for (int l = 0; l < 2; ++l) {

@@ -6,9 +6,6 @@
 
 namespace fl {
 
-/// A routine has at most 64 inputs.
-inline constexpr int kMaxGibbsLayers = 12;
-
 /// A number that is kept for each chain.
 enum class Tally : unsigned char {
   None,
@@ -22,9 +19,10 @@ enum class Tally : unsigned char {
 struct GibbsAttributes {
   long long chains, turns;
   int categories;  ///< The units of a categorical site.
-  unsigned char layer_count, first_parity;
+  unsigned short layer_count;
   Tally tally;
-  bool mean_field;  ///< Each unit takes its mean instead of a draw.
+  unsigned char first_parity : 4;
+  unsigned char mean_field : 4;  ///< If 1, each unit takes its mean instead of a draw.
 
   /// Whether the layer is drawn in the given turn, unless it is frozen.
   FUSELET_FORMULA bool is_turn_of(int layer, long long turn) const {

@@ -13,8 +13,8 @@ UnitKind unit_named(std::string_view name) {
 }
 
 void Machine::check(const char* op) const {
-  require(layers() >= 1 && layers() <= kMaxGibbsLayers, op, ": expected from 1 to ", kMaxGibbsLayers,
-          " layers, got ", layers());
+  require(layers() >= 1 && layers() <= UINT16_MAX, op, ": expected from 1 to ", UINT16_MAX, " layers, got ",
+          layers());
   const size_t pairs = std::max<size_t>(layers() - 1, 1);
   require(biases.size() == layers() && weights.size() == pairs, op, ": ", layers(), " layers need ", layers(),
           " biases and ", pairs, " weights, got ", biases.size(), " and ", weights.size());

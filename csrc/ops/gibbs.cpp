@@ -45,13 +45,13 @@ Drawn record_turns(const Sweeps& sweeps, const PerLayer& states, int64_t turns) 
   const auto& [machine, first_parity, how, tally, mean_field, draws] = sweeps;
   const int64_t chains = any_state(states).shape()[0];
   const GibbsAttributes whole{
-      chains, turns,     int32_t(machine.categories), uint8_t(machine.layers()), uint8_t(first_parity),
-      tally,  mean_field};
+      chains,    turns, int32_t(machine.categories), uint16_t(machine.layers()), tally, uint8_t(first_parity),
+      mean_field};
   Attributes attributes = pack(whole);
   Values inputs;
   std::vector<ResultType> types{{DType::Float64, {chains}}};
   Drawn drawn{states, states};
-  SmallVector<size_t, kMaxGibbsLayers> moving;
+  SmallVector<size_t, 4> moving;
   for (size_t l = 0; l < machine.layers(); ++l) {
     const Clamp clamp = l < how.clamps.size() ? how.clamps[l] : Clamp();
     const bool frozen = clamp.whole || whole.turns_of(l) == 0;

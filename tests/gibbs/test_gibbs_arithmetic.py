@@ -49,6 +49,7 @@ def test_units(backend, kind, dtype, tolerance):
         ([("bernoulli", 19), ("spin", 7)], 2, 35),
         ([("categorical", 45), ("relu", 12), ("gaussian", 5)], 3, 2),
         ([("bernoulli", 300), ("bernoulli", 36)], 1, 1),
+        ([("bernoulli", 5), ("spin", 3)] * 14, 2, 2),
         pytest.param([("bernoulli", 333), ("bernoulli", 201)], 37, 70, marks=LARGE),
         pytest.param([("bernoulli", 1100), ("bernoulli", 77)], 10, 1, marks=LARGE),
         pytest.param([("bernoulli", 270), ("bernoulli", 77)], 40, 1, marks=LARGE),
@@ -61,8 +62,9 @@ def test_means_are_those_of_the_last_states(backend, layers, chains, sweeps):
     fl.set_num_threads(3)
     model = Model.random(layers, 0.3 if layers[1][0] != "relu" else 0.05)
     states, means = model.on(backend).sample(tensors(model.random_states(chains), backend), sweeps)
-    expected, _ = response(layers[1][0], model.fields(to_numpy(states), 1))
-    np.testing.assert_allclose(to_numpy(means)[1], expected, 1e-4, 1e-4)
+    for odd in range(1, len(layers), 2):
+        expected, _ = response(layers[odd][0], model.fields(to_numpy(states), odd))
+        np.testing.assert_allclose(to_numpy(means)[odd], expected, 1e-4, 1e-4)
 
 
 @pytest.mark.parametrize("share", [0.0, 0.1, 1.0])

@@ -87,7 +87,7 @@ V, H = fl.zeros(2, 4), fl.zeros(2, 3)
         (lambda m: m.gradients([V, H], [V, H], sample_weights=fl.ones(3)), "each of 2 rows"),
         (lambda _: _core.Machine(["binary"], [V[0]], [fl.zeros(4, 4)]), "no 'binary' units"),
         (lambda _: _core.Machine(["spin"] * 2, [V[0], H[0]], [fl.zeros(3, 4)]), r"shape \(4, 3\)"),
-        (lambda _: _core.Machine(["spin"] * 13, [], []), "1 to 12 layers"),
+        (lambda _: _core.Machine([], [], []), "1 to 65535 layers"),
         (lambda _: _core.unit_mean("categorical", V, 3), "sites of 3"),
     ],
 )

@@ -67,9 +67,9 @@ class BlockSweeps final : public Kernel {
     T* inputs[2];        ///< From each side.
     T* tile_sums;        ///< Null, or the input from below, tile by tile. See `sums_by_tile`.
   };
-  using Layers = std::array<Layer, kMaxGibbsLayers>;
+  using Layers = SmallVector<Layer, 4>;
   /// For each layer, the weights that lead to it from each side.
-  using Links = std::array<std::array<RightFactor<T>, 2>, kMaxGibbsLayers>;
+  using Links = SmallVector<std::array<RightFactor<T>, 2>, 4>;
 
   struct Group {
     const Frame& frame;
@@ -96,7 +96,7 @@ class BlockSweeps final : public Kernel {
 
   /// Without a frame, it only measures.
   Links links_in(Carver& carver, const Frame* frame) const {
-    Links links{};
+    Links links(step_.layer_count);
     for (int l = 0; l < step_.layer_count; ++l) {
       for (int side = 0; side < 2; ++side) {
         const int from = neighbour(l, side);
@@ -122,8 +122,8 @@ class BlockSweeps final : public Kernel {
     Layers layers;
     for (int l = 0; l < step_.layer_count; ++l) {
       const int64_t size = step_.layers[l].size, pitch = pitch_of<T>(size);
-
-      layers[l] = {pitch, carver.take<T>(rows * pitch), {carver, rows, size, use_of(size)}, {}, nullptr};
+      layers.push_back(
+          {pitch, carver.take<T>(rows * pitch), {carver, rows, size, use_of(size)}, {}, nullptr});
       if (sums_by_tile(l)) layers[l].tile_sums = carver.take<T>(layers[l - 1].news.tiles() * rows * pitch);
       for (int side = 0; side < 2; ++side)
         if (step_.feeds(neighbour(l, side), l)) layers[l].inputs[side] = carver.take<T>(rows * pitch);

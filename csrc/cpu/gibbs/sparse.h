@@ -71,8 +71,6 @@ enum class SparseUse {
 template <class T>
 class LeftFactor {
  public:
-  LeftFactor() = default;
-
   LeftFactor(Carver& carver, int64_t rows, int64_t depth, SparseUse use);
 
   /// Sets a row to `now`. `before`, if not null, is the row whose product the result holds, so that the

@@ -107,7 +107,7 @@ FUSELET_DEVICE void gibbs_chain(Word chains, Word turn_count, Word flags, const 
   const auto row_at = [&](int offset) { return offset < 0 ? nullptr : shared + offset; };
 
   // The stream of weights would push all of this out of L1.
-  __shared__ LayerWords<Word> layers[kMaxGibbsLayers];
+  __shared__ LayerWords<Word> layers[kFewLayers];
   __shared__ Turn<T> turns[kWarpSize];
   for (int i = threadIdx.x; i < chain.layer_count * sizeof *table / sizeof(Word); i += Threads)
     reinterpret_cast<Word*>(layers)[i] = reinterpret_cast<const Word*>(table)[i];

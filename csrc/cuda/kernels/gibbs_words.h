@@ -8,6 +8,8 @@ namespace fl::cuda {
 
 /// The changed units that a thread reads at once.
 inline constexpr int kListStep = 4;
+/// The most layers that `gibbs_chain` holds, and that a kernel is written out for.
+inline constexpr int kFewLayers = 12;
 
 /// One entry of the step's table.
 template <class W>

@@ -48,7 +48,7 @@ class GibbsLowering {
 
   void run() {
     if (step_.is_single_site()) return launch_sites();
-    if (links_.empty() || !chains_are_faster() || !launch_chains()) launch_turns();
+    if (links_.empty() || is_deep() || !chains_are_faster() || !launch_chains()) launch_turns();
   }
 
  private:
@@ -66,6 +66,7 @@ class GibbsLowering {
   int64_t uses(const Link& link) const {
     return step_.layers[link.from].frozen ? 1 : step_.turns_of(link.to);
   }
+  bool is_deep() const { return step_.layer_count > kFewLayers; }
   /// There are few choices, since each is a kernel of its own.
   int threads() const { return longest_ <= kSmallLayer ? 32 : longest_ <= 256 ? 256 : 1024; }
 
@@ -105,9 +106,9 @@ class GibbsLowering {
             commands_.table(words)};
   }
 
-  /// Small models share one kernel. See `AnyModel`.
+  /// Small models and deep ones share one kernel. See `AnyModel`.
   Kernel kernel(const char* header, const char* function, int threads) const {
-    if (longest_ <= kSmallLayer)
+    if (longest_ <= kSmallLayer || is_deep())
       return {header, instance(function, type_name(step_.dtype), threads, "AnyModel"), threads};
     std::string layers;
     for (int l = 0; l < step_.layer_count; ++l) {

@@ -166,10 +166,10 @@ Step routine_step(PlanBuilder& builder, const Task& task) {
   const Graph& graph = builder.graph;
   const Vertex& vertex = graph[task.outputs[0]];
   const auto header = vertex.attributes_as<RoutineHeader>();
+  const int64_t* given = vertex.attributes.begin() + offsetof(RoutineHeader, given) / sizeof(int64_t);
   RoutineStep step{.routine = vertex.variant_as<Routine>(),
                    .dtype = graph[vertex.inputs[0]].dtype,
-                   .attributes = Shape(vertex.attributes.begin() + sizeof header / sizeof(int64_t),
-                                       vertex.attributes.end()),
+                   .attributes = Shape(given + (header.inputs + 63) / 64, vertex.attributes.end()),
                    .results = std::vector(header.results, kNoSlot),
                    .first_argument = vertex.first_argument};
   const Location& leader = builder.locations[vertex.inputs[0]];
@@ -177,7 +177,7 @@ Step routine_step(PlanBuilder& builder, const Task& task) {
       step.routine == Routine::Resample ? resample_by_planes(builder, leader, step) : std::nullopt;
   step.inputs.push_back(planes ? leader.slot : row_major(builder, vertex.inputs[0]));
   for (int i = 1, next = 1; i < header.inputs; ++i)
-    step.inputs.push_back(header.given >> i & 1 ? row_major(builder, vertex.inputs[next++]) : kNoSlot);
+    step.inputs.push_back(given[i / 64] >> i % 64 & 1 ? row_major(builder, vertex.inputs[next++]) : kNoSlot);
   for (VertexId id : task.outputs)
     step.results[graph[id].attributes_as<RoutineHeader>().result] =
         planes ? builder.allocate(id, *planes).slot : new_row_major(builder, id);
