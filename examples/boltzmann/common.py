@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import fuselet as fl
-from fuselet.boltzmann import RBM, Model, binarize, draw_filters, draw_samples
+from fuselet.boltzmann import RBM, binarize, draw_filters, draw_samples
 
 IMAGE = (28, 28)
 _HELD_OUT = 10_000
@@ -51,12 +51,6 @@ def mnist(args: argparse.Namespace, method: str | None = None) -> tuple[Split, S
 def saving(args: argparse.Namespace, name: str) -> dict[str, Any]:
     """The arguments of `fit` that keep a run under --out."""
     return {} if args.out is None else {"out": args.out / name, "resume": True}
-
-
-def roughness(model: Model) -> fl.Tensor:
-    """The filters' total variation. Rough ones learn the noise in pixels that were drawn once by heart."""
-    filters = model.weights[0].unflatten(0, IMAGE)
-    return filters.diff(dim=0).abs().sum() + filters.diff(dim=1).abs().sum()
 
 
 def score_rbm(args: argparse.Namespace, rbm: RBM, train: Split, test: Split, name: str) -> None:

@@ -12,12 +12,11 @@ import pytest
 from support.idx import idx_bytes
 
 ROOT = Path(__file__).parents[2]
-_RBM = "--epochs 2 --ais-steps 5"
 SCRIPTS = {
     "rbm_small": "--epochs 2",
-    "rbm_thresholded": _RBM,
-    "rbm_sampled": _RBM,
-    "dbm": f"{_RBM} --pretraining-epochs 1",
+    "rbm_thresholded": "--epochs 2 --ais-steps 5",
+    "rbm_sampled": "--rbm-epochs 2 --ais-steps 5",
+    "dbm": "--rbm-epochs 1 --top-epochs 1 --epochs 2 --ais-steps 5",
     "dbn": "--pretraining-epochs 1 --epochs 1",
     "autoencoder": "--pretraining-epochs 1 --epochs 1",
 }

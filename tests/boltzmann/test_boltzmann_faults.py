@@ -186,6 +186,7 @@ ONE = fl.ones(2, 4)
         (lambda rbm: RBM(4, 3, "relu"), "visible units must be one of"),
         (lambda rbm: RBM(4, 3, "categorical"), "categories must be an integer of at least 2"),
         (lambda rbm: RBM(4, 3, categories=3), "categories is for categorical"),
+        (lambda rbm: DBM.from_rbms([rbm, rbm]), "must fit on each other"),
         (lambda rbm: DBM(784), "two or more layers"),
         (lambda rbm: DBN([4, 3, 2], hidden="gaussian"), "interior units must be one of"),
         (lambda rbm: BoltzmannMachine.from_couplings([[0, 1], [2, 0]]), "symmetric with a zero diagonal"),

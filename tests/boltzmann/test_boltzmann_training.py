@@ -182,6 +182,27 @@ def test_pretraining_halves_what_an_interior_layer_receives(visible, tmp_path):
     assert fl.allclose(dbm.fields([x, None, h])[1], fields / 2, atol=1e-5)
 
 
+def test_a_dbm_of_many_layers():
+    fl.DBMTrainer(dbm := DBM([12, 4] + [1] * 18), lr=0.3).fit(X, 20, **QUIET)
+    exact, annealed = (dbm.log_likelihood(X[:50], method, steps=300) for method in ("exact", "ais"))
+    assert exact.value > -7  # Independent units score -8.3.
+    assert annealed.value == pytest.approx(exact.value, abs=5 * annealed.stderr)
+
+
+def test_stacked_rbms_keep_their_fields_at_the_offsets():
+    rbms = [RBM(12, 5, "gaussian"), RBM(5, 4), RBM(4, 3)]
+    for rbm in rbms:
+        fl.RBMTrainer(rbm, lr=0.1).fit(X[:300, : rbm.n_visible], 1, **QUIET)
+    dbm = DBM.from_rbms(rbms, share=0.25)
+    assert fl.equal(dbm.weights[2], rbms[2].weight / 4)
+    for field, rbm in zip(dbm.fields(dbm.offsets)[1:], rbms, strict=True):
+        assert fl.allclose(field, rbm.fields(rbm.offsets)[1], atol=1e-5)
+    unshared = DBM.from_rbms(rbms, share=0)
+    assert unshared.log_likelihood(X[:9]).value == pytest.approx(
+        rbms[0].log_likelihood(X[:9]).value, abs=1e-3
+    )
+
+
 def test_validation_takes_the_bound_where_the_exact_sum_is_slow():
     dbm, x = DBM([12, 16, 16]), X.repeat(10, 0)  # 2^16 states for each of 10,000 samples.
     fl.manual_seed(0)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from itertools import pairwise
+from typing import Any, Self
 
 from fuselet import _core, nn
 from fuselet._core import Tensor
+from fuselet.autograd import no_grad
 from fuselet.boltzmann.energy import States
 from fuselet.boltzmann.model import Model
+from fuselet.boltzmann.rbm import RBM
 from fuselet.boltzmann.units import layer_sizes, make_layer
 
 
@@ -35,6 +38,32 @@ class DBM(Model):
         self.sizes, self.visible, self.hidden, self.categories = sizes, visible, hidden, categories
         self.weights = nn.ParameterList([self._new_weight(i) for i in range(len(others))])
         self.biases = nn.ParameterList([self._new_bias(i) for i in range(len(layers))])
+
+    @classmethod
+    @no_grad()
+    def from_rbms(cls, rbms: Sequence[RBM], share: float = 0.5) -> Self:
+        """Stacks trained RBMs, each on the hidden units of the last, as a start for training them together.
+
+        The first stays whole. The others add `share` of their weights, since the layers below already model
+        much of what they have learned. Biases keep each layer's field at the offsets as it was.
+        """
+        kinds = {rbm.hidden for rbm in rbms} | {rbm.visible for rbm in rbms[1:]}
+        if len(kinds) != 1 or any(below.n_hidden != above.n_visible for below, above in pairwise(rbms)):
+            found = [rbm.extra_repr() for rbm in rbms]
+            raise ValueError(f"RBMs must fit on each other, with one kind of hidden unit, but got {found}")
+        first, like = rbms[0], rbms[0].weight
+        sizes = [first.n_visible, *(rbm.n_hidden for rbm in rbms)]
+        place: dict[str, Any] = {"device": like.device, "dtype": like.dtype}
+        dbm = cls(sizes, first.visible, first.hidden, categories=first.categories, **place)
+        dbm.coding.load_state_dict(first.coding.state_dict())
+        weights = [first.weight, *(share * rbm.weight for rbm in rbms[1:])]
+        offsets = [first.offset_0, *(rbm.offset_1 for rbm in rbms)]
+        for own, value in zip([*dbm.weights, *dbm.offsets], weights + offsets, strict=True):
+            own.copy_(value)
+        fields = [first.fields(first.offsets)[0], *(rbm.fields(rbm.offsets)[1] for rbm in rbms)]
+        for bias, field, received in zip(dbm.biases, fields, dbm.inputs(dbm.offsets), strict=True):
+            bias.copy_(field - received)
+        return dbm
 
     def clamped_phase(self, machine: _core.Machine, x: Tensor, sweeps: int) -> tuple[list[Tensor], States]:
         means = self.infer(x, sweeps)

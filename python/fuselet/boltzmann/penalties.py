@@ -38,6 +38,7 @@ class Penalties(NamedTuple):
         self, model: Model, means: list[Tensor], offsets: list[Tensor] | None, grads: list[Tensor]
     ) -> list[Tensor]:
         """The gradients of weights and biases, as if the data's hidden `means` were nearer to the target."""
+        assert self.sparsity is not None
         first, *others = (self.sparsity_cost * (self.sparsity - mean[None]) for mean in means)
         pulls = [model.with_visible(0 * model.visible_part(first), first)[0], *(x[0] for x in others)]
         levels = means if offsets is None else [*map(Tensor.sub, means, offsets)]
