@@ -114,7 +114,7 @@ class BlockSweeps final : public Kernel {
 
   SparseUse use_of(int64_t size) const {
     if (size <= kSparseDepth / 2 && step_.weight_count() <= kTinyWeights) return SparseUse::Tiny;
-    return step_.chains > kFewChains ? SparseUse::ManyRows : SparseUse::FewRows;
+    return step_.chains > kFewChains ? SparseUse::Tables : SparseUse::Lists;
   }
 
   Layers layers_in(Carver& carver) const {

@@ -32,14 +32,6 @@ constexpr auto kDepths = [] {
   return table;
 }();
 
-/// The values of a binary list are a window on this.
-template <class T>
-constexpr auto kSigns = [] {
-  std::array<T, 2 * kSparseDepth> signs{};
-  for (int64_t i = 0; i < 2 * kSparseDepth; ++i) signs[i] = i < kSparseDepth ? 1 : -1;
-  return signs;
-}();
-
 /// Lists the positions below `size` at which a formula is true or, if there are `values` to keep, not zero.
 /// The formula reads its operands with a function that it is given, and so works for vectors too. Returns the
 /// list's length, past which it may spoil eight positions.
@@ -123,10 +115,10 @@ void LeftFactor<T>::set(int64_t row, const T* now, const T* before) const {
   const int64_t entries = sum_lanes(entry_lanes), changes = before ? sum_lanes(change_lanes) : entries;
   const bool binary = sum_lanes(flaws != 0) == 0;
   const int64_t listed = std::min(entries, changes);
-  const Form form = binary && use_ == SparseUse::ManyRows && listed > kTableShare * depth_ ? Form::Quartets
-                    : listed > kDenseShare * depth_                                        ? Form::Dense
-                    : changes < entries                                                    ? Form::Changes
-                                                                                           : Form::Entries;
+  const Form form = binary && use_ == SparseUse::Tables && listed > kTableShare * depth_ ? Form::Quartets
+                    : listed > kDenseShare * depth_                                      ? Form::Dense
+                    : changes < entries                                                  ? Form::Changes
+                                                                                         : Form::Entries;
   for (int64_t first = 0; first < depth_; first += kSparseDepth) {
     const int64_t size = std::min(kSparseDepth, depth_ - first);
     const T *a = now + first, *b = other + first;
@@ -162,15 +154,25 @@ template <int Vectors>
     const List& from = lists[row];
     if (from.form > Form::Changes) continue;
     const bool adds = accumulate || from.form == Form::Changes;
-    const T* values = from.binary ? kSigns<T>.data() + kSparseDepth - from.rises
-                                  : values_ + row * pitch_ + tile * kSparseDepth;
+    if (adds && from.count == 0) continue;
     Tile<T, 1, Vectors> sums{};
-    for (int64_t i = 0, count = from.count; i < count; ++i) {
-      const T* weights = opaque(right.data + from.positions[i] * right.step);
-      __builtin_prefetch(right.next, 0, 2);
-      right.next = std::min(right.next + kCacheLine / sizeof(T), right.next_end);
-      sums.add([&](int) FUSELET_INLINED { return splat(values[i]); },
-               [&](int j) FUSELET_INLINED { return load(weights + j * lanes); });
+    const auto add = [&](int64_t first, int64_t end, const auto& value) FUSELET_INLINED {
+      for (int64_t i = first; i < end; ++i) {
+        const T* weights = opaque(right.data + from.positions[i] * right.step);
+        if (right.next < right.next_end) {
+          __builtin_prefetch(right.next, 0, 2);
+          right.next += kCacheLine / sizeof(T);
+        }
+        sums.add([&](int) FUSELET_INLINED { return splat(value(i)); },
+                 [&](int j) FUSELET_INLINED { return load(weights + j * lanes); });
+      }
+    };
+    if (from.binary) {
+      add(0, from.rises, [](int64_t) { return T{1}; });
+      add(from.rises, from.count, [](int64_t) { return T{-1}; });
+    } else {
+      add(0, from.count,
+          [values = values_ + row * pitch_ + tile * kSparseDepth](int64_t i) { return values[i]; });
     }
     store_sums(sums, out + row * out_step, last_lanes, adds);
   }
@@ -217,6 +219,7 @@ void LeftFactor<T>::multiply(Range rows, Range tiles, const RightFactor<T>& righ
   }
   const bool copies =
       right.column_step != 1 || dense + listed / std::min(depth_, kSparseDepth) >= kUsesToRepayACopy;
+  const bool fetches = right.packed && right.packed_size() * sizeof(T) > kLevel2Bytes;
 
   alignas(kCacheLine) T copy[kSparseDepth * width];
   for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
@@ -230,10 +233,9 @@ void LeftFactor<T>::multiply(Range rows, Range tiles, const RightFactor<T>& righ
     }
     const int64_t step = right.packed || copies ? width : right.row_step;
     const bool adds = accumulate || tile > tiles.begin;
-    const T* next = right.packed ? from + depth * width : from;
+    const T* next = fetches ? from + depth * width : from;
     const T* next_end =
-        right.packed ? std::min<const T*>(next + kSparseDepth * width, right.packed + right.packed_size())
-                     : from;
+        fetches ? std::min<const T*>(next + kSparseDepth * width, right.packed + right.packed_size()) : from;
     if (dense + coded < rows.size())
       with_constant<kSparseVectors>(vectors, [&]<int Vectors>() {
         add_listed<Vectors>(rows, tile, {from, step, next, next_end}, out + column, out_step,

@@ -1,8 +1,8 @@
 // Products whose left factor is mostly zeros, or differs in few places from the last one.
 //
 // A row of the result is a sum of the rows of the right factor that the left one lists. The right factor is
-// taken a tile at a time, which stays in L1 while every row of the left factor passes over it. A row's result
-// depends on that row alone, to the last bit.
+// taken a tile at a time, which stays in L1 while every row of the left factor passes over it. A row's
+// result depends on that row alone, to the last bit.
 #pragma once
 
 #include <span>
@@ -64,8 +64,8 @@ struct RightFactor {
 /// It changes the rounding, so it must not depend on the thread count.
 enum class SparseUse {
   Tiny,  ///< To list a row would cost more than to multiply all of it. It has one tile.
-  FewRows,
-  ManyRows,  ///< Enough to repay tables of sums.
+  Lists,
+  Tables,  ///< Enough rows may be dense to repay tables of sums.
 };
 
 template <class T>

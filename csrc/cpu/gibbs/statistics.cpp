@@ -42,7 +42,7 @@ class Statistics final : public Kernel {
     Carver shared, own;
     round_in(shared, 0, nullptr);
     own.take<T>(block_ * pitch_of<T>(most_depth_ + kLanes<T>));
-    LeftFactor<T>(own, block_, most_depth_, use());
+    LeftFactor<T>(own, block_, most_depth_, SparseUse::Lists);
     shared_bytes_ = shared.bytes();
     thread_bytes_ = own.bytes() + kThreadGapBytes;
   }
@@ -53,11 +53,12 @@ class Statistics final : public Kernel {
     for (int64_t first = 0; first < rows_; first += kRoundRows) {
       Carver carver(frame.workspace);
       const Round round = round_in(carver, first, &frame);
+      const SparseUse use = use_for(round);
       weigh_rows(round);
       parallel_for(useful_threads(threads_, round.right.packed_size() / 2), round.right.panels(),
                    [&](int64_t panel, int) { center_panel(round, panel); });
       parallel_for(threads_, ceil_div(step_.x_size, block_), [&](int64_t block, int thread) {
-        multiply_block(round, block * block_, frame.workspace + shared_bytes_ + thread * thread_bytes_);
+        multiply_block(round, use, block * block_, frame.workspace + shared_bytes_ + thread * thread_bytes_);
       });
     }
   }
@@ -72,8 +73,16 @@ class Statistics final : public Kernel {
     T* at(SlotId slot) const { return frame->at<T>(slot); }
   };
 
-  SparseUse use() const {
-    return std::min(step_.x_size, rows_) >= 64 ? SparseUse::ManyRows : SparseUse::FewRows;
+  /// Sparse data has a few units that are often on, but too few to repay tables. Some rows tell which it is.
+  SparseUse use_for(const Round& round) const {
+    constexpr int64_t kLeastSize = 64, kLooks = 4;
+    if (std::min(step_.x_size, rows_) < kLeastSize || is_centered()) return SparseUse::Lists;
+    int64_t on = 0;
+    for (int64_t look = 0; look < kLooks; ++look) {
+      const T* x = row_of(round, step_.x, look * round.rows.size() / kLooks, step_.x_size);
+      for (int64_t i = 0; i < step_.x_size; ++i) on += x[i] != 0;
+    }
+    return 3 * on > kLooks * step_.x_size ? SparseUse::Tables : SparseUse::Lists;
   }
   bool is_centered() const { return step_.x_offsets != kNoSlot; }
 
@@ -139,13 +148,13 @@ class Statistics final : public Kernel {
   }
 
   /// The gradients of a few units of x.
-  void multiply_block(const Round& round, int64_t first, std::byte* scratch) const {
+  void multiply_block(const Round& round, SparseUse use, int64_t first, std::byte* scratch) const {
     const int64_t units = std::min(block_, step_.x_size - first), rows = round.rows.size();
     const int64_t depth = round.right.rows, pitch = pitch_of<T>(depth + kLanes<T>);
     const bool accumulate = round.rows.begin > 0;
     Carver carver(scratch);
     T* columns = carver.take<T>(block_ * pitch);
-    const LeftFactor<T> left(carver, block_, depth, use());
+    const LeftFactor<T> left(carver, block_, depth, use);
 
     const int64_t data_rows = std::clamp<int64_t>(step_.rows[0] - round.rows.begin, 0, rows);
     for (const Range phase : {Range{0, data_rows}, Range{data_rows, rows}})
