@@ -220,7 +220,7 @@ def test_an_update_formula_must_be_elementwise(formula):
 def test_a_first_step_leaves_no_spare_copies_of_the_filters():
     net = nn.Conv2d(256, 256, 3)
     optimizer = fl.optim.SGD(net.parameters(), lr=0.1)
-    fl._core.empty_cache()
+    fl.empty_cache()
     net(fl.ones(1, 256, 3, 3)).sum().backward()
     optimizer.step()
     counts = fl.statistics()

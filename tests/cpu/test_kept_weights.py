@@ -23,7 +23,7 @@ def warm(request):
     make, shape = LAYERS[request.param]
     layer, x = make(), fl.randn(shape)
     fl.set_num_threads(1)
-    fl._core.empty_cache()
+    fl.empty_cache()
 
     def run(layer):
         with fl.no_grad():
@@ -84,6 +84,6 @@ def test_weights_that_get_a_gradient_keep_nothing():
 def test_empty_cache_frees_it_and_the_workspace(warm):
     layer, run, _, _ = warm
     before = run(layer)
-    fl._core.empty_cache()
+    fl.empty_cache()
     assert private_bytes() == 0
     np.testing.assert_array_equal(run(layer), before)
