@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "core/error.h"
 #include "trial.h"
 
@@ -80,7 +82,7 @@ struct Reference {
 
 struct Layer {
   ConvGeometry geometry;
-  bool epilogue = false;
+  int terms = 0;  ///< Of the epilogue: a bias and ReLU, then a scale and a fixed filter, then all.
   DType dtype = DType::Float32;
   bool constant = false;  ///< Equal terms round the same way, which is the worst case for a long sum.
 };
@@ -100,12 +102,22 @@ void set_up(Trial& trial, const Layer& layer, ConvPass pass) {
   if (pass != ConvPass::Forward) r.y = input(y_size);
 
   const int64_t channels = pass == ConvPass::Forward ? g.out_channels : g.in_channels;
-  const Epilogue epilogue =
-      layer.epilogue && pass != ConvPass::WeightGrad ? Epilogue{input(channels), true} : Epilogue{};
+  const double ceiling = 0.5 * std::sqrt(r.taps * r.inputs) + 1;
+  const int terms = pass == ConvPass::WeightGrad ? 0 : layer.terms;
+  Epilogue epilogue;
+  if (terms > 0) epilogue = {input(channels), true};
+  if (terms > 1) epilogue.scale = input(channels);
+  if (terms > 2) {
+    epilogue.addend = input(pass == ConvPass::Forward ? y_size : x_size);
+    epilogue.ceiling = trial.argument({.real = ceiling});
+  }
   const auto output = [&](int64_t size, double (Reference::*formula)(int64_t) const) {
     return trial.output(layer.dtype, size, [=](int64_t index) {
-      const double sum = (r.*formula)(index);
-      return epilogue.relu ? std::max(sum + r.trial.at(epilogue.bias, index % channels), 0.0) : sum;
+      double sum = (r.*formula)(index);
+      if (terms > 1) sum *= r.trial.at(epilogue.scale, index % channels);
+      if (terms > 2) sum += r.trial.at(epilogue.addend, index);
+      if (terms > 0) sum = std::max(sum + r.trial.at(epilogue.bias, index % channels), 0.0);
+      return terms > 2 ? std::min(sum, ceiling) : sum;
     });
   };
   if (pass == ConvPass::Forward) r.y = output(y_size, &Reference::forward);
@@ -113,7 +125,7 @@ void set_up(Trial& trial, const Layer& layer, ConvPass pass) {
   if (pass == ConvPass::WeightGrad) r.w = output(w_size, &Reference::weight_grad);
   trial.flops = 2.0 * y_size * r.taps * r.inputs;
   trial.tolerance = layer.dtype == DType::Float64 ? 1e-13 : 5e-5;
-  trial.compile(ConvStep{pass, layer.dtype, g, r.x, r.w, r.y, epilogue, false});
+  trial.compile(ConvStep{pass, layer.dtype, g, r.x, r.w, r.y, epilogue, false, terms > 1});
 }
 
 void add_passes(std::vector<Case>& cases, const std::string& label, const Layer& layer) {
@@ -178,6 +190,9 @@ void add_network_layers(std::vector<Case>& cases) {
                                {"grouped", 16, 576, 576, 14, 3, 1, 1, 576},
                                {"grouped", 16, 96, 96, 56, 3, 2, 1, 96},
                                {"grouped", 16, 128, 128, 28, 3, 1, 1, 32},
+                               {"grouped", 16, 96, 96, 28, 7, 1, 3, 96},
+                               {"large", 16, 64, 192, 27, 5, 1, 2},
+                               {"large", 16, 32, 32, 28, 7, 1, 3},
                                {"dilated", 4, 128, 128, 33, 3, 1, 2, 1, 2},
                                {"dilated", 2, 256, 64, 33, 3, 1, 12, 1, 12},
                                {"narrow", 4, 64, 3, 64},
@@ -188,6 +203,8 @@ void add_network_layers(std::vector<Case>& cases) {
     const WindowAxis axis = window(s.size, s.kernel, s.stride, s.padding, s.dilation);
     add_passes(cases, s.label, {{s.batch, s.inputs, s.outputs, s.groups, {{}, axis, axis}}});
   }
+  for (int64_t kernel : {3, 9})
+    add_passes(cases, "signal", {{16, 64, 64, 1, {{}, {}, window(1000, kernel, 1, kernel / 2)}}});
 }
 
 void add_random_layers(std::vector<Case>& cases) {
@@ -209,13 +226,13 @@ void add_random_layers(std::vector<Case>& cases) {
     ConvGeometry g{one_of({1, 2, 5}), channels(), channels(), groups};
     for (int axis = kSpatialAxes - axes; axis < kSpatialAxes; ++axis)
       g.axes[axis] = any_window(axes == 1 ? 1200 : axes == 2 ? 24 : 4);
-    add_passes(cases, "random", {g, i % 2 == 0, i % 5 ? DType::Float32 : DType::Float64});
+    add_passes(cases, "random", {g, i % 4, i % 5 ? DType::Float32 : DType::Float64});
   }
   // Wide enough for Winograd.
   for (int i = 0; i < 60; ++i) {
     const int64_t groups = one_of({1, 1, 1, 2}), stride = one_of({1, 1, 2}),
-                  kernel = stride == 1 ? one_of({2, 3, 3, 3, 5}) : one_of({4, 4, 5});
-    const auto channels = [&] { return groups * one_of({16, 29, 32, 48, 75, 150}); };
+                  kernel = stride == 1 ? one_of({2, 3, 3, 3, 4, 5, 7}) : one_of({3, 3, 4, 5, 7});
+    const auto channels = [&] { return groups * one_of({3, 16, 29, 32, 48, 75, 150}); };
     const auto axis = [&] {
       const int64_t dilation = one_of({1, 1, 1, 1, 2, 3});
       return window(kernel * dilation + random() % 14, kernel, stride, one_of({0, 1, 1, 2}), dilation);
@@ -224,23 +241,46 @@ void add_random_layers(std::vector<Case>& cases) {
                          channels(),
                          channels(),
                          groups,
-                         {i % 8 ? WindowAxis{} : window(3, 3, 1, 1), axis(), axis()}};
-    add_passes(cases, "wide", {g, i % 2 == 0});
+                         {i % 7 ? WindowAxis{} : window(3, 3, 1, 1), axis(), axis()}};
+    add_passes(cases, "wide", {g, i % 4});
   }
-  // Narrow enough for planes.
+  // Filters along one axis, which is the height in every third.
+  for (int i = 0; i < 30; ++i) {
+    const int64_t kernel = one_of({2, 3, 4, 5, 7, 9, 15}), dilation = one_of({1, 1, 1, 4});
+    ConvGeometry g{one_of({1, 3}), one_of({21, 32, 70}), one_of({24, 43, 64}), 1};
+    g.axes[2] = window(kernel * dilation + random() % 90, kernel, one_of({1, 1, 2}), one_of({0, kernel / 2}),
+                       dilation);
+    if (i % 3 == 0) g.axes[1] = std::exchange(g.axes[2], window(5, 1, 1, 0));
+    add_passes(cases, "line", {g, i % 4});
+  }
+  // Several groups to a vector.
   for (int i = 0; i < 40; ++i) {
-    const int64_t groups = one_of({1, 1, 3});
+    const int64_t groups = one_of({3, 8, 19, 150}), channels = groups * one_of({1, 1, 2, 4, 8});
+    const auto axis = [&](int64_t longest) {
+      const int64_t kernel = one_of({1, 3, 3, 5, 7}), dilation = one_of({1, 1, 2, 3});
+      return window(kernel * dilation + random() % longest, kernel, one_of({1, 1, 2}), one_of({0, 1, 4}),
+                    dilation);
+    };
+    add_passes(cases, "depthwise",
+               {{one_of({1, 2}), channels, channels * (i % 6 ? 1 : 3), groups, {{}, axis(4), axis(30)}},
+                i % 4,
+                i % 5 ? DType::Float32 : DType::Float64});
+  }
+  // Narrow enough for planes, or for an image in each lane.
+  for (int i = 0; i < 60; ++i) {
+    const int64_t groups = one_of({1, 1, 1, 3});
     const auto channels = [&] { return groups * one_of({1, 1, 2, 3, 4, 5, 6, 11, 40}); };
     const auto axis = [&] {
-      return window(9 + random() % 40, one_of({1, 3, 5}), 1, one_of({0, 1, 2}), one_of({1, 1, 2}));
+      return window(13 + random() % 25, one_of({1, 3, 4, 5, 7}), 1, one_of({0, 1, 2, 8}),
+                    one_of({1, 1, 1, 1, 2}));
     };
     add_passes(cases, "narrow",
-               {{one_of({1, 4}),
+               {{one_of({1, 4, 8, 19}),
                  channels(),
                  channels(),
                  groups,
-                 {i % 8 ? WindowAxis{} : window(3, 3, 1, 1), axis(), axis()}},
-                i % 2 == 0});
+                 {i % 9 ? WindowAxis{} : window(3, 3, 1, 1), axis(), axis()}},
+                i % 4});
   }
   // Windows, or taps, so far apart that nothing may be sized by the gaps.
   for (const WindowAxis& axis : {window(9, 3, 1'000'000'000, 1), window(9, 3, 1, 1'000'000, 1'000'000)})

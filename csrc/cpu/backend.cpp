@@ -95,7 +95,7 @@ class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(Profiler* profiler) { shared_.profiler = profiler; }
 
-  Traits traits() const override { return {}; }
+  Traits traits() const override { return {.long_epilogues = true}; }
   uint64_t configuration() const override {
     return uint64_t(thread_count()) << 9 | is_on(shared_.profiler) << 8 | instruction_set_index();
   }

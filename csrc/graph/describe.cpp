@@ -39,7 +39,9 @@ std::string describe_windows(const WindowAxis (&axes)[kSpatialAxes]) {
 }
 
 std::string describe_epilogue(const Epilogue& epilogue) {
-  return text(epilogue.bias != kNoSlot ? " +bias" : "", epilogue.relu ? " +relu" : "");
+  return text(epilogue.scale != kNoSlot ? " +scale" : "", epilogue.bias != kNoSlot ? " +bias" : "",
+              epilogue.addend != kNoSlot ? " +addend" : "", epilogue.relu ? " +relu" : "",
+              epilogue.ceiling >= 0 ? " +ceiling" : "");
 }
 
 std::string line(const MapStep& step) {

@@ -99,7 +99,7 @@ Tensor convolve(const char* op, const Tensor& given_x, const Tensor& given_weigh
   require_same_dtype(op, {x, weight, bias});
   const Tensor batch = with_batch(op, x, spatial);
   const ConvAttributes attributes{geometry_of(op, batch.shape(), weight.shape(), options, transposed),
-                                  tf32().conv};
+                                  tf32().conv, !grad_enabled() || !weight.requires_grad()};
   Tensor result = conv_pass(transposed ? ConvPass::InputGrad : ConvPass::Forward, batch,
                             in_kernel_type(weight), attributes);
   if (bias) {

@@ -81,8 +81,28 @@ def test_gradients_flow_through_a_net_in_evaluation_mode(device):
     ],
     ids=["filter larger than the output", "transposed groups"],
 )
-def test_some_norms_stay_a_map(layers):
-    ours, theirs, x, images = trained_twins(layers, "cpu")
+def test_only_an_epilogue_that_scales_takes_some_norms(layers, device):
+    ours, theirs, x, images = trained_twins(layers, device)
     output, plan = run(ours, x)
-    assert "+relu" not in plan
+    assert ("+relu" in plan) == (x.device.type == "cpu")
     np.testing.assert_allclose(output.numpy(), theirs(images), atol=1e-5)
+
+
+@pytest.mark.parametrize("groups", [1, 12])
+@pytest.mark.parametrize("activation", ["relu", "relu6"])
+def test_a_residual_block_ends_in_its_convolution(activation, groups, device):
+    def layers(nn):
+        return [nn.Conv2d(3, 12, 1), nn.Conv2d(12, 12, 3, padding=1, groups=groups), nn.BatchNorm2d(12)]
+
+    def block(library, net):
+        def forward(x):
+            x = net[0](30 * x)
+            return getattr(library.nn.functional, activation)(x + net[1:3](x))
+
+        return forward
+
+    ours, theirs, x, images = trained_twins(layers, device)
+    output, plan = run(block(fl, ours), x)
+    if x.device.type == "cpu":
+        assert "+scale +bias +addend +relu" + " +ceiling" * (activation == "relu6") in plan
+    np.testing.assert_allclose(output.numpy(), block(torch, theirs)(images), atol=1e-4)

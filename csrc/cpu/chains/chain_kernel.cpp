@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "cpu/chains/chains.h"
@@ -20,13 +21,16 @@ class ChainKernel final : public Kernel {
  public:
   ChainKernel(const Plan& plan, const Chain& chain, int threads, const SlicedKernelMaker& make_kernel)
       : batch_(chain.batch), parts_(threads) {
-    int64_t member_scratch = 0, least_images = 1, largest_image = 0;
+    int64_t member_scratch = 0, least_images = 1, image_step = 1, largest_image = 0;
     for (size_t step = chain.first; step < chain.end; ++step) {
       const SlicedKernel& kernel =
           *members_.emplace_back(Member{make_kernel(step, batch_), kept_bytes_}).kernel;
       kept_bytes_ += padded(kernel.workspace_bytes());
       member_scratch = std::max(member_scratch, kernel.scratch_bytes());
       least_images = std::max(least_images, kernel.efficient_images());
+      // A power of two may be a vector of images, which a slice should not split.
+      if (const uint64_t images = kernel.efficient_images(); images >= 4 && std::has_single_bit(images))
+        image_step = std::max<int64_t>(image_step, images);
       const std::vector<ImageUse> uses = *image_uses(plan.steps[step], batch_);
       for (const ImageUse& use : uses) {
         auto slot = std::ranges::find(slots_, use.slot, &ChainSlot::id);
@@ -35,7 +39,8 @@ class ChainKernel final : public Kernel {
         largest_image = std::max(largest_image, use.image_bytes);
       }
     }
-    slice_images_ = std::min(std::max(least_images, kSliceBytes / largest_image), ceil_div(batch_, parts_));
+    const int64_t fitting = kSliceBytes / largest_image / image_step * image_step;
+    slice_images_ = std::min(std::max(round_up(least_images, image_step), fitting), ceil_div(batch_, parts_));
     member_scratch_offset_ = place_scratch_slots(plan, padded(plan.slots.size() * sizeof(std::byte*)));
     part_bytes_ = member_scratch_offset_ + padded(member_scratch) + kThreadGapBytes;
   }

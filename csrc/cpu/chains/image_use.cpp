@@ -14,11 +14,14 @@ int64_t pixels(const WindowAxis (&axes)[kSpatialAxes], long long WindowAxis::* s
 Uses uses_of(const ConvStep& step, int64_t) {
   const ConvGeometry& g = step.geometry;
   const int64_t size = size_of(step.dtype);
-  return {
-      {{step.x, pixels(g.axes, &WindowAxis::input) * g.in_channels * size, step.pass == ConvPass::InputGrad},
-       {step.y, pixels(g.axes, &WindowAxis::output) * g.out_channels * size, step.pass == ConvPass::Forward},
-       {step.w, 0, step.pass == ConvPass::WeightGrad},
-       {step.epilogue.bias, 0, false}}};
+  const int64_t x = pixels(g.axes, &WindowAxis::input) * g.in_channels * size,
+                y = pixels(g.axes, &WindowAxis::output) * g.out_channels * size;
+  return {{{step.x, x, step.pass == ConvPass::InputGrad},
+           {step.y, y, step.pass == ConvPass::Forward},
+           {step.w, 0, step.pass == ConvPass::WeightGrad},
+           {step.epilogue.scale, 0, false},
+           {step.epilogue.bias, 0, false},
+           {step.epilogue.addend, step.pass == ConvPass::Forward ? y : x, false}}};
 }
 
 Uses uses_of(const PoolStep& step, int64_t) {

@@ -8,6 +8,7 @@
 #include "cpu/conv/correlation.h"
 #include "cpu/conv/winograd_transforms.h"
 #include "cpu/kernel.h"
+#include "cpu/matmul/ending.h"
 
 namespace fl::cpu::FUSELET_ISA {
 
@@ -17,8 +18,7 @@ struct Operands {
   int64_t images;
   const T* source;
   T *target, *weights;
-  const T* bias;
-  bool relu;
+  Ending<T> ending;
   T* prepared;
 };
 
@@ -27,7 +27,7 @@ struct Demands {
   int64_t pieces = 1;
   int64_t scratch = 0;
   int64_t efficient_images = 1;
-  /// An estimate for the whole batch, summed over threads.
+  /// An estimate for the whole batch, summed over threads, whether they work or wait.
   double cycles = 0;
 };
 
@@ -42,6 +42,7 @@ class Convolution : public Demands {
   virtual void compute(const Operands<T>& operands, int64_t piece, int64_t unit, T* scratch) const = 0;
 
   int64_t prepare_tasks = 0, prepared_size = 0;
+  Shape form;  ///< Of what is prepared. See `Correlation::form`.
 };
 
 template <class T>
@@ -52,8 +53,8 @@ class WeightGradient : public Demands {
   /// Adds a unit's terms to a piece's `sums`, or replaces them if it is the `first`.
   virtual void accumulate(const Operands<T>& operands, int64_t piece, int64_t unit, bool first, T* sums,
                           T* scratch) const = 0;
-  /// Turns a piece's sums into its elements of `weights`.
-  virtual void emit(int64_t piece, const T* sums, T* weights) const = 0;
+  /// Turns a piece's sums into its elements of `weights`, and may spoil them.
+  virtual void emit(int64_t piece, T* sums, T* weights) const = 0;
 
   int64_t sums_size = 0;
 };
@@ -63,6 +64,10 @@ template <class T>
 std::unique_ptr<Convolution<T>> make_direct(const Correlation& problem, int threads);
 template <class T>
 std::unique_ptr<WeightGradient<T>> make_direct_gradient(const Correlation& forward, int threads);
+template <class T>
+std::unique_ptr<Convolution<T>> make_depthwise(const Correlation& problem, int threads);
+template <class T>
+std::unique_ptr<WeightGradient<T>> make_depthwise_gradient(const Correlation& forward, int threads);
 std::unique_ptr<Convolution<float>> make_planar(const Correlation& problem, int threads);
 std::unique_ptr<WeightGradient<float>> make_planar_gradient(const Correlation& forward, int threads);
 /// For the input gradient alone. Unlike the others it is given the forward pass.
@@ -71,6 +76,15 @@ std::unique_ptr<Convolution<float>> make_winograd(const Correlation& problem, co
                                                   int threads);
 std::unique_ptr<WeightGradient<float>> make_winograd_gradient(const Correlation& forward,
                                                               const Transforms& transforms, int threads);
+std::unique_ptr<Convolution<float>> make_batched(const Correlation& problem, const Transforms& transforms,
+                                                 int threads);
+std::unique_ptr<WeightGradient<float>> make_batched_gradient(const Correlation& forward,
+                                                             const Transforms& transforms, int threads);
+
+/// Adds the time that threads spend waiting to the cycles of some equal tasks.
+inline double with_idling(double cycles, int64_t tasks, int threads) {
+  return cycles * round_up(tasks, threads) / tasks;
+}
 
 /// `count` elements, rounded up to whole cache lines.
 template <class T>

@@ -1,5 +1,6 @@
 // Picks the algorithm that expects to take the fewest cycles, and runs it over threads or over slices.
 #include "cpu/conv/algorithm.h"
+#include "cpu/kept.h"
 #include "cpu/kernels.h"
 #include "cpu/matmul/panel.h"
 #include "cpu/threads.h"
@@ -27,13 +28,10 @@ class ConvKernel : public Kernel, public SlicedKernel {
   Operands<T> operands(const Frame& frame, int64_t images) const {
     T *source = frame.at<T>(step_.x), *target = frame.at<T>(step_.y);
     if (step_.pass == ConvPass::InputGrad) std::swap(source, target);
-    return {images,
-            source,
-            target,
-            frame.at<T>(step_.w),
-            frame.at<T>(step_.epilogue.bias),
-            step_.epilogue.relu,
-            reinterpret_cast<T*>(frame.workspace)};
+    const auto& [bias, relu, scale, addend, ceiling] = step_.epilogue;
+    Ending<T> ending{frame.at<T>(scale), frame.at<T>(bias), frame.at<T>(addend), relu};
+    if (ceiling >= 0) ending.ceiling = frame.arguments[ceiling].real;
+    return {images, source, target, frame.at<T>(step_.w), ending, reinterpret_cast<T*>(frame.workspace)};
   }
 
   const ConvStep step_;
@@ -44,19 +42,23 @@ template <class T>
 class ConvolutionKernel final : public ConvKernel<T> {
  public:
   ConvolutionKernel(const ConvStep& step, int threads, bool sliced) : ConvKernel<T>(step, threads) {
-    const Correlation problem(step.geometry, step.pass);
+    const Correlation problem(step, step.pass);
     const int cutting = sliced ? 1 : threads;
     algorithm_ = make_direct<T>(problem, cutting);
+    keep_faster(algorithm_, make_depthwise<T>(problem, cutting));
     if constexpr (std::is_same_v<T, float>) {
       if (const auto clipped = problem.without_padding())
         keep_faster(algorithm_, make_direct<T>(*clipped, cutting));
       keep_faster(algorithm_, make_planar(problem, cutting));
-      for (const Transforms& transforms : kTransforms)
+      for (const Transforms& transforms : kTransforms) {
         keep_faster(algorithm_, make_winograd(problem, transforms, cutting));
+        keep_faster(algorithm_, make_batched(problem, transforms, cutting));
+      }
       if (step.pass == ConvPass::InputGrad)
-        keep_faster(algorithm_, make_scatter({step.geometry, ConvPass::Forward}, cutting));
+        keep_faster(algorithm_, make_scatter({step, ConvPass::Forward}, cutting));
     }
-    workers_ = sliced ? threads : useful_threads(threads, algorithm_->cycles);
+    const int64_t tasks = algorithm_->pieces * algorithm_->units(step.geometry.batch);
+    workers_ = sliced ? threads : useful_threads(std::min<int64_t>(threads, tasks), algorithm_->cycles);
     prepared_ = whole_lines<T>(algorithm_->prepared_size);
     // Lines are slow to pass from one core to another, so each prepares weights of its own if that is cheap.
     private_ = workers_ * prepared_ * 10 < algorithm_->cycles && prepared_ * sizeof(T) <= kSlicedWeightBytes;
@@ -69,17 +71,25 @@ class ConvolutionKernel final : public ConvKernel<T> {
     return algorithm_->prepare_tasks > 0 && prepared_ * sizeof(T) <= kSlicedWeightBytes;
   }
 
-  int64_t workspace_bytes() const override { return (!private_ * prepared_ + workers_ * share_) * sizeof(T); }
+  int64_t workspace_bytes() const override {
+    return kCacheLine + (!private_ * prepared_ + workers_ * share_) * sizeof(T);
+  }
   int64_t scratch_bytes() const override { return algorithm_->scratch * sizeof(T) + kBufferSlack; }
   int64_t efficient_images() const override { return algorithm_->efficient_images; }
 
   void prepare(const Frame& frame) const override {
     const int64_t tasks = algorithm_->prepare_tasks;
-    if (tasks == 0) return;
-    if (!private_) {
-      return parallel_for(useful_threads(this->threads_, prepared_ / 4), tasks,
-                          [&](int64_t task, int) { algorithm_->prepare(operands_of(frame, 0, 0), task); });
-    }
+    const auto prepare_in = [&](T* prepared) {
+      Operands<T> operands = this->operands(frame, 0);
+      operands.prepared = prepared;
+      parallel_for(useful_threads(this->threads_, prepared_ / 4), tasks,
+                   [&](int64_t task, int) { algorithm_->prepare(operands, task); });
+    };
+    kept(frame) = tasks > 0 && this->step_.fixed_filter
+                      ? kept_weights<T>(frame, this->step_.w, algorithm_->form, prepared_, prepare_in)
+                      : nullptr;
+    if (tasks == 0 || kept(frame)) return;
+    if (!private_) return prepare_in(workspace(frame));
     parallel(workers_, [&](int worker) {
       for (int64_t task = 0; task < tasks; ++task) algorithm_->prepare(operands_of(frame, 0, worker), task);
     });
@@ -89,7 +99,7 @@ class ConvolutionKernel final : public ConvKernel<T> {
     prepare(frame);
     const int64_t images = this->step_.geometry.batch, pieces = algorithm_->pieces;
     parallel_for(workers_, algorithm_->units(images) * pieces, [&](int64_t task, int worker) {
-      T* const scratch = reinterpret_cast<T*>(frame.workspace) + prepared_ + worker * share_;
+      T* const scratch = workspace(frame) + prepared_ + worker * share_;
       algorithm_->compute(operands_of(frame, images, worker), task % pieces, task / pieces, scratch);
     });
   }
@@ -103,17 +113,21 @@ class ConvolutionKernel final : public ConvKernel<T> {
   }
 
  private:
+  static const T*& kept(const Frame& frame) { return *reinterpret_cast<const T**>(frame.workspace); }
+  static T* workspace(const Frame& frame) { return reinterpret_cast<T*>(frame.workspace + kCacheLine); }
+
   Operands<T> operands_of(const Frame& frame, int64_t images, int worker) const {
     Operands<T> operands = this->operands(frame, images);
-    if (private_) operands.prepared += worker * share_;
+    operands.prepared =
+        kept(frame) ? const_cast<T*>(kept(frame)) : workspace(frame) + private_ * worker * share_;
     return operands;
   }
 
   std::unique_ptr<Convolution<T>> algorithm_;
   int workers_;
   bool private_;
-  /// The workspace has shared weights or none, and then for each worker its own weights or none, and its
-  /// scratch.
+  /// The workspace has a line for the address of kept weights, shared weights or none, and then for each
+  /// worker its own weights or none, and its scratch.
   int64_t prepared_, share_;
 };
 
@@ -122,13 +136,16 @@ template <class T>
 class WeightGradientKernel final : public ConvKernel<T> {
  public:
   WeightGradientKernel(const ConvStep& step, int threads, bool sliced) : ConvKernel<T>(step, threads) {
-    const Correlation problem(step.geometry, step.pass);
+    const Correlation problem(step, step.pass);
     const int cutting = sliced ? 1 : threads;
     algorithm_ = make_direct_gradient<T>(problem, cutting);
+    keep_faster(algorithm_, make_depthwise_gradient<T>(problem, cutting));
     if constexpr (std::is_same_v<T, float>) {
       keep_faster(algorithm_, make_planar_gradient(problem, cutting));
-      for (const Transforms& transforms : kTransforms)
+      for (const Transforms& transforms : kTransforms) {
         keep_faster(algorithm_, make_winograd_gradient(problem, transforms, cutting));
+        keep_faster(algorithm_, make_batched_gradient(problem, transforms, cutting));
+      }
     }
     weights_ = problem.groups * problem.group_weights;
     sums_ = whole_lines<T>(algorithm_->sums_size);
@@ -214,6 +231,28 @@ class WeightGradientKernel final : public ConvKernel<T> {
   int64_t partial_;  ///< Where the parts' gradients start in the workspace.
 };
 
+/// A layer that takes each pixel alone multiplies the matrices x[pixel, c] and w[k, c].
+std::optional<MatmulStep> as_product(const ConvStep& step) {
+  const ConvGeometry& g = step.geometry;
+  const int64_t c = g.in_channels, k = g.out_channels;
+  int64_t pixels = g.batch;
+  for (const WindowAxis& axis : g.axes) {
+    if (axis.kernel > 1 || axis.stride > 1 || axis.input != axis.output) return {};
+    pixels *= axis.input;
+  }
+  const Epilogue& end = step.epilogue;
+  if (g.groups > 1 || std::min(c, k) < kSlab || end.scale != kNoSlot || end.addend != kNoSlot ||
+      end.ceiling >= 0)
+    return {};
+  const Matrix x{step.x, 0, c, 1}, y{step.y, 0, k, 1};
+  switch (step.pass) {
+    case ConvPass::Forward: return {{step.dtype, 1, pixels, k, c, x, {step.w, 0, 1, c}, step.y, end}};
+    case ConvPass::InputGrad: return {{step.dtype, 1, pixels, c, k, y, {step.w, 0, c, 1}, step.x, end}};
+    case ConvPass::WeightGrad: return {{step.dtype, 1, k, c, pixels, {step.y, 0, 1, k}, x, step.w}};
+  }
+  __builtin_unreachable();
+}
+
 template <class Interface>
 std::unique_ptr<Interface> make(const ConvStep& step, int threads) {
   constexpr bool sliced = std::is_same_v<Interface, SlicedKernel>;
@@ -231,7 +270,10 @@ std::unique_ptr<Interface> make(const ConvStep& step, int threads) {
 
 }  // namespace
 
-std::unique_ptr<Kernel> make_kernel(const ConvStep& step, int threads) { return make<Kernel>(step, threads); }
+std::unique_ptr<Kernel> make_kernel(const ConvStep& step, int threads) {
+  if (const std::optional<MatmulStep> product = as_product(step)) return make_kernel(*product, threads);
+  return make<Kernel>(step, threads);
+}
 
 std::unique_ptr<SlicedKernel> make_sliced_kernel(const ConvStep& step, int threads) {
   return make<SlicedKernel>(step, threads);

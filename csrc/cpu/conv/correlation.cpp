@@ -2,7 +2,7 @@
 
 #include <numeric>
 
-#include "cpu/matmul/tile.h"
+#include "cpu/matmul/panel.h"
 
 namespace fl::cpu::FUSELET_ISA {
 namespace {
@@ -60,7 +60,9 @@ void branch(std::vector<Phase>& phases, int axis, const auto& choices) {
 
 }  // namespace
 
-Correlation::Correlation(const ConvGeometry& geometry, ConvPass pass) : groups(geometry.groups) {
+Correlation::Correlation(const ConvStep& step, ConvPass pass)
+    : groups(step.geometry.groups), transposed(pass == ConvPass::InputGrad), fixed_filter(step.fixed_filter) {
+  const ConvGeometry& geometry = step.geometry;
   const auto& [depth, height, width] = geometry.axes;
   const Point x{geometry.batch, depth.input, height.input, width.input};
   const Point y{geometry.batch, depth.output, height.output, width.output};
@@ -70,7 +72,6 @@ Correlation::Correlation(const ConvGeometry& geometry, ConvPass pass) : groups(g
   target = {y, dense_strides(y, geometry.out_channels), geometry.out_channels / groups, w[0]};
   group_weights = target.channels * w[0];
   counts = y;
-  const bool transposed = pass == ConvPass::InputGrad;
   if (transposed) std::swap(source, target);
 
   phases.resize(1);
@@ -98,6 +99,52 @@ std::optional<Correlation> Correlation::without_padding() const {
   for (const Phase& phase : clipped.phases) covered += volume(phase.size());
   clipped.has_gaps = covered < volume(target.size);
   return clipped;
+}
+
+Correlation Correlation::turned() const {
+  Correlation other = *this;
+  for (Point* point : {&other.source.size, &other.source.strides, &other.target.size, &other.target.strides,
+                       &other.counts, &other.steps})
+    std::swap((*point)[kHeight], (*point)[kWidth]);
+  for (Phase& phase : other.phases) std::swap(phase.axes[kHeight], phase.axes[kWidth]);
+  return other;
+}
+
+Shape Correlation::form(Layout layout, int64_t variant) const {
+  Shape words{static_cast<int64_t>(layout),
+              variant,
+              kVectorBytes,
+              transposed,
+              groups,
+              source.channels,
+              target.channels};
+  for (const Phase& phase : phases)
+    for (const PhaseAxis& a : phase.axes)
+      for (int64_t word : {a.taps, a.stride, a.first_weight, a.weight_step}) words.push_back(word);
+  return words;
+}
+
+double Correlation::cycles_to_prepare(double cycles, int64_t bytes) const {
+  // A filter that is kept from run to run is left out in memory by the other layers, unless they are small
+  // too.
+  if (fixed_filter) return bytes * (bytes < 2 * kLevel2Bytes ? 0.02 : 0.1);
+  return cycles;
+}
+
+Range Correlation::pixels_new_to(const Box& box) const {
+  if (phases.empty()) return {};
+  const Point strides = dense_strides(source.size, 1);
+  int64_t first = 0, last = 0;
+  for (int i = 0; i < kAxes; ++i) {
+    const PhaseAxis& a = phases[0].axes[i];
+    if (a.stride > a.taps) return {};  // Most would go unread.
+    const auto inside = [&](int64_t position) {
+      return std::clamp<int64_t>(position, 0, source.size[i] - 1);
+    };
+    first += strides[i] * (box.first[i] == 0 ? 0 : inside(a.source_of(box.first[i] - 1, a.taps - 1) + 1));
+    last += strides[i] * inside(a.source_of(box.first[i] + box.size[i] - 1, a.taps - 1));
+  }
+  return {first, last + 1};
 }
 
 std::vector<int64_t> Phase::list_weights() const {

@@ -11,6 +11,8 @@
 #include <optional>
 #include <vector>
 
+#include "cpu/matmul/prefetcher.h"
+#include "cpu/threads.h"
 #include "graph/steps.h"
 
 namespace fl::cpu::FUSELET_ISA {
@@ -52,6 +54,24 @@ void for_each_row(Point size, const F& body) {
       for (int64_t h = 0; h < size[2]; ++h) body(Point{n, d, h, 0});
 }
 
+/// A block of pixels.
+struct Box {
+  Point first, size;
+};
+
+/// Block `index` of those of size `block` that cover `count`.
+constexpr Range block_of(int64_t count, int64_t block, int64_t index) {
+  return {index * block, std::min((index + 1) * block, count)};
+}
+
+/// A bit for each of the `count` positions `first + i * step` that lies in [0, size).
+FUSELET_INLINE unsigned bits_inside(int64_t first, int64_t step, int count, int64_t size) {
+  unsigned bits = (1 << count) - 1;
+  for (int i = 0; i < count && first + i * step < 0; ++i) bits &= ~(1 << i);
+  for (int i = count - 1; i >= 0 && first + i * step >= size; --i) bits &= ~(1 << i);
+  return bits;
+}
+
 /// Along one axis, output i of `count` goes to target position `first + i * step`. Its tap t of `taps` reads
 /// source position `origin + i * stride + t * dilation`, and the weight `first_weight + t * weight_step`.
 struct PhaseAxis {
@@ -59,6 +79,8 @@ struct PhaseAxis {
   int64_t taps = 1, origin = 0, stride = 1, dilation = 1;
   int64_t first_weight = 0, weight_step = 0;
   int64_t begin = 0;  ///< Outputs before this one belong to other phases.
+
+  int64_t source_of(int64_t output, int64_t tap) const { return origin + output * stride + tap * dilation; }
 
   bool operator==(const PhaseAxis&) const = default;
 };
@@ -76,6 +98,21 @@ struct Phase {
     return outputs;
   }
 
+  /// The outputs of a box that belong to this phase. There may be none.
+  Box clip(Box box) const {
+    for (int i = 0; i < kAxes; ++i) {
+      const int64_t end = std::min(box.first[i] + box.size[i], axes[i].count);
+      box.first[i] = std::max(box.first[i], axes[i].begin);
+      box.size[i] = std::max<int64_t>(end - box.first[i], 0);
+    }
+    return box;
+  }
+
+  Point target_of(Point output) const {
+    for (int i = 0; i < kAxes; ++i) output[i] = axes[i].first + output[i] * axes[i].step;
+    return output;
+  }
+
   /// The offset of a tap's first weight.
   int64_t weight_of(const Point& tap) const {
     return dot(all(&PhaseAxis::first_weight), {1, 1, 1, 1}) + dot(all(&PhaseAxis::weight_step), tap);
@@ -91,29 +128,57 @@ struct Images {
   Point size, strides;
   int64_t channels;       ///< In one group.
   int64_t weight_stride;  ///< From one of these channels' weights to the next one's.
+
+  template <class T>
+  int64_t bytes() const {
+    return size[0] * strides[0] * sizeof(T);
+  }
 };
+
+/// Queues some channels, from the `first` on, of some pixels.
+template <class T>
+void fetch_pixels(Prefetcher& ahead, const Images& images, const T* first, Range pixels, int64_t channels) {
+  ahead.add(first + pixels.begin * images.strides[kWidth], pixels.size(), channels, images.strides[kWidth]);
+}
+
+/// The ways in which algorithms lay a filter out.
+enum class Layout { Direct, Depthwise, Planar, Scatter, WinogradTaps, Winograd, Batched };
 
 struct Correlation {
   /// The weight gradient is described by its forward pass.
-  Correlation(const ConvGeometry& geometry, ConvPass pass);
+  Correlation(const ConvStep& step, ConvPass pass);
 
   /// The same sums, with phases cut into regions in which the same taps fall inside the source. There is none
-  /// if that
-  /// changes nothing, or makes too many.
+  /// if that changes nothing, or makes too many.
   std::optional<Correlation> without_padding() const;
+  /// The same sums, with the roles of height and width exchanged.
+  Correlation turned() const;
+
+  /// All that a filter depends on, besides its weights, once it is laid out in a variant of a layout.
+  Shape form(Layout layout, int64_t variant) const;
+  /// The estimated cycles for a run to have such a filter, which takes `cycles` to lay out.
+  double cycles_to_prepare(double cycles, int64_t bytes) const;
+
+  /// Queues the weights that join some channels of one group.
+  template <class T>
+  void fetch_weights(Prefetcher& ahead, const T* weights, Range sources, Range targets) const {
+    const Range inner = transposed ? targets : sources, outer = transposed ? sources : targets;
+    const int64_t pitch = (transposed ? target : source).channels;
+    const int64_t taps = group_weights / source.channels / target.channels;
+    ahead.add(weights + outer.begin * taps * pitch + inner.begin, outer.size() * taps, inner.size(), pitch);
+  }
+
+  /// About those pixels of the source that a box reads and the one before it does not.
+  Range pixels_new_to(const Box& box) const;
 
   Images source, target;
   int64_t groups, group_weights;
+  bool transposed, fixed_filter;
   /// Those with any taps. `has_gaps` tells whether they leave some of the target out.
   std::vector<Phase> phases;
   bool has_gaps = false;
   /// The largest `count` of any phase, with or without taps, and the `step` of them all.
   Point counts, steps{1, 1, 1, 1};
-};
-
-/// A block of pixels.
-struct Box {
-  Point first, size;
 };
 
 /// Cuts an array into boxes of at most some number of pixels. Only one axis is split, so each box is

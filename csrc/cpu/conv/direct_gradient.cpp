@@ -9,28 +9,27 @@ class DirectGradient final : public WeightGradient<T> {
  public:
   DirectGradient(const Correlation& problem, int threads)
       : problem_(problem),
-        channels_(problem),
+
         weights_(problem.phases[0].list_weights()),
-        depth_block_(even_block(channels_.depth, std::max<int64_t>(64, 256 / weights_.size()))),
+        depth_block_(even_block(problem_.source.channels, std::max<int64_t>(64, 256 / weights_.size()))),
         column_block_(choose_column_block(threads)),
         boxes_(problem.counts, choose_pixels(threads)),
         windows_(problem.source, problem.phases[0], boxes_.largest(), pitch(),
                  crowded(problem.source.strides[kWidth])),
         rows_(windows_.list_taps(depth_block_)),
-        last_rows_(windows_.list_taps((channels_.depth - 1) % depth_block_ + 1)),
+        last_rows_(windows_.list_taps((problem_.source.channels - 1) % depth_block_ + 1)),
         sums_rows_(list_offsets({1, 1, 1, std::ssize(rows_)}, {0, 0, 0, width()})) {
     const int64_t pixels = volume(boxes_.largest());
     table_ = table_size<T>(pixels);
-    this->pieces = channels_.groups * ceil_div(channels_.depth, depth_block_) *
-                   ceil_div(channels_.columns, column_block_);
+    this->pieces = problem_.groups * ceil_div(problem_.source.channels, depth_block_) *
+                   ceil_div(problem_.target.channels, column_block_);
     this->scratch = table_ + windows_.copy_size + pixels * width();
     this->sums_size = rows_.size() * width() * ceil_div(column_block_, kColumns);
-    this->efficient_images =
-        ceil_div(std::min(kMinPixels, pixels) * problem.counts[0], volume(problem.counts));
-    this->cycles = channels_.groups * cycles_per_step<T>(channels_.columns) *
-                       (channels_.depthwise ? 1.6 : 1.05) * (volume(problem.counts) + 32) * weights_.size() *
-                       channels_.depth +
-                   this->pieces * units(problem.counts[0]) * (200 + 2.0 * windows_.copy_size / kLanes<T>);
+    this->efficient_images = images_to_fill(problem, boxes_);
+    this->cycles = problem_.groups * cycles_per_step<T>(problem_.target.channels) * 1.05 *
+                       (volume(problem.counts) + 32) * weights_.size() * problem_.source.channels +
+                   this->pieces * units(problem.counts[0]) * (200 + windows_.copy_cycles);
+    this->cycles = with_idling(this->cycles, this->pieces * units(problem.counts[0]), threads);
   }
 
   int64_t units(int64_t images) const override { return boxes_.count(images); }
@@ -41,19 +40,26 @@ class DirectGradient final : public WeightGradient<T> {
     auto* const pixel_offsets = reinterpret_cast<int64_t*>(scratch);
     T *const copy = scratch + table_, *const packed = copy + windows_.copy_size;
     const Box box = boxes_.at(operands.images, unit);
-    const T* source = channels_.depthwise ? windows_.gather(operands.source + column, box, columns, copy)
-                                          : windows_.gather(operands.source + group * channels_.depth + depth,
-                                                            box, depths, copy);
+    const int64_t first_source = group * problem_.source.channels + depth,
+                  first_target = group * problem_.target.channels + column;
+    const T* source = windows_.gather(operands.source + first_source, box, depths, copy);
     list_offsets(box.size, windows_.pixel_strides, pixel_offsets);
-    const T* target =
-        operands.target + dot(box.first, problem_.target.strides) + group * channels_.columns + column;
+    const T* target = operands.target + dot(box.first, problem_.target.strides) + first_target;
     const int64_t pixels = volume(box.size), target_pitch = problem_.target.strides[kWidth];
     const auto& rows = depths == depth_block_ ? rows_ : last_rows_;
     const bool packs = target_pitch > 2 * kColumns && rows.size() > 32;
+    Prefetcher ahead;
+    if (unit + 1 < units(operands.images)) {
+      const Box next = boxes_.at(operands.images, unit + 1);
+      fetch_pixels(ahead, problem_.source, operands.source + first_source, problem_.pixels_new_to(next),
+                   depths);
+      fetch_pixels(ahead, problem_.target, target, {pixels, pixels + volume(next.size)}, columns);
+      ahead.spread_over(ceil_div(columns, kColumns) * steps_of(rows.size(), pixels));
+    }
     for (int64_t j = 0; j < columns; j += kColumns, sums += rows_.size() * width()) {
       const int64_t count = std::min(kColumns, columns - j);
       if (packs) pack(target + j, target_pitch, 1, pixels, count, packed, width());
-      multiply<T>({.a = channels_.depthwise ? source + j : source,
+      multiply<T>({.a = source,
                    .a_rows = rows.data(),
                    .a_depths = pixel_offsets,
                    .b = packs ? packed : target + j,
@@ -64,26 +70,26 @@ class DirectGradient final : public WeightGradient<T> {
                    .depth = pixels,
                    .columns = count,
                    .accumulate = !first,
-                   .padded = true,
-                   .columnwise = channels_.depthwise});
+                   .edge = Edge::Spare},
+                  ahead);
     }
   }
 
-  void emit(int64_t index, const T* sums, T* weights) const override {
+  void emit(int64_t index, T* sums, T* weights) const override {
     const auto [group, depth, depths, column, columns] = piece(index);
-    weights += group * problem_.group_weights + column * channels_.column_weights + depth;
+    weights += group * problem_.group_weights + column * problem_.target.weight_stride + depth;
     constexpr int lanes = kLanes<T>;
     const int64_t step = width();
     for (int64_t k = 0; k < columns; k += lanes) {
       const T* from = sums + k / kColumns * rows_.size() * step + k % kColumns;
       for (int64_t tap : weights_) {
-        T* const to = weights + k * channels_.column_weights + tap;
+        T* const to = weights + k * problem_.target.weight_stride + tap;
         const int64_t count = std::min<int64_t>(lanes, columns - k);
         int64_t c = 0;
         if (count == lanes && depths >= lanes)
-          pack(from, 1, step, lanes, c = depths / lanes * lanes, to, channels_.column_weights);
+          pack(from, 1, step, lanes, c = depths / lanes * lanes, to, problem_.target.weight_stride);
         for (; c < depths; ++c)
-          for (int64_t i = 0; i < count; ++i) to[i * channels_.column_weights + c] = from[c * step + i];
+          for (int64_t i = 0; i < count; ++i) to[i * problem_.target.weight_stride + c] = from[c * step + i];
         from += depths * step;
       }
     }
@@ -97,30 +103,28 @@ class DirectGradient final : public WeightGradient<T> {
   };
 
   Piece piece(int64_t index) const {
-    const int64_t down = ceil_div(channels_.depth, depth_block_),
-                  across = ceil_div(channels_.columns, column_block_);
+    const int64_t down = ceil_div(problem_.source.channels, depth_block_),
+                  across = ceil_div(problem_.target.channels, column_block_);
     const int64_t depth = index % down * depth_block_, column = index / down % across * column_block_;
-    return {index / down / across, depth, std::min(depth_block_, channels_.depth - depth), column,
-            std::min(column_block_, channels_.columns - column)};
+    return {index / down / across, depth, std::min(depth_block_, problem_.source.channels - depth), column,
+            std::min(column_block_, problem_.target.channels - column)};
   }
 
-  int64_t width() const { return std::min(kColumns, round_up(channels_.columns, kLanes<T>)); }
+  int64_t width() const { return panel_width<T>(problem_); }
 
   /// Each step in depth moves to another pixel, and pixels this far apart would share a few cache sets.
   static bool crowded(int64_t pitch) { return pitch * sizeof(T) % 256 == 0; }
 
   int64_t pitch() const {
-    const int64_t channels = channels_.depthwise ? column_block_ : depth_block_;
-    return crowded(channels) ? channels + kCacheLine / sizeof(T) : channels;
+    return crowded(depth_block_) ? depth_block_ + kCacheLine / sizeof(T) : depth_block_;
   }
 
   int64_t choose_column_block(int threads) const {
-    if (channels_.depthwise) return even_block(channels_.columns, 64, kColumns);
     // Few pixels cannot be shared out, so threads then share the columns.
-    const int64_t others =
-        channels_.groups * ceil_div(channels_.depth, depth_block_) * ceil_div(volume(problem_.counts), 256);
-    return even_block(channels_.columns,
-                      std::min<int64_t>(256, channels_.columns / ceil_div(threads, others)), kColumns);
+    const int64_t others = problem_.groups * ceil_div(problem_.source.channels, depth_block_) *
+                           ceil_div(volume(problem_.counts), 256);
+    return even_block(problem_.target.channels,
+                      std::min<int64_t>(256, problem_.target.channels / ceil_div(threads, others)), kColumns);
   }
 
   int64_t choose_pixels(int threads) const {
@@ -131,7 +135,7 @@ class DirectGradient final : public WeightGradient<T> {
   }
 
   Correlation problem_;
-  Channels channels_;
+
   std::vector<int64_t> weights_;
   int64_t depth_block_, column_block_;
   Boxes boxes_;

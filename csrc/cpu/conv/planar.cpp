@@ -54,12 +54,12 @@ class Planes {
   /// From the first output of a box to its last.
   int64_t span(const Point& size) const { return dot(size, strides) - dot({1, 1, 1, 1}, strides) + 1; }
 
-  /// For the whole batch, given the cycles for each vector of outputs, channel and tap.
-  double cycles(double per_product) const {
+  double cycles(int threads) const {
+    const double per_product = problem.target.channels == 1 ? 0.8 : 0.55;
     const double transposes =
         3 * (problem.source.channels > 1 ? round_up(problem.source.channels, kStep) : 1) + 2 * kStep;
-    return problem.groups * boxes.count(problem.counts[0]) *
-           (400 +
+    return round_up(problem.groups * boxes.count(problem.counts[0]), threads) *
+           (400 + windows_.copy_cycles +
             (span(boxes.largest()) / kStep + 2) * offsets.size() * problem.target.channels * per_product +
             positions_ / kStep * transposes);
   }
@@ -115,8 +115,9 @@ class Planar final : public Convolution<float> {
   Planar(const Correlation& problem, int threads) : planes_(problem, threads) {
     pieces = prepare_tasks = problem.groups;
     prepared_size = problem.groups * group_size();
+    form = problem.form(Layout::Planar, 0);
     scratch = planes_.scratch();
-    cycles = planes_.cycles(problem.target.channels == 1 ? 0.8 : 0.55);
+    cycles = planes_.cycles(threads);
   }
 
   int64_t units(int64_t images) const override { return planes_.boxes.count(images); }
@@ -174,9 +175,8 @@ class Planar final : public Convolution<float> {
   template <int Channels>
   void store_pixels(const Operands<float>& operands, int64_t channel, const Box& box,
                     const float* sums) const {
-    const V floor = splat(floor_of<float>(operands.relu));
-    V bias[Channels]{};
-    for (int k = 0; operands.bias && k < Channels; ++k) bias[k] = splat(operands.bias[channel + k]);
+    const Ending<float> ending = operands.ending.from(channel, channel);
+    const bool plain = ending.is_plain();
     const int64_t step = planes_.step, pitch = planes_.problem.target.strides[kWidth];
     float* const target = operands.target + channel;
     // In a dense target a pixel may spill over the next ones, which are written later, up to the end of the
@@ -185,17 +185,19 @@ class Planar final : public Convolution<float> {
         pitch == Channels ? dot(box.first, planes_.problem.target.strides) + volume(box.size) * pitch : 0;
     planes_.for_each_vector(box, [&](int64_t position, int64_t offset, int64_t left) FUSELET_INLINED {
       V block[kStep]{};
-      unrolled<Channels>([&](int k) FUSELET_INLINED {
-        block[k] = at_least(floor, load(sums + k * step + position) + bias[k]);
-      });
+      unrolled<Channels>([&](int k) FUSELET_INLINED { block[k] = load(sums + k * step + position); });
       const bool spills = offset + kStep * Channels + kStep <= end;
-      if (Channels == 1 && spills) return store(target + offset, block[0]);
+      if (Channels == 1 && spills && plain) return store(target + offset, block[0]);
       transpose<float>(block);
+      Tile<float, kStep, 1> pixels;
+      pixels.each([&](int i, int, V& pixel) FUSELET_INLINED { pixel = block[i]; });
+      ending.apply(pixels, 0,
+                   [&](int64_t i) FUSELET_INLINED { return offset + std::min(i, left - 1) * pitch; });
       if (spills)
-        return unrolled<kStep>([&](int i)
-                                   FUSELET_INLINED { store(target + offset + i * Channels, block[i]); });
-      unrolled<kStep>([&](int i) FUSELET_INLINED {
-        if (i < left) store_first(target + offset + i * pitch, block[i], Channels);
+        return pixels.each([&](int i, int, V pixel)
+                               FUSELET_INLINED { store(target + offset + i * Channels, pixel); });
+      pixels.each([&](int i, int, V pixel) FUSELET_INLINED {
+        if (i < left) store_first(target + offset + i * pitch, pixel, Channels);
       });
     });
   }
@@ -210,8 +212,7 @@ class PlanarGradient final : public WeightGradient<float> {
     pieces = problem.groups;
     scratch = planes_.scratch();
     sums_size = planes_.offsets.size() * problem.target.channels;
-    cycles = planes_.cycles(problem.target.channels == 1 ? 0.8 : 0.55) +
-             4.0 * pieces * sums_size * units(problem.counts[0]);
+    cycles = planes_.cycles(threads) + 4.0 * pieces * sums_size * units(problem.counts[0]);
   }
 
   int64_t units(int64_t images) const override { return planes_.boxes.count(images); }
@@ -238,7 +239,7 @@ class PlanarGradient final : public WeightGradient<float> {
     }
   }
 
-  void emit(int64_t group, const float* sums, float* weights) const override {
+  void emit(int64_t group, float* sums, float* weights) const override {
     const Correlation& problem = planes_.problem;
     for (int64_t offset : planes_.weights)
       for (int64_t k = 0; k < problem.target.channels; ++k)

@@ -8,6 +8,7 @@
 // that overhang.
 #include "cpu/conv/algorithm.h"
 #include "cpu/matmul/panel.h"
+#include "cpu/matmul/table_product.h"
 #include "cpu/threads.h"
 
 namespace fl::cpu::FUSELET_ISA {
@@ -52,10 +53,13 @@ class Scatter final : public Convolution<float> {
     scratch = sums_size_ + 2 * table_;
     prepare_tasks = tap_rows_;
     prepared_size = tap_rows_ * panels_ * y_.channels * kColumns;
+    form = forward.form(Layout::Scatter, 0);
     efficient_images = ceil_div(48, volume(y_.size) / y_.size[0]);
     cycles = 1.0 * units(x_.size[0]) *
              (volume(outputs) * tap_rows_ * (y_.channels + 10) * cycles_per_step<float>(row_) +
               3.0 * sums_size_ / kLanes<float>);
+    cycles = with_idling(cycles, units(x_.size[0]), threads) +
+             forward.cycles_to_prepare(0.5 * prepared_size, prepared_size * sizeof(float));
   }
 
   int64_t units(int64_t images) const override { return boxes_.count(images); }
@@ -71,14 +75,14 @@ class Scatter final : public Convolution<float> {
     std::fill_n(sums, sums_size_, 0.f);
     add_windows(operands, box, sums);
     const int64_t length = box.size[kWidth] * x_.channels;
-    const float floor = floor_of<float>(operands.relu);
+    const bool plain = operands.ending.is_plain();
     for_each_row(box.size, [&](const Point& row) {
       const float* from = sums + dot(margins_, strides_) + dot(row, strides_);
-      float* to = operands.target + dot(box.first, x_.strides) + dot(row, x_.strides);
-      if (!operands.bias && !operands.relu) return void(std::copy_n(from, length, to));
+      const int64_t first = dot(box.first, x_.strides) + dot(row, x_.strides);
+      if (plain) return void(std::copy_n(from, length, operands.target + first));
       for (int64_t c = 0; c < x_.channels; ++c)
         for (int64_t i = c; i < length; i += x_.channels)
-          to[i] = at_least(floor, from[i] + (operands.bias ? operands.bias[c] : 0));
+          operands.target[first + i] = operands.ending(from[i], first + i, c);
     });
   }
 
@@ -108,6 +112,7 @@ class Scatter final : public Convolution<float> {
     for (Point* point : {&size, &steps, &y_steps}) std::swap((*point)[kHeight], (*point)[kWidth]);
     list_offsets(size, y_steps, y_rows);
     list_offsets(size, steps, sum_rows);
+
     for (int64_t tap_row = 0; tap_row < tap_rows_; ++tap_row) {
       if (tap_row % 8 == 7) check_interrupt();
       for (int64_t j = 0; j < row_; j += kColumns) {
@@ -122,7 +127,7 @@ class Scatter final : public Convolution<float> {
                          .depth = y_.channels,
                          .columns = std::min(kColumns, row_ - j),
                          .accumulate = true,
-                         .padded = true});
+                         .edge = Edge::Kept});
       }
     }
   }

@@ -28,6 +28,9 @@ class Windows {
     }
     strides_ = copies_ ? dense_strides(size, pitch) : source.strides;
     copy_size = copies_ ? whole_lines<T>(volume(size) * pitch + kLanes<T>) : 0;
+    // Some of a pixel's channels are copied one pixel at a time.
+    const bool by_pixel = copies_ && pitch != source.strides[kWidth];
+    copy_cycles = 2.0 * copy_size / kLanes<T> + by_pixel * 4 * volume(size);
     for (int i = 0; i < kAxes; ++i) {
       pixel_strides[i] = strides_[i] * (copies_ ? runs_[i].stride : phase.axes[i].stride);
       tap_strides[i] = strides_[i] * (copies_ ? runs_[i].dilation : phase.axes[i].dilation);
@@ -54,6 +57,7 @@ class Windows {
 
   Point pixel_strides, tap_strides;
   int64_t copy_size;
+  double copy_cycles;
 
  private:
   /// Along one axis the copy holds `count` runs of `length` pixels, which start `spacing` apart in the

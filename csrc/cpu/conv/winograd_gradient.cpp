@@ -47,14 +47,14 @@ FUSELET_INLINE void add_tiles(const PointSums& p, int row) {
   tile.each([&](int i, int j, Vec<float> sum) FUSELET_INLINED { store(c + i * p.width + j * lanes, sum); });
 }
 
-/// Cuts the slab's rows into the fewest tiles of nearly equal height.
+/// Cuts the slab's rows into the fewest tiles of nearly equal height, and stops once it has covered `count`.
 template <int Vectors, int Row = 0>
-FUSELET_INLINE void add_slab(const PointSums& p, const auto& before_tile) {
+FUSELET_INLINE void add_slab(const PointSums& p, int64_t count, Prefetcher& ahead) {
   if constexpr (Row < kSlab) {
     constexpr int rows = even_block(kSlab - Row, tile_rows(Vectors, kSlab));
-    before_tile();
+    ahead.step();
     add_tiles<rows, Vectors>(p, Row);
-    add_slab<Vectors, Row + rows>(p, before_tile);
+    if (count > Row + rows) add_slab<Vectors, Row + rows>(p, count, ahead);
   }
 }
 
@@ -63,15 +63,15 @@ class WinogradGradient final : public WeightGradient<float> {
   WinogradGradient(const Correlation& problem, const Transforms& transforms, int threads)
       : problem_(problem),
         transforms_(transforms),
-        phase_(problem, problem.phases[0], transforms, tile_pitch(transforms.points)),
-        points_(transforms.points * transforms.points),
+        phase_(problem, problem.phases[0], transforms, tile_pitch(transforms.points())),
+        points_(transforms.points()),
         output_slabs_(ceil_div(problem.target.channels, kSlab)) {
     const int64_t tiles = phase_.tiles(problem.counts[0]), slabs = phase_.slabs();
     tile_block_ = even_block(tiles, kUnitTiles);
     choose_blocks(threads);
     width_ = std::min(kColumns, input_block_ * kSlab);
     pieces = problem.groups * ceil_div(slabs, input_block_) * ceil_div(output_slabs_, output_block_);
-    scratch = (input_block_ + output_block_) * tile_block_ * tile_pitch(transforms.points);
+    scratch = (input_block_ + output_block_) * tile_block_ * tile_pitch(transforms.points());
     sums_size = points_ * point_step();
     efficient_images = ceil_div(std::min<int64_t>(tile_block_, 32), phase_.tiles(1));
   }
@@ -87,17 +87,21 @@ class WinogradGradient final : public WeightGradient<float> {
     phase_.load_inputs(transforms_, operands.source + group * problem_.source.channels, slabs, tiles, inputs);
     transforms_.load_outputs(phase_.target, operands.target + group * problem_.target.channels + output,
                              output_count, tiles, phase_.zeros(), outputs);
-    Lookahead source, target;
+    Prefetcher ahead;
     if (pieces == 1) {
       const TileRun next = phase_.run(operands.images, tile_block_, unit + 1);
       const int64_t slab_tiles = ceil_div(kSlab, tile_rows(width_ / kLanes<float>, kSlab));
       const int64_t steps = points_ * ceil_div(columns, width_) * output_slabs_ * slab_tiles;
-      source = {operands.source, problem_.source, operands.images, next, steps};
-      target = {operands.target, problem_.target, operands.images, next, steps};
+      fetch_tiles(ahead, operands.source, problem_.source, operands.images, next);
+      fetch_tiles(ahead, operands.target, problem_.target, operands.images, next);
+      ahead.spread_over(steps);
     }
-    const auto look_ahead = [&]() FUSELET_INLINED { source.step(), target.step(); };
     for (int64_t point = 0; point < points_; ++point) {
+      const Range live = phase_.live_slabs()[point];
       for (int64_t c = 0; c < columns; c += width_) {
+        const int64_t last = (std::min(c + width_, columns) - 1) / kSlab;
+        const int64_t used = std::min(last * kSlab + phase_.depths()[slabs.begin + last] - c, width_);
+        if (used <= 0 || slabs.begin + last < live.begin || slabs.begin + c / kSlab >= live.end) continue;
         PointSums p{.outputs = outputs + point * kSlab,
                     .inputs = inputs + c / kSlab * slab_step + point * kSlab + c % kSlab,
                     .sums = sums + point * point_step() + c / width_ * panel_step(),
@@ -105,19 +109,18 @@ class WinogradGradient final : public WeightGradient<float> {
                     .pitch = tiles.pitch,
                     .width = width_,
                     .first = first};
-        const int vectors = std::min(width_, columns - c) / kLanes<float>;
-        with_constant<kTileVectors>(vectors, [&]<int Vectors>() FUSELET_INLINED {
+        with_constant<kTileVectors>(ceil_div(used, kLanes<float>), [&]<int Vectors>() FUSELET_INLINED {
           for (int64_t k = 0; k < output_count; k += kSlab, p.outputs += slab_step, p.sums += kSlab * width_)
-            add_slab<Vectors>(p, look_ahead);
+            add_slab<Vectors>(p, output_count - k, ahead);
         });
       }
     }
   }
 
-  void emit(int64_t index, const float* sums, float* weights) const override {
+  void emit(int64_t index, float* sums, float* weights) const override {
     const auto [group, slabs, output, output_count] = piece(index);
     const int64_t row_step = problem_.target.weight_stride, size = kSlab * width_;
-    alignas(kCacheLine) float taps[9 * kSlab * kColumns];
+    alignas(kCacheLine) float taps[kMostTaps * kSlab * kColumns];
     for (int64_t k = 0; k < output_count; k += kSlab) {
       float* const rows = weights + group * problem_.group_weights + (output + k) * row_step;
       const int64_t row_count = std::min(kSlab, output_count - k);
@@ -170,15 +173,25 @@ class WinogradGradient final : public WeightGradient<float> {
       const int64_t count =
           problem_.groups * ceil_div(phase_.slabs(), inputs) * ceil_div(output_slabs_, outputs);
       const int64_t parts = std::min(units, ceil_div(threads, count));
+      const double rows = std::min(k, round_up(problem_.target.channels, 6));
+      const double products = (tile_block_ + 6) * rows * phase_.live_share() * inputs * slab_cycles();
       const double unit =
-          (tile_block_ + 6) * k * cycles_per_step<float>(c) + tile_block_ * transform_cycles(c + k);
+          products + tile_block_ * (transforms_.cycles(c * slab_fill()) + transforms_.cycles(rows));
       const double task =
-          points_ * (ceil_div(units, parts) * unit + transform_cycles(c * k) * (parts > 1 ? 2 : 1.4));
+          points_ * (ceil_div(units, parts) * unit + transforms_.cycles(c * k) * (parts > 1 ? 2 : 1.4));
       const double estimated = 1.07 * round_up(count * parts, threads) * task;
       if (estimated < 0.98 * cycles) cycles = estimated, input_block_ = inputs, output_block_ = outputs;
       (most_inputs > most_outputs ? most_inputs : most_outputs) /= 2;
     }
   }
+
+  /// The share of a slab's vectors that hold any channels, on average.
+  double slab_fill() const {
+    return 1.0 * round_up(problem_.source.channels, kLanes<float>) /
+           round_up(problem_.source.channels, kSlab);
+  }
+  /// For each row and tile. A lone vector costs more than its share.
+  double slab_cycles() const { return kSlab / kLanes<float> * (0.35 * slab_fill() + 0.15); }
 
   int64_t panel_step() const { return output_block_ * kSlab * width_; }
   /// An odd number of lines.
@@ -196,8 +209,8 @@ class WinogradGradient final : public WeightGradient<float> {
 
 std::unique_ptr<WeightGradient<float>> make_winograd_gradient(const Correlation& forward,
                                                               const Transforms& transforms, int threads) {
-  if (!WinogradPhase::applies(forward)) return nullptr;
-  return std::make_unique<WinogradGradient>(forward, transforms, threads);
+  const std::optional<Correlation> adapted = WinogradPhase::adapt(forward, transforms);
+  return adapted ? std::make_unique<WinogradGradient>(*adapted, transforms, threads) : nullptr;
 }
 
 }  // namespace fl::cpu::FUSELET_ISA

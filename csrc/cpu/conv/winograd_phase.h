@@ -3,40 +3,14 @@
 // The taps that are equal modulo the stride read one sub-sampled image with no stride. They are taken a few
 // at a time, and each such patch of the filter counts as a further set of input channels. A 3x3 filter is one
 // patch, a 4x4 filter with stride 2 is four of 2x2, and a 3x3x3 filter is three of 3x3.
+//
+// The last point along an axis sees only the last tap. A patch that is short of that tap is zero there, and
+// is left out: a 3x3 filter with stride 2 takes 25 + 20 + 20 + 16 products for 4x4 outputs.
 #pragma once
 
 #include "cpu/conv/winograd_transforms.h"
-#include "cpu/matmul/tile.h"
-#include "cpu/threads.h"
 
 namespace fl::cpu::FUSELET_ISA {
-
-/// Brings pixels into L2 a few lines at a time while the products keep the core busy. Otherwise the
-/// transforms would wait for memory, and memory for the products.
-class Lookahead {
- public:
-  Lookahead() = default;
-
-  /// Covers the pixels of some tiles in `steps` calls. Tiles are taken to advance through the images evenly,
-  /// and a lead of one row of tiles makes up for the difference.
-  Lookahead(const float* data, const Images& layout, int64_t images, const TileRun& tiles, int64_t steps) {
-    const int64_t image = layout.strides[0],
-                  per_tile = image / (tiles.extents[1] * tiles.extents[2] * tiles.extents[3]);
-    const int64_t first = (tiles.first + tiles.extents[kWidth]) * per_tile;
-    next_ = data + std::min(first, images * image);
-    end_ = data + std::min(first + tiles.count * per_tile, images * image);
-    step_ = kSlab * ceil_div(end_ - next_, steps * kSlab);
-  }
-
-  FUSELET_INLINE void step() {
-    for (const float* end = std::min(next_ + step_, end_); next_ < end; next_ += kSlab)
-      __builtin_prefetch(next_, 0, 2);
-  }
-
- private:
-  const float *next_ = nullptr, *end_ = nullptr;
-  int64_t step_ = 0;
-};
 
 class WinogradPhase {
  public:
@@ -53,48 +27,21 @@ class WinogradPhase {
     int64_t channel, channels;
   };
 
-  static bool applies(const Correlation& problem) {
-    const auto plain = [](const Phase& phase) {
-      const auto modest = [](const PhaseAxis& a) {
-        return std::max(a.stride, a.step) <= 4 && (a.dilation == 1 || a.dilation < a.count);
-      };
-      return modest(phase.axes[kHeight]) && modest(phase.axes[kWidth]) &&
-             phase.axes[kHeight].taps * phase.axes[kWidth].taps > 1;
-    };
-    return !problem.has_gaps && std::min(problem.source.channels, problem.target.channels) >= kSlab / 2 &&
-           std::ranges::all_of(problem.phases, plain);
-  }
+  /// The problem in the form that suits some transforms, unless they stand no chance with it.
+  static std::optional<Correlation> adapt(const Correlation& problem, const Transforms& transforms);
 
-  WinogradPhase(const Correlation& problem, const Phase& phase, const Transforms& transforms, int64_t pitch)
-      : target{problem.target.size, problem.target.strides, phase.all(&PhaseAxis::first),
-               phase.all(&PhaseAxis::step), phase.all(&PhaseAxis::dilation)},
-        channels_(problem.source.channels),
-        pitch_(pitch),
-        extents_(phase.all(&PhaseAxis::count)) {
-    const int size = transforms.taps;
-    const auto& [batch, depth, height, width] = phase.axes;
-    for (int axis : {kHeight, kWidth}) extents_[axis] = tiles_along(phase.axes[axis], transforms.outputs);
-    const auto starts_patch = [&](const PhaseAxis& a, int64_t tap) { return tap / a.stride % size == 0; };
-    for_each_row({depth.taps, height.taps, width.taps, 1}, [&](const Point& first) {
-      const auto [d, h, w, unused] = first;
-      if (!starts_patch(height, h) || !starts_patch(width, w)) return;
-      const Point origin{0, depth.origin + d * depth.dilation, height.origin + h * height.dilation,
-                         width.origin + w * width.dilation};
-      Patch& patch = patches_.emplace_back(View{problem.source.size, problem.source.strides, origin,
-                                                phase.all(&PhaseAxis::stride), target.spacing});
-      for (int i = 0; i < size * size; ++i) {
-        const Point tap{0, d, h + i / size * height.stride, w + i % size * width.stride};
-        patch.weights.push_back(tap[kHeight] < height.taps && tap[kWidth] < width.taps ? phase.weight_of(tap)
-                                                                                       : -1);
-      }
-    });
-    const int64_t row =
-        std::max(width.stride * problem.source.strides[kWidth], width.step * problem.target.strides[kWidth]);
-    zeros_.resize((transforms.points + 1) * width.dilation * row / kLanes<float> + 1);
-  }
+  WinogradPhase(const Correlation& problem, const Phase& phase, const Transforms& transforms, int64_t pitch);
 
   /// Over all patches.
-  int64_t slabs() const { return patches_.size() * ceil_div(channels_, kSlab); }
+  int64_t slabs() const { return depths_.size(); }
+  /// The channels in each slab.
+  const uint8_t* depths() const { return depths_.data(); }
+  /// For each point, the slabs whose filter is not zero there.
+  const Range* live_slabs() const { return live_slabs_.data(); }
+  /// The share of all slabs that are live at a point, on average.
+  double live_share() const;
+  int64_t patches() const { return patches_.size(); }
+
   int64_t tiles(int64_t images) const { return images * extents_[1] * extents_[2] * extents_[3]; }
   const float* zeros() const { return reinterpret_cast<const float*>(zeros_.data()); }
 
@@ -125,24 +72,23 @@ class WinogradPhase {
   View target;
 
  private:
-  static int64_t tiles_along(const PhaseAxis& a, int outputs) {
-    const int64_t cycle = outputs * a.dilation;
-    return a.count / cycle * a.dilation + std::min(a.count % cycle, a.dilation);
-  }
-
   struct alignas(kVectorBytes) Zeros {
     float lanes[kLanes<float>];
   };
 
+  void list_patches(const Correlation& problem, const Phase& phase, const Transforms& transforms);
+  void find_live_slabs(const Transforms& transforms);
+
   int64_t channels_, pitch_;
   Point extents_;
   std::vector<Patch> patches_;
+  std::vector<uint8_t> depths_;
+  std::vector<Range> live_slabs_;
   std::vector<Zeros> zeros_;
 };
 
-/// Block `index` of those of size `block` that cover `count`.
-constexpr Range block_of(int64_t count, int64_t block, int64_t index) {
-  return {index * block, std::min((index + 1) * block, count)};
-}
+/// Queues about the pixels of some tiles.
+void fetch_tiles(Prefetcher& ahead, const float* data, const Images& layout, int64_t images,
+                 const TileRun& tiles);
 
 }  // namespace fl::cpu::FUSELET_ISA

@@ -19,8 +19,13 @@ template <int N>
 class Points {
   using V = Vec<float>;
   static constexpr int kFirst = N % 2 == 0, kPairs = (N - 1) / 2;
-  static constexpr double kPositive[4][3] = {
-      {1}, {0.375, 1.25}, {0.7071067811865476, 1.4142135623730951}, {0.3125, 0.875, 1.625}};
+  static constexpr double kPositive[7][4] = {{1},
+                                             {0.375, 1.25},
+                                             {0.7071067811865476, 1.4142135623730951},
+                                             {0.3125, 0.875, 1.625},
+                                             {0.5, 1, 2},
+                                             {},
+                                             {0.46875, 0.84375, 1.1875, 2.125}};
 
   static constexpr double power(int pair, int exponent) {
     return exponent == 0 ? 1 : kPositive[N - 4][pair] * power(pair, exponent - 1);
@@ -67,9 +72,8 @@ class Points {
   }
 
  public:
-  /// S along both axes.
-  static constexpr Table kScale =
-      tabulate([](int i, int j) { return 1 / (denominator(i) * denominator(j)); });
+  /// S.
+  static constexpr double scale(int i) { return 1 / denominator(i); }
 
   /// G or A, from M coefficients to N values.
   template <int M>
@@ -108,6 +112,23 @@ class Points {
     });
     out[N - 1] = combine<kPairs + 1, kPairs, 1>(kWithout[kPairs], d);
   }
+};
+
+template <>
+class Points<1> {
+  using V = Vec<float>;
+
+ public:
+  static constexpr double scale(int) { return 1; }
+  template <int>
+  FUSELET_INLINE static void evaluate(const V (&in)[1], V (&out)[1]) {
+    out[0] = in[0];
+  }
+  template <int>
+  FUSELET_INLINE static void evaluate_transposed(const V (&in)[1], V (&out)[1]) {
+    out[0] = in[0];
+  }
+  FUSELET_INLINE static void interpolate_transposed(const V (&in)[1], V (&out)[1]) { out[0] = in[0]; }
 };
 
 }  // namespace fl::cpu::FUSELET_ISA

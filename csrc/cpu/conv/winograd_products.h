@@ -8,23 +8,26 @@ namespace fl::cpu::FUSELET_ISA {
 
 inline constexpr int kProductRows = 12;
 /// It is the same for every size of tile, so that one register can address all the rows of the micro-kernel.
-inline constexpr int64_t kTilePitch = tile_pitch(7);
+inline constexpr int64_t kTilePitch = tile_pitch(kMostPoints);
 
 /// The products of some panels at every point. A panel of the filter is [slab][16][width].
 struct Products {
   const float *inputs, *filter;
   float* products;  ///< Of column 0.
-  int64_t points, tiles, slabs;
+  int64_t points, tiles;
+  Range slabs;  ///< Those at hand, among the phase's.
+  const uint8_t* depths;
+  const Range* live_slabs;
   int64_t column, panels, width;
   int64_t point_step, panel_step;  ///< Of the filter.
   bool accumulate;
-  Lookahead source, target;
+  Prefetcher* ahead;
 };
 
-/// One register tile. `next_a` is where the tile after it starts.
+/// One register tile, over some slabs that start at `a` and `b`. `next_a` is where the tile after it starts.
 template <int Rows, int Vectors>
-FUSELET_INLINE void multiply_tile(const Products& p, const float* a, const float* next_a, const float* b,
-                                  float* c) {
+FUSELET_INLINE void multiply_tile(const Products& p, Range slabs, const float* a, const float* next_a,
+                                  const float* b, float* c) {
   constexpr int lanes = kLanes<float>;
   const int64_t slab_step = p.tiles * kTilePitch;
   const auto product = [&](int i, int j) FUSELET_INLINED {
@@ -34,17 +37,23 @@ FUSELET_INLINE void multiply_tile(const Products& p, const float* a, const float
   tile.each([&](int i, int j, Vec<float>&) FUSELET_INLINED {
     if (j * lanes % kSlab == 0) __builtin_prefetch(product(i, j), 1);
   });
-  int64_t slabs = p.slabs;
-  do {
+  const auto add = [&](int d, const float* row) FUSELET_INLINED {
+    tile.add([&](int i) FUSELET_INLINED { return splat(a[i * kTilePitch + d]); },
+             [&](int j) FUSELET_INLINED { return load(row + j * lanes); });
+  };
+  for (int64_t slab = slabs.begin; slab < slabs.end; ++slab, a += slab_step) {
     // Fetch the next slab, or if that is too near to help, this one's next point.
-    const float* const next = p.slabs <= 2 ? a + kSlab : slabs > 1 ? a + slab_step : next_a;
+    const float* const next = slabs.size() <= 2 ? a + kSlab : slab + 1 < slabs.end ? a + slab_step : next_a;
     unrolled<Rows>([&](int i) FUSELET_INLINED { __builtin_prefetch(next + i * kTilePitch); });
+    if (const int depth = p.depths[slab]; depth == kSlab) [[likely]] {
 #pragma GCC unroll 4
-    for (int d = 0; d < kSlab; ++d, b += p.width)
-      tile.add([&](int i) FUSELET_INLINED { return splat(a[i * kTilePitch + d]); },
-               [&](int j) FUSELET_INLINED { return load(b + j * lanes); });
-    a += slab_step;
-  } while (--slabs > 0);
+      for (int d = 0; d < kSlab; ++d, b += p.width) add(d, b);
+    } else {
+#pragma GCC unroll 1
+      for (int d = 0; d < depth; ++d) add(d, b + d * p.width);
+      b += kSlab * p.width;
+    }
+  }
   if (p.accumulate)
     tile.each([&](int i, int j, Vec<float>& sum) FUSELET_INLINED { sum += load(product(i, j)); });
   tile.each([&](int i, int j, Vec<float> sum) FUSELET_INLINED { store(product(i, j), sum); });
@@ -55,17 +64,21 @@ template <int Rows, int Vectors>
 [[gnu::noinline]] void multiply_tiles(Products p, int64_t first_row, int64_t count) {
   constexpr int64_t tile_step = Rows * kTilePitch;
   for (int64_t point = 0; point < p.points; ++point) {
-    const int64_t corner = first_row * kTilePitch + point * kSlab;
+    const Range slabs{std::max(p.slabs.begin, p.live_slabs[point].begin),
+                      std::min(p.slabs.end, p.live_slabs[point].end)};
+    if (slabs.size() <= 0 && p.accumulate) continue;
+    const int64_t corner = first_row * kTilePitch + point * kSlab, skipped = slabs.begin - p.slabs.begin;
+    const float* const inputs = p.inputs + corner + skipped * p.tiles * kTilePitch;
     for (int64_t panel = 0; panel < p.panels; ++panel) {
       const uint64_t column = p.column + panel * p.width;
-      const float* const b = p.filter + point * p.point_step + panel * p.panel_step;
-      const float* const after = p.inputs + corner + (panel + 1 < p.panels ? 0 : kSlab);
-      const float* a = p.inputs + corner;
+      const float* const b =
+          p.filter + point * p.point_step + panel * p.panel_step + skipped * kSlab * p.width;
+      const float* const after = inputs + (panel + 1 < p.panels ? 0 : kSlab);
+      const float* a = inputs;
       float* c = p.products + corner + column / kSlab * p.tiles * kTilePitch + column % kSlab;
       for (int64_t left = count; left > 0; --left, a += tile_step, c += tile_step) {
-        p.source.step();
-        p.target.step();
-        multiply_tile<Rows, Vectors>(p, a, left > 1 ? a + tile_step : after, b, c);
+        p.ahead->step();
+        multiply_tile<Rows, Vectors>(p, slabs, a, left > 1 ? a + tile_step : after, b, c);
       }
     }
   }

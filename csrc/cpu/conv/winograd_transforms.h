@@ -1,11 +1,14 @@
-// The two-dimensional Winograd transforms. Vectors run along the channels.
+// The Winograd transforms, along the width or along both height and width. Vectors run along the channels.
 //
 // Transformed tiles are stored as [slab][tile][point][16 channels], where a slab is one cache line's worth of
 // channels. A transform thus sweeps through memory, and the strided reads are left to the products, which
 // have the time to prefetch them.
 #pragma once
 
+#include <span>
+
 #include "cpu/conv/correlation.h"
+#include "cpu/matmul/ending.h"
 #include "cpu/matmul/tile.h"
 
 namespace fl::cpu::FUSELET_ISA {
@@ -13,10 +16,9 @@ namespace fl::cpu::FUSELET_ISA {
 inline constexpr int64_t kSlab = 16;
 /// The least room for a tile: a line for each point, one to spare, and an odd number in all, so that tiles
 /// spread over all cache sets.
-constexpr int64_t tile_pitch(int points) { return ((points * points + 1) | 1) * kSlab; }
+constexpr int64_t tile_pitch(int points) { return ((points + 1) | 1) * kSlab; }
 
-/// The estimated cycles to transform one point of some channels. Wide vectors gain less, as L2 sets the pace.
-constexpr double transform_cycles(int64_t channels) { return 4.2 * channels / std::min(kLanes<float>, 12); }
+inline constexpr int kMostPoints = 49, kMostTaps = 25;
 
 /// Tiles `first` to `first + count` of a grid of `extents`, in row-major order.
 struct TileRun {
@@ -33,18 +35,32 @@ struct View {
   Point spacing;
 };
 
+/// F(outputs, taps) along one axis. With one point it leaves the axis alone.
+struct Filtering {
+  int points, taps;
+
+  constexpr int outputs() const { return points - taps + 1; }
+};
+
 /// One choice of tile and filter size.
 struct Transforms {
-  int points, taps, outputs;  ///< Along each axis.
+  Filtering down, across;
 
-  /// Pixels outside the images are read from `zeros`, which spans a tile's row. Spare channels become zero.
+  int points() const { return down.points * across.points; }
+  int taps() const { return down.taps * across.taps; }
+  /// The estimate for one point of some channels. Wide vectors gain less, as L2 sets the pace.
+  double cycles(int64_t channels) const {
+    return (down.points > 1 ? 4.2 : 3.4) * round_up(channels, kLanes<float>) / std::min(kLanes<float>, 12);
+  }
+
+  /// Pixels outside the images are read from `zeros`, which spans a tile's row. Spare channels get garbage.
   using Load = void (*)(const View& view, const float* images, int64_t channels, const TileRun& tiles,
                         const float* zeros, float* slabs);
   Load load_inputs;   ///< B' x B
   Load load_outputs;  ///< A y A'
   /// A' m A, and the epilogue.
   void (*store_outputs)(const float* slabs, const TileRun& tiles, const View& view, float* images,
-                        int64_t channels, const float* bias, bool relu);
+                        int64_t channels, const Ending<float>& ending);
 
   /// Maps `count` elements of each tap or point, which start a step apart.
   using Filter = void (*)(const float* from, int64_t from_step, int64_t count, float* to, int64_t to_step);
@@ -52,7 +68,7 @@ struct Transforms {
   Filter filter_gradient;  ///< G' S m S G
 };
 
-/// F(2x2, 3x3), F(4x4, 2x2), F(4x4, 3x3) and F(5x5, 3x3), from the most accurate to the least.
-extern const Transforms kTransforms[4];
+/// From the most accurate to the least.
+extern const std::span<const Transforms> kTransforms;
 
 }  // namespace fl::cpu::FUSELET_ISA

@@ -5,6 +5,7 @@
 
 #include "cpu/gibbs/subset_sums.h"
 #include "cpu/matmul/panel.h"
+#include "cpu/matmul/table_product.h"
 
 namespace fl::cpu::FUSELET_ISA {
 namespace {
@@ -249,17 +250,17 @@ void LeftFactor<T>::multiply(Range rows, Range tiles, const RightFactor<T>& righ
       });
     }
     for (int64_t j = 0; dense > 0 && j < columns; j += kTileColumns<T>)
-      FUSELET_ISA::multiply<T>({.a = values_ + first,
-                                .a_rows = dense_from,
-                                .a_depths = kDepths.data(),
-                                .b = from + j,
-                                .b_step = step,
-                                .c = out + column + j,
-                                .c_rows = dense_to,
-                                .rows = dense,
-                                .depth = depth,
-                                .columns = std::min<int64_t>(kTileColumns<T>, columns - j),
-                                .accumulate = adds});
+      FUSELET_ISA::multiply(TableProduct<T>{.a = values_ + first,
+                                            .a_rows = dense_from,
+                                            .a_depths = kDepths.data(),
+                                            .b = from + j,
+                                            .b_step = step,
+                                            .c = out + column + j,
+                                            .c_rows = dense_to,
+                                            .rows = dense,
+                                            .depth = depth,
+                                            .columns = std::min<int64_t>(kTileColumns<T>, columns - j),
+                                            .accumulate = adds});
   }
 }
 

@@ -1,4 +1,4 @@
-// Products one panel at a time: any number of rows, and as many columns as a register tile has.
+// What products and convolutions share about their panels, which are as wide as a register tile.
 #pragma once
 
 #include "cpu/matmul/tile.h"
@@ -15,34 +15,6 @@ inline constexpr int64_t kLevel2Bytes = kVectorBytes == 32 ? 512 << 10 : 1 << 20
 /// past the end of a loop, and would take lines that the next thread is writing.
 template <class T>
 inline constexpr int64_t kThreadGap = (256 << 10) / sizeof(T);
-
-/// c[c_rows[i] + j] = sum over d of a[a_rows[i] + a_depths[d]] * b[d * b_step + j]
-///
-/// The two tables let `a` be a matrix, its transpose, or the windows of an image, without a copy. Rows of `b`
-/// are read in whole vectors.
-template <class T>
-struct Panel {
-  const T* a;
-  const int64_t *a_rows, *a_depths;
-  const T* b;
-  int64_t b_step;
-  T* c;
-  const int64_t* c_rows;
-  int64_t rows, depth, columns;
-  const T* bias = nullptr;
-  bool relu = false;
-  /// Adds to `c`, one row after another, so rows may overlap.
-  bool accumulate = false;
-  /// The rest of the last vector of each row of `c` is the caller's too. It is kept if `accumulate` is set,
-  /// and spoiled otherwise.
-  bool padded = false;
-  /// Reads a[... + j], so that each column has a left factor of its own, as in a depthwise convolution.
-  bool columnwise = false;
-};
-
-/// Takes any depth. `columns` is at most `kTileColumns`.
-template <class T>
-void multiply(Panel<T> panel);
 
 /// The estimated cycles for each row and step in depth of a product, over all of its panels.
 template <class T>

@@ -20,8 +20,11 @@ struct Vertex : Operation {
   Holder holder = Holder::Nobody;
   Strides strides;  ///< Of a stored input.
 
-  /// For a product or convolution with an epilogue. The bias is the last input.
-  bool has_bias = false, has_relu = false;
+  /// For a product or convolution, the terms of its `Epilogue`. The first three are inputs after the factors.
+  struct {
+    bool scale = false, bias = false, addend = false, relu = false;
+    ArgumentId ceiling = -1;
+  } terms;
 
   /// A commit writes the new value of some state, and nothing reads it. It is elementwise, or it is a
   /// patch: a SliceUpdate of the old value, or a scatter into it.
@@ -83,10 +86,10 @@ Graph import_trace(const Trace& trace, const Traits& traits);
 void link_users(Graph& graph);
 /// Whether `bias` has one element for each position along the kernel's innermost axis, and no others.
 bool is_bias(const Vertex& bias, const Vertex& kernel);
-/// Turns a convolution and the fixed normalisation after it into one convolution with a bias.
-void fold_batch_norm(Graph& graph);
-/// Folds a bias and a ReLU into the product or convolution before them.
-void fuse_epilogues(Graph& graph);
+/// Turns a convolution and the fixed normalisation after it into one convolution with an epilogue.
+void fold_batch_norm(Graph& graph, const Traits& traits);
+/// Folds a bias, a ReLU and the like into the product or convolution before them.
+void fuse_epilogues(Graph& graph, const Traits& traits);
 /// Sets `stored`, `leaves`, `cost` and `length`.
 void choose_stored(Graph& graph, const Traits& traits);
 std::vector<Group> form_groups(const Graph& graph);

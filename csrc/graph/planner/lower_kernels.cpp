@@ -24,7 +24,12 @@ SlotId new_channels_last(PlanBuilder& builder, VertexId id) {
 }
 
 Epilogue epilogue_of(PlanBuilder& builder, const Vertex& vertex) {
-  return {vertex.has_bias ? row_major(builder, vertex.inputs.back()) : kNoSlot, vertex.has_relu};
+  Epilogue epilogue{.relu = vertex.terms.relu, .ceiling = vertex.terms.ceiling};
+  size_t next = 2;
+  if (vertex.terms.scale) epilogue.scale = row_major(builder, vertex.inputs[next++]);
+  if (vertex.terms.bias) epilogue.bias = row_major(builder, vertex.inputs[next++]);
+  if (vertex.terms.addend) epilogue.addend = channels_last(builder, vertex.inputs[next]);
+  return epilogue;
 }
 
 std::optional<Matrix> as_matrix(const Location& location) {
@@ -78,7 +83,8 @@ Step conv_step(PlanBuilder& builder, VertexId id) {
                        : pass == ConvPass::InputGrad ? first
                                                      : second,
                   .epilogue = epilogue_of(builder, vertex),
-                  .allow_tf32 = attributes.allow_tf32 != 0};
+                  .allow_tf32 = attributes.allow_tf32 != 0,
+                  .fixed_filter = attributes.fixed_filter != 0};
 }
 
 // A kernel that treats channels alike can take each plane of a row-major image as an image of one channel.

@@ -9,8 +9,8 @@ TracePlan make_plan(const Trace& trace, Backend& backend) {
   const Traits traits = backend.traits();
   Graph graph = import_trace(trace, traits);
   link_users(graph);
-  fold_batch_norm(graph);
-  fuse_epilogues(graph);
+  fold_batch_norm(graph, traits);
+  fuse_epilogues(graph, traits);
   link_users(graph);
   choose_stored(graph, traits);
   TracePlan planned = lower(graph, schedule(graph, form_groups(graph)), trace);
