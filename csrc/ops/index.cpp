@@ -31,6 +31,13 @@ Tensor compact_indices(const char* op, const Tensor& index, const IndexRule& rul
   return checked_indices(op, Tensor(fl::reshape(value, shape)), rule, index.device()).indices;
 }
 
+// Items are added one by one, so in float32 a total of very many would drift.
+DType total_type(DType dtype, int64_t items, int64_t places) {
+  if (dtype == DType::Bool) return DType::Int64;
+  const bool is_crowded = items > 1 << 17 && items / 256 >= places;
+  return is_floating(dtype) && is_crowded ? DType::Float64 : arithmetic_type(dtype);
+}
+
 Tensor triangle(const char* op, const Tensor& x, int64_t diagonal, bool lower) {
   require(x.rank() >= 2, op, ": expected at least 2 dimensions, got shape ", x.shape());
   const Tensor offset =
@@ -51,10 +58,9 @@ Tensor take(const Tensor& table, int axis, const Tensor& index, const Shape& sha
 
 Tensor put(const Tensor& table, int axis, const Tensor& index, const Tensor& items, bool adds) {
   const DType dtype = table.dtype();
-  if (adds && (dtype == DType::Bool || dtype == DType::BFloat16)) {
-    const DType wide = dtype == DType::Bool ? DType::Int64 : DType::Float32;
+  if (const DType wide = adds ? total_type(dtype, items.shape()[axis], table.shape()[axis]) : dtype;
+      wide != dtype)
     return to(put(to(table, wide), axis, index, to(items, wide), true), dtype);
-  }
   const auto kind = adds ? IndexStep::Kind::ScatterAdd : IndexStep::Kind::Scatter;
   Value result = items.size() == 0 ? table.value()
                                    : record({Op::Index, kind, dtype, table.shape(), {axis}}, table.device(),

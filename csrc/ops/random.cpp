@@ -5,6 +5,7 @@
 
 #include "core/layout.h"
 #include "formulas/random.h"
+#include "graph/host.h"
 #include "graph/transfer.h"
 #include "ops/checked.h"
 #include "ops/creation.h"
@@ -87,16 +88,21 @@ Tensor randint(Generator& generator, const Shape& shape, int64_t low, int64_t hi
 
 // Fisher and Yates's shuffle is sequential, so the host does it.
 Tensor randperm(Generator& generator, int64_t count, DType dtype, Device device) {
+  constexpr int64_t kBetweenPolls = 1 << 18;
   require(count >= 0 && fits_in(std::max<int64_t>(count - 1, 0), dtype), "randperm: cannot count to ", count,
           " in ", dtype);
   const Value order = allocate_value(DType::Int64, {count}, kCpu);
   int64_t* items = elements<int64_t>(order);
   const uint64_t counter = reserve(generator, count);
-  for (int64_t i = 0; i < count; ++i) {
-    const auto words = formulas::philox(generator.seed, counter + i);
-    items[i] = i;
-    std::swap(items[i], items[formulas::random_bits(words.word[0], words.word[1]) % (i + 1)]);
-  }
+  const auto shuffle = [items, count, counter, seed = generator.seed] {
+    for (int64_t i = 0; i < count; ++i) {
+      if (i % kBetweenPolls == kBetweenPolls - 1) host().poll();
+      const auto words = formulas::philox(seed, counter + i);
+      items[i] = i;
+      std::swap(items[i], items[formulas::random_bits(words.word[0], words.word[1]) % (i + 1)]);
+    }
+  };
+  count < kBetweenPolls ? shuffle() : host().run_unlocked(shuffle);
   return to(Tensor(to_device(order, device)), dtype);
 }
 

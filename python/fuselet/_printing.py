@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from fuselet import _core
 from fuselet._arrays import host_array
 from fuselet._core import Tensor
+from fuselet._counts import at_least
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -27,6 +28,11 @@ def set_printoptions(
 ) -> None:
     """Tensors of more than `threshold` elements show only `edgeitems` from each end of each axis."""
     given = {"precision": precision, "threshold": threshold, "edgeitems": edgeitems, "linewidth": linewidth}
+    for name in ("precision", "edgeitems", "linewidth"):
+        if given[name] is not None:
+            at_least(name, given[name], 0)
+    if not (threshold is None or threshold >= 0):
+        raise ValueError(f"threshold must be at least 0, but got {threshold}")
     _options.update({name: value for name, value in given.items() if value is not None}, sci_mode=sci_mode)
 
 

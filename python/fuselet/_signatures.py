@@ -11,7 +11,7 @@ import reprlib
 from collections import abc
 from collections.abc import Callable, Iterator
 from types import FunctionType, NoneType, UnionType
-from typing import Any, Literal, TypeVar, Union, cast, get_args, get_origin
+from typing import IO, Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
 from fuselet import _core
 from fuselet._core import Tensor
@@ -96,7 +96,7 @@ def _check(name: str, function: Any, arguments: tuple[Any, ...], named: dict[str
     hints = _hints(function)
     for parameter, value in _bound(function.__code__, arguments, named):
         if not _fits(value, hint := hints.get(parameter, Any), strict):
-            raise TypeError(f"{name}: {parameter} must be {_words(hint)}, but got {shown(value)}") from None
+            raise TypeError(f"{name}: {parameter} must be {_words(hint)}, but got {shown(value)}")
 
 
 def _bound(code: Any, arguments: tuple[Any, ...], named: dict[str, Any]) -> Iterator[tuple[str, Any]]:
@@ -131,8 +131,10 @@ def _fits(value: Any, hint: Any, strict: bool) -> bool:
         return _is_plain(value, kind) if strict else _may_stand_for(value, kind)
     if kind in _COLLECTIONS:
         return _is_collection(value, kind, strict) and _has_items(value, _item_hint(hint), strict)
-    if kind is Any or not isinstance(kind, type) or getattr(kind, "_is_protocol", False):
+    if kind in (Any, IO) or not isinstance(kind, type) or getattr(kind, "_is_protocol", False):
         return True
+    if kind is _core.dtype and not strict:  # Python's own number types name dtypes too.
+        return isinstance(value, kind | type)
     if issubclass(kind, str):  # A member of an enumeration may go by its value or its code.
         return isinstance(value, str if kind is str else str | int)
     return isinstance(value, kind) or not (strict or kind in _WITHOUT_LOOKALIKES)

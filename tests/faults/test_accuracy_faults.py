@@ -46,6 +46,14 @@ def test_counts_and_broadcast_gradients_of_tens_of_millions(device):
     assert scale.grad.item() == pytest.approx(MANY + 1, rel=1e-6)
 
 
+@pytest.mark.large
+def test_millions_of_additions_to_one_place(device):
+    count = 2**22
+    table = fl.zeros(2, 1, device=device, requires_grad=True)
+    (F.embedding(fl.zeros(count, dtype=fl.int64, device=device), table) * 0.1).sum().backward()
+    assert table.grad.flatten().tolist() == pytest.approx([0.1 * count, 0], rel=1e-6)
+
+
 def test_bfloat16_sums_accumulate_in_more_bits(backend):
     x = fl.ones(4096, 2, dtype=fl.bfloat16, device=backend)
     assert x.sum(0).tolist() == [4096, 4096]
@@ -124,3 +132,21 @@ def test_floats_that_no_integer_holds_become_the_lowest(dtype, backend):
     assert x.long().tolist() == [-(2**63)] * 4 + [2**31, -(2**31), -7]
     assert x.int().tolist() == [-(2**31)] * 6 + [-7]
     assert x.byte().tolist() == [0] * 6 + [249]
+
+
+@pytest.mark.parametrize(
+    "length",
+    [
+        "x.hypot(x)",
+        "x.std()",
+        "F.normalize(x)",
+        "fl.cdist(x, x)",
+        "F.cosine_similarity(x, x)",
+        "x.renorm(2, 0, 1)",
+    ],
+)
+def test_so_do_other_lengths_at_zero(length):
+    x = fl.zeros(2, 3, requires_grad=True)
+    (slope,) = fl.autograd.grad(eval(length).sum() + x.square().sum(), x, create_graph=True)
+    assert slope.isfinite().all()
+    assert fl.autograd.grad(slope.sum(), x)[0].isfinite().all()

@@ -42,6 +42,18 @@ def test_arrays_of_every_form(form, dtype, device):
         assert x.tolist() == array.tolist()
 
 
+@pytest.mark.parametrize("form", ["negative strides", "Fortran order", "read-only", "big-endian"])
+def test_float64_arrays_of_every_form_train_as_float32_ones_do(form):
+    def weights(images):
+        fl.manual_seed(0)
+        net = fl.nn.Sequential(fl.nn.Flatten(), fl.nn.Linear(images[0].size, 2))
+        fl.Trainer(net).fit((images, np.array([0, 1], ">i2")[::-1]), 2, progress=False)
+        return net[1].weight.tolist()
+
+    images = FORMS[form](BLOCK / 32)
+    assert weights(images) == weights(np.ascontiguousarray(images, np.float32))
+
+
 def test_a_bool_array_with_other_bytes_than_zero_and_one():
     x = fl.from_numpy(np.array([0, 1, 2, 255], np.uint8).view(bool))
     assert x.sum().item() == 3

@@ -133,6 +133,7 @@ def test_denormals_are_flushed_inside_kernels_and_nowhere_else(instruction_set):
     [
         "(x.repeat(3, 3) @ x.repeat(3, 3) @ x.repeat(3, 3)).sum()",
         "(x.view(-1)[:40000, None] * x.view(-1)[:40000]).sin().cos().exp().tanh().erf().sum()",
+        "fl.randperm(300_000_000)[0]",
         "fl.nn.functional.conv2d(x[None, None], x[None, None, :200, :200]).sum()",
     ],
 )

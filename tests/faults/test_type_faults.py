@@ -29,6 +29,9 @@ WRONG = [
     ("fl.cat([x, None])", "cat: tensors must be a sequence of fuselet tensors"),
     ("fl.exp(x, out=x)", "exp() got an unexpected keyword argument 'out'"),
     ("x.gather(0)", "gather() missing 1 required positional argument: 'index'"),
+    ("fl.autograd.grad(x, 3)", "grad: inputs must be a fuselet tensor or a sequence of fuselet tensors"),
+    ("fl.optim.SGD([x]).load_state_dict('state.pt')", "an optimizer's state must be a dictionary"),
+    ("fl.load(None)", "expected a path, or a file that is open in binary mode, but got None"),
     ("setattr(x, 'data', np.ones(3))", "data: expected a tensor, got numpy.ndarray"),
 ]
 
@@ -37,6 +40,16 @@ WRONG = [
 def test_a_wrong_type_is_named(source, message):
     with pytest.raises(TypeError, match=re.escape(message)):
         eval(source, {"fl": fl, "nn": nn, "F": F, "np": np, "x": fl.ones(2, 3)})
+
+
+def test_the_wrong_state_dict_is_named():
+    layer = nn.Linear(2, 2)
+    optimizer = fl.optim.SGD(layer.parameters())
+    for taker in (optimizer, fl.optim.lr_scheduler.StepLR(optimizer, 1)):
+        with pytest.raises(
+            ValueError, match=r"state needs the keys .* but has the list \['weight', 'bias'\]"
+        ):
+            taker.load_state_dict(layer.state_dict())
 
 
 def test_what_only_looks_like_the_annotated_type_works():

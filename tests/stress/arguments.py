@@ -57,6 +57,7 @@ EXAMPLES = {
     "remove_spectral_norm module": "lib.nn.utils.spectral_norm(lib.nn.Linear(3, 2))",
     "remove_weight_norm module": "lib.nn.utils.weight_norm(filled(lib.nn.Linear(3, 2)))",
     "(Sequential|ModuleList) modules": "(lib.nn.Tanh(),)",
+    "DataParallel args": "(new(2, 3),)",
     "Sequential input": "new(2)",
     "ModuleDict modules": "{'a': lib.nn.Tanh()}",
     "ParameterDict parameters": "{'a': lib.nn.Parameter(lib.ones(2))}",

@@ -29,8 +29,10 @@ DIFFERENCES = [
     (r"(Upsampl|interpolate).*uint8|logit\(.*, (eps=)?(0\.9|1|2)", "shapes"),
     # PyTorch misses a milestone that is not an int, and its first threshold can be NaN.
     (r"MultiStepLR.*(tensor|1\.5|new)|Plateau.*threshold", "shapes"),
+    # These bounds may cross, which only `validate_args` checks.
+    (r"Uniform\(", "shapes"),
     # PyTorch's gradient is not the derivative, or rounding decides it.
-    (r"logical_\w+_\(|(?i:cosine_?similarity)|acosh|np\.ones|uint8|bfloat16|spoiled", "values"),
+    (r"logical_\w+_\(|(?i:cosine_?similarity)|acosh|hypot|np\.ones|uint8|bfloat16|spoiled", "values"),
     (r"(std|var|corrcoef).*(expand|\[\]|\(\)[,)])|[Ss]oftplus.*(\b0\b|False)", "values"),
 ]
 

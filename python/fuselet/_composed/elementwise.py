@@ -69,10 +69,11 @@ def acosh(input: Tensor) -> Tensor:
 
 @method
 def hypot(input: Tensor, other: Tensor) -> Tensor:
-    """`sqrt(input^2 + other^2)`, without overflow in the squares."""
+    """`sqrt(input^2 + other^2)`, without overflow in the squares, and with a gradient of zero at zero."""
     largest = input.detach().abs().maximum(other.detach().abs())
     unit = _core.where((largest > 0) & (largest < math.inf), largest, 1)
-    return ((input / unit).square() + (other / unit).square()).sqrt() * unit
+    squares = (input / unit).square() + (other / unit).square()
+    return _core.where(largest == 0, 0, _core.where(largest == 0, 1, squares).sqrt() * unit)
 
 
 @method

@@ -1,6 +1,7 @@
 """Reverse-mode differentiation: gradient modes, explicit gradients and user-defined functions."""
 
 from fuselet._composed.legacy import Variable
+from fuselet._signatures import name_wrong_types
 from fuselet.autograd import functional
 from fuselet.autograd.checking import gradcheck
 from fuselet.autograd.function import Function, FunctionCtx
@@ -20,3 +21,5 @@ __all__ = [
     "no_grad",
     "set_grad_enabled",
 ]
+
+name_wrong_types(globals())

@@ -15,11 +15,13 @@ class DataParallel(Module):
     The keys of its `state_dict` start with "module.", as in PyTorch.
     """
 
+    module: Module
+
     def __init__(self, module: Module, device_ids: Sequence[Device] | None = None) -> None:
         if device_ids is not None and len(device_ids) > 1:
             raise ValueError("DataParallel uses one device; for several, see fuselet.distributed")
         super().__init__()
-        self.module = module
+        self.add_module("module", module)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         first = next(self.module.parameters(), None)

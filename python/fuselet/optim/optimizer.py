@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 
 from fuselet import _core
 from fuselet._core import Tensor
+from fuselet._signatures import shown
 from fuselet.autograd.gradients import zero_grads
 
 Group = dict[str, Any]
@@ -59,6 +60,7 @@ class Optimizer:
 
     def add_param_group(self, param_group: Group) -> None:
         """Adds `{"params": ..., setting: value, ...}`. The other settings come from `defaults`."""
+        require_keys("a parameter group", param_group, "params")
         given = param_group["params"]
         params = [given] if isinstance(given, Tensor) else _in_order(given)
         names = {}
@@ -91,6 +93,7 @@ class Optimizer:
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Takes over settings and state. If they do not fit, this raises and has changed nothing."""
+        require_keys("an optimizer's state", state_dict, "state", "param_groups")
         saved_groups = state_dict["param_groups"]
         sizes, saved_sizes = ([len(g["params"]) for g in gs] for gs in (self.param_groups, saved_groups))
         if sizes != saved_sizes:
@@ -125,6 +128,13 @@ class Optimizer:
             for i, group in enumerate(self.param_groups)
         ]
         return f"{type(self).__name__} (\n" + "\n".join(groups) + ")"
+
+
+def require_keys(what: str, given: Any, *keys: str) -> None:
+    if not isinstance(given, Mapping):
+        raise TypeError(f"{what} must be a dictionary, but got {shown(given)}")
+    if missing := [key for key in keys if key not in given]:
+        raise ValueError(f"{what} needs the keys {missing}, but has {shown(list(given))}")
 
 
 def _then_evaluate(step: Callable[..., Any]) -> Callable[..., Any]:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import io
 import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
 from fuselet import _core
+from fuselet._signatures import shown
 
 __all__ = ["load", "save"]
 
@@ -25,7 +27,7 @@ def save(obj: Any, f: File) -> None:
     if isinstance(f, str | bytes | os.PathLike):
         atomic.write(Path(os.fsdecode(f)), content)
     else:
-        f.write(content)
+        _opened(f).write(content)
 
 
 def load(
@@ -45,6 +47,12 @@ def load(
         map_location = map_location(_core.empty(0), "cpu").device
     device = _core.device(str(map_location or "cpu"))
     try:
-        return structure.unflatten(*container.decode(f), device)
+        return structure.unflatten(*container.decode(_opened(f)), device)
     except ValueError as error:
         raise ValueError(f"cannot load {getattr(f, 'name', 'the file')}: {error}") from error
+
+
+def _opened(file: IO[bytes]) -> IO[bytes]:
+    if isinstance(file, io.TextIOBase) or not (hasattr(file, "read") or hasattr(file, "write")):
+        raise TypeError(f"expected a path, or a file that is open in binary mode, but got {shown(file)}")
+    return file

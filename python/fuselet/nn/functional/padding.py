@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from fuselet import _core
 from fuselet._core import Tensor
+from fuselet._counts import MAX_SIDE
 
 PADDING_MODES = ("reflect", "replicate", "circular")
 _LONGEST_SIDE = 4096
@@ -52,6 +53,8 @@ def _extended(size: int, before: int, after: int, mode: str) -> tuple[list[int],
             f"pad: an axis of size {size} is too short to pad by {before, after} in mode '{mode}'"
         )
     if mode == "replicate":
+        if max(before, after) > MAX_SIDE:
+            raise ValueError(f"pad: mode 'replicate' adds at most 2^24 elements, not {before, after}")
         return [0] * before, kept, [size - 1] * after
     if mode == "circular":
         return list(range(kept.stop - before, kept.stop)), kept, list(range(kept.start, kept.start + after))

@@ -70,6 +70,8 @@ class PolynomialLR(LRScheduler):
         self, optimizer: Optimizer, total_iters: int = 5, power: float = 1.0, last_epoch: int = -1
     ) -> None:
         require_positive(total_iters=total_iters)
+        if not power >= 0:
+            raise ValueError(f"power must be at least 0, but got {power}")
         self.total_iters = total_iters
         self.power = power
         super().__init__(optimizer, last_epoch)

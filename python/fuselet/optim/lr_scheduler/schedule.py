@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
 from types import FunctionType, MethodType
 from typing import Any, ClassVar, TypeVar
 
-from fuselet.optim.optimizer import Optimizer
+from fuselet.optim.optimizer import Optimizer, require_keys
 
 Setting = TypeVar("Setting")
 
@@ -67,6 +68,7 @@ class LRScheduler:
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Also puts the saved rates back, so it does not matter whether the optimizer was loaded first."""
+        require_keys("a schedule's state", state_dict, "_last_lr")
         self._set_rates(list(state_dict["_last_lr"]))
         vars(self).update(state_dict)
 
@@ -151,6 +153,8 @@ class SequentialLR(_Combination):
     ) -> None:
         if len(milestones) != len(schedulers) - 1:
             raise ValueError(f"{len(schedulers)} schedules need one milestone fewer, but got {milestones}")
+        if not all(first <= second for first, second in pairwise([0, *milestones])):
+            raise ValueError(f"milestones must rise from 0, but got {milestones}")
         self._milestones = list(milestones)
         super().__init__(optimizer, schedulers)
 
