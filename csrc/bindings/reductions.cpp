@@ -30,7 +30,7 @@ Tensor spread(decltype(&ops::var) op, const Tensor& x, const py::object& dim, bo
 }
 
 Tensor norm(const Tensor& x, const py::object& p, const Dims& axes, bool keep) {
-  const bool euclidean = p.is_none() || p.equal(py::str("fro"));
+  const bool euclidean = p.is_none() || (py::isinstance<py::str>(p) && p.equal(py::str("fro")));
   return ops::norm(x, euclidean ? 2 : expect<Scalar>(p, "norm", "a number or 'fro'").real(), {axes, keep});
 }
 

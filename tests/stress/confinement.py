@@ -25,7 +25,7 @@ NATIVE_MESSAGE = re.compile(
 # What Python and NumPy say that is clear enough.
 BORROWED = re.compile(
     "inhomogeneous shape|is not a valid InterpolationMode|out of bounds for u?int|cannot convert float"
-    "|could not convert string|Invalid format spec|Unknown format code"
+    "|could not convert string|Invalid format spec|Unknown format code|array is too big"
 )
 WRONG_ARITY = re.compile(r"[\w.]+\(\) (missing|takes|got) ")
 LEAKED_FROM_CPP = re.compile(r"std::|vector::|Unable to cast|incompatible \w+ arguments|[Ii]nternal")

@@ -11,11 +11,13 @@ DIFFERENCES = [
         r"lib\.adaptive_max_pool1d|get_rng_state|unique_consecutive\(|functional\.(log_)?softmax\(.*, lib",
         None,
     ),
+    # These have no classes.
+    (r"Categorical.*\b0\b", None),
     # PyTorch leaves an empty tensor as it is, and samples as the tensors that they are.
     (r"(?i)pixel_?unshuffle.*\b0\b|Sampler.*tensor", None),
     # Fuselet promotes where PyTorch truncates a number, or goes by one operand's type.
     (r"(addcmul|addmm|baddbmm)\(.*(index|flags|int)|flags.*alpha=", None),
-    (r"(Loss|_loss|kl_div|binary_cross_entropy|xlogy|_sequence).*\.to\(", None),
+    (r"(Loss|_loss|kl_div|binary_cross_entropy|xlogy|_sequence|Bernoulli|to_parameters).*\.to\(", None),
     # No result is the right one.
     (
         r"empty|resize_|\.new\(|Tensor\(|DistributedSampler|searchsorted|bucketize|sorted=False|topk\(.*False",

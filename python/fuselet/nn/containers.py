@@ -141,6 +141,8 @@ class Sequential(_List[Module]):
 
     def __init__(self, *modules: Module | Mapping[str, Module]) -> None:
         super().__init__()
+        if any(module is None for module in modules):
+            raise TypeError("Sequential: None cannot be called; nn.Identity() stands for no layer")
         first = modules[0] if len(modules) == 1 else None
         for name, module in first.items() if isinstance(first, dict) else enumerate(modules):
             self._put(str(name), module)
@@ -161,7 +163,7 @@ class Sequential(_List[Module]):
 class ModuleList(_List[Module]):
     def __init__(self, modules: Iterable[Module] | None = None) -> None:
         super().__init__()
-        self.extend(modules or ())
+        self.extend(() if modules is None else modules)
 
 
 class ModuleDict(_Dict[Module]):

@@ -15,13 +15,13 @@ class DataParallel(Module):
     The keys of its `state_dict` start with "module.", as in PyTorch.
     """
 
-    module: Module
-
     def __init__(self, module: Module, device_ids: Sequence[Device] | None = None) -> None:
         if device_ids is not None and len(device_ids) > 1:
             raise ValueError("DataParallel uses one device; for several, see fuselet.distributed")
+        if not isinstance(module, Module):
+            raise TypeError(f"DataParallel: expected a Module, but got {type(module).__name__}")
         super().__init__()
-        self.add_module("module", module)
+        self.module = module
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         first = next(self.module.parameters(), None)

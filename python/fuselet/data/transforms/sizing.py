@@ -226,7 +226,10 @@ def random_box(
 
 
 def pillow_colour(fill: Fill, image: Image) -> tuple[int, ...]:
-    values = tuple(round(value) for value in (fill if isinstance(fill, Sequence) else [fill]))
+    given = fill if isinstance(fill, Sequence) else [fill]
+    if not all(abs(value) < 2**31 for value in given):
+        raise ValueError(f"no pixel can hold the fill {fill}")
+    values = tuple(round(value) for value in given)
     if len(values) not in (1, channels := len(image.getbands())):
         raise ValueError(f"expected one value or one for each of {channels} channels, got {fill}")
     return values * (channels // len(values))

@@ -22,6 +22,11 @@ def result(input: Tensor, output: Tensor, inplace: bool = False) -> Tensor:
     return input.copy_(output) if inplace else output.to(input.dtype)
 
 
+def result_of_pair(first: Tensor, second: Tensor, output: Tensor) -> Tensor:
+    """`output` in the type of its two inputs. If theirs differ, the formula's wider one stays."""
+    return result(first, output) if first.dtype == second.dtype else output
+
+
 def per_channel(name: str, vector: Tensor, input: Tensor) -> Tensor:
     """Lines up one value for each channel with (N, C, ...)."""
     if vector.shape != input.shape[1:2]:

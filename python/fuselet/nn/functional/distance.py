@@ -6,7 +6,7 @@ Their `target` is 1 for a pair that is alike, or in the right order, and -1 for 
 from __future__ import annotations
 
 from fuselet._core import Tensor, where
-from fuselet.nn.functional._common import matched, reduced, result, widened
+from fuselet.nn.functional._common import matched, reduced, result_of_pair, widened
 
 
 def pairwise_distance(
@@ -14,7 +14,7 @@ def pairwise_distance(
 ) -> Tensor:
     """The p-norm of `x1 - x2 + eps` along the last axis."""
     first, second = (widened("pairwise_distance", x) for x in (x1, x2))
-    return result(x1, (first - second + eps).norm(p, -1, keepdim))
+    return result_of_pair(x1, x2, (first - second + eps).norm(p, -1, keepdim))
 
 
 def triplet_margin_loss(

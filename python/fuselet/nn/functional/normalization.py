@@ -10,7 +10,14 @@ from fuselet import _core
 from fuselet._composed import finfo
 from fuselet._core import Tensor
 from fuselet.autograd import no_grad
-from fuselet.nn.functional._common import assign_state, per_channel, result, widened, with_gradient
+from fuselet.nn.functional._common import (
+    assign_state,
+    per_channel,
+    result,
+    result_of_pair,
+    widened,
+    with_gradient,
+)
 
 
 def layer_norm(
@@ -121,7 +128,7 @@ def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -
     first, second = widened("cosine_similarity", x1), widened("cosine_similarity", x2)
     products = first * second
     lengths = [x.expand_as(products).norm(2, dim).clamp_min(eps) for x in (first, second)]
-    return result(x1, products.sum(dim) / lengths[0] / lengths[1])
+    return result_of_pair(x1, x2, products.sum(dim) / lengths[0] / lengths[1])
 
 
 def _last_axes(name: str, x: Tensor, sizes: Sequence[int], *parameters: Tensor | None) -> list[int]:
