@@ -1,6 +1,7 @@
 #include "graph/primitives.h"
 
 #include <cmath>
+#include <optional>
 
 #include "core/layout.h"
 
@@ -13,6 +14,33 @@ Argument argument_of(Scalar number, DType dtype) {
   require(!number.is_real() || std::abs(number.real()) < 0x1p63, "the number ", number.real(),
           " does not fit in ", dtype);
   return {.integer = number.integer()};
+}
+
+// A write to stored state is left closed, so that it can stay in place.
+std::optional<Range> written_range(const Node& node) {
+  if (!node.opens_as(Op::SliceUpdate) || node.replaced || node.inputs[1]->dtype != node.dtype) return {};
+  const auto [axis, step] = node.attributes_as<SliceAttributes>();
+  return Range{int(axis), node.arguments[0].integer, node.inputs[1]->shape[axis], step};
+}
+
+bool is_write_to(const Node& node, const Range& range) {
+  const std::optional<Range> written = written_range(node);
+  return written && written->axis == range.axis && written->start == range.start &&
+         written->length == range.length && (range.length == 1 || written->step == range.step);
+}
+
+// A write whose base has another reader must copy all of it. So reads go round the writes that they can, or
+// filling a table row by row, and its gradient, would take quadratic time.
+Value before_writes_elsewhere(const Value& whole, const Range& read) {
+  const auto last = [](const Range& range) {
+    return range.start + std::max<int64_t>(range.length - 1, 0) * range.step;
+  };
+  const Value* value = &whole;
+  while (const std::optional<Range> written = written_range(**value)) {
+    if (written->axis != read.axis || (written->start <= last(read) && read.start <= last(*written))) break;
+    value = &(*value)->inputs[0];
+  }
+  return *value;
 }
 
 }  // namespace
@@ -80,8 +108,15 @@ Value permute(const Value& value, const Axes& axes) {
   return record({Op::Permute, {}, value->dtype, permuted(value->shape, axes), axes}, value->device, {value});
 }
 
-Value slice(const Value& value, const Range& range) {
-  if (range.length == value->shape[range.axis]) return value;
+Value slice(const Value& whole, const Range& range) {
+  if (range.length == whole->shape[range.axis]) return whole;
+  const Value value = before_writes_elsewhere(whole, range);
+  if (is_write_to(*value, range)) {
+    const Value &base = value->inputs[0], &update = value->inputs[1];
+    if (value->variant_as<SliceWrite>() == SliceWrite::Replace) return update;
+    if (!is_write_to(*before_writes_elsewhere(base, range), range))
+      return elementwise("add", Opcode::Add, value->dtype, {slice(base, range), update});
+  }
   const int64_t step = range.length > 1 ? range.step : 1;
   if (value->opens_as(Op::Slice)) {
     const auto outer = value->attributes_as<SliceAttributes>();

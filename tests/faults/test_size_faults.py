@@ -1,9 +1,11 @@
 """Nothing recurses once for each op, sample or part. `tests/hunt.py growth` times such work."""
 
 import itertools
+import re
 import threading
 
 import pytest
+import torch
 
 import fuselet as fl
 from fuselet import nn
@@ -31,6 +33,18 @@ def test_a_long_chain_is_planned_differentiated_and_freed(step):
         return x.grad.item()
 
     assert on_a_small_stack(work) == (10_001 if "x" in step else 1)
+
+
+@pytest.mark.parametrize("step", ["h = (h + w).tanh()", "h = (table[:, t - 1] + w).tanh()"])
+def test_filling_a_table_row_by_row_does_not_copy_it_for_each_row(step):
+    def gradient(lib):
+        names = {"w": lib.ones(7, requires_grad=True), "h": lib.zeros(3, 7), "table": lib.zeros(3, 41, 7)}
+        exec(f"for t in range(1, 41): {step}; table[:, t] = h", names)
+        names.pop("table").square().sum().backward()
+        return names["w"].grad.tolist()
+
+    assert gradient(fl) == pytest.approx(gradient(torch), rel=1e-5)
+    assert len(re.findall(r"\(861,\)|\(3, 41, 7\)|\(3, 287\)", fl.describe_last_plan())) < 10
 
 
 def test_a_sum_of_many_data_sets():

@@ -17,7 +17,8 @@ from support.compare import assert_within, typical_size
 SEARCHES, ODD_CALLS = 100, 12
 # A data set is any object with the right methods, so Python itself tells what is wrong with another.
 OF_THE_USERS_SET = re.compile(
-    "values to unpack|is not (iterable|subscriptable)|has no len|index out of range|indices must be|out of bounds|scalar index"
+    "values to unpack|is not (iterable|subscriptable)|has no len|index out of range"
+    "|indices must be|out of bounds|scalar index"
 )
 NEVER_WORKED = "no call gave a result"
 

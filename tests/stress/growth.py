@@ -133,7 +133,7 @@ def rows_filled_in(count):
     weight = fl.ones(32, requires_grad=True)
 
     def loss():
-        table = fl.zeros(count, 8, 32)
+        table = fl.zeros(count, 128, 32)
         for t in range(1, count):
             table[t] = (table[t - 1] + weight).tanh()
         return table.sum()
