@@ -119,9 +119,9 @@ class BlockedProduct {
       const Range of_band = next_band.share({row, row + strip.rows}, band.rows);
       const Range of_slab = next_slab.share({behind + row, behind + row + strip.rows}, last_rows);
       Prefetcher ahead;
-      // The processor's own prefetcher follows long rows.
+      // The processor's own prefetcher follows long rows, and kept panels, at less cost to a few strips.
       if (next_band.columns <= kPanelDepth) next_band.prefetch(ahead, of_band);
-      next_slab.prefetch(ahead, of_slab);
+      if (next_slab.to.data || block_rows > kBandRows / 2) next_slab.prefetch(ahead, of_slab);
       multiply(strip, ahead);
       next_band.pack(of_band);
       next_slab.pack(of_slab);

@@ -23,7 +23,6 @@ struct PackedWeight {
 
   int64_t panel_step() const { return depth * kTileColumns<T> + kCacheLine / sizeof(T); }
   const T* of(const Band& band) const { return data + band.panels.begin * panel_step(); }
-  int64_t size_of(const Band& band) const { return band.panels.size() * panel_step(); }
 };
 
 template <class T>

@@ -135,14 +135,10 @@ class Recurrence final : public Kernel {
     const Range before = layer_.backward ? rows_at(frame, turn - 1, group.sequences) : now;
     T *const h = group.h[turn % 2], *const next_h = group.h[1 - turn % 2];
     const int64_t count = std::ssize(bands), busy = std::max(now.size(), before.size());
-    const bool fetches_weight = !split_.stays_in_cache(split_.thread_units) && busy > 2;
-    // Turns run through the bands in opposite directions, so each starts on what is still in cache.
-    const auto band_at = [&](int64_t index) -> const Band& {
-      return bands[turn % 2 ? count - 1 - index : index];
-    };
     for (int64_t index = 0; index < count; ++index) {
       if (busy * depth_ > 1024 || turn % 16 == 15) check_interrupt();
-      const Band& band = band_at(index);
+      // Turns run through the bands in opposite directions, so each starts on what is still in cache.
+      const Band& band = bands[turn % 2 ? count - 1 - index : index];
       for (int64_t first = 0, rows; first < busy; first += rows) {
         rows = next_rows(busy - first, kStripRows);
         const auto within = [&](Range all) { return std::clamp<int64_t>(all.size() - first, 0, rows); };
@@ -158,10 +154,6 @@ class Recurrence final : public Kernel {
                        .bias = pass.bias + band.unit};
         Prefetcher ahead;
         queue_arrays(pass.arrays, strip, ahead);
-        if (fetches_weight && index + 1 < count) {
-          const int64_t size = pass.weight.size_of(band_at(index + 1));
-          ahead.add(pass.weight.of(band_at(index + 1)) + size * first / busy, 1, size * rows / busy);
-        }
         if (layer_.backward)
           add_state_gradient(pass, strip, before.begin + first, within(before), ahead);
         else

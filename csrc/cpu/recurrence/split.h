@@ -30,18 +30,15 @@ class RecurrenceSplit {
       best = cycles, own_units = units, groups = down, meets = true;
       threads = ceil_div(layer.units, units) * down;
     }
-    // A band's weight stays in L2 while the rows pass over it, with room for the next band's beside it. A row
-    // or two read it only once, and need it wide.
+    // A band's weight stays in L2 while the rows pass over it. A row or two read it only once, and need it
+    // wide.
     const bool read_once = ceil_div(layer.batch, groups) <= 2;
     const int64_t cached =
-        read_once || stays_in_cache(own_units) ? kMostBandUnits : kLevel2Bytes / 4 / unit_bytes_;
+        read_once || stays_in_cache(own_units) ? kMostBandUnits : kLevel2Bytes / 2 / unit_bytes_;
     const int64_t grain = layer.backward ? kTileColumns<T> : kLine;
     band_units = std::min(own_units, even_block(own_units, std::min(cached, kMostBandUnits), grain));
     thread_units = own_units;
   }
-
-  /// Whether a thread's share of the weight is still in L2 at the next turn.
-  bool stays_in_cache(int64_t units) const { return units * unit_bytes_ <= kLevel2Bytes * 5 / 8; }
 
   int threads;
   bool meets = false;
@@ -50,6 +47,9 @@ class RecurrenceSplit {
 
  private:
   static constexpr int64_t kLine = kCacheLine / sizeof(T), kMostRows = 96, kMostBandUnits = 128;
+
+  /// Whether a thread's share of the weight is still in L2 at the next turn.
+  bool stays_in_cache(int64_t units) const { return units * unit_bytes_ <= kLevel2Bytes * 5 / 8; }
 
   double turn_cycles(int64_t rows, int64_t units) const {
     constexpr double kFormulaCycles = 12;
