@@ -16,6 +16,8 @@ Argument argument_of(Scalar number, DType dtype) {
   return {.integer = number.integer()};
 }
 
+bool is_zero(const Node& node) { return node.is(Opcode::Argument) && node.arguments[0].real == 0; }
+
 // A write to stored state is left closed, so that it can stay in place.
 std::optional<Range> written_range(const Node& node) {
   if (!node.opens_as(Op::SliceUpdate) || node.replaced || node.inputs[1]->dtype != node.dtype) return {};
@@ -30,14 +32,19 @@ bool is_write_to(const Node& node, const Range& range) {
 }
 
 // A write whose base has another reader must copy all of it. So reads go round the writes that they can, or
-// filling a table row by row, and its gradient, would take quadratic time.
+// filling a table row by row, and its gradient, would take quadratic time. Only a gradient's writes, which
+// clear or add, are worth a long search.
 Value before_writes_elsewhere(const Value& whole, const Range& read) {
   const auto last = [](const Range& range) {
     return range.start + std::max<int64_t>(range.length - 1, 0) * range.step;
   };
   const Value* value = &whole;
+  int patience = 16;
   while (const std::optional<Range> written = written_range(**value)) {
     if (written->axis != read.axis || (written->start <= last(read) && read.start <= last(*written))) break;
+    const bool of_gradient =
+        (*value)->variant_as<SliceWrite>() == SliceWrite::Add || is_zero(*(*value)->inputs[1]);
+    if (!of_gradient && patience-- == 0) break;
     value = &(*value)->inputs[0];
   }
   return *value;
@@ -146,9 +153,6 @@ Value slice_update(const Value& base, const Range& range, const Value& update) {
 }
 
 Value add_gradients(const Value& total, const Value& part) {
-  const auto is_zero = [](const Node& node) {
-    return node.is(Opcode::Argument) && node.arguments[0].real == 0;
-  };
   if (!part->opens_as(Op::SliceUpdate) || !is_zero(*part->inputs[0]) || part->dtype == DType::BFloat16)
     return elementwise("add", Opcode::Add, total->dtype, {total, part});
   return record({Op::SliceUpdate, SliceWrite::Add, part->dtype, part->shape, part->attributes}, part->device,

@@ -25,6 +25,8 @@ DIFFERENCES = [
     ),
     # A setting that is not finite, or that makes the formula overflow. Such elements of a tensor do count.
     (r"^(?!.*spoiled).*(nan\b|inf\b|1e|300)|spoiled.*(1e30|(nan|inf)\).*(nan|inf)\b)", "shapes"),
+    # Winograd's tiles and the padding spread what is not finite.
+    (r"[Cc]onv.*spoiled", "shapes"),
     # Either of two equals may be picked, and NaN has no place in an order.
     (r"(kthvalue|median|mode|topk|sort|unique|quantile)\(.*(expand|flags|index|spoiled|\.to\()", "shapes"),
     # Bytes round either way, and these bounds cross.

@@ -119,7 +119,12 @@ class ConcatDataset(Dataset[Any]):
 
     def __add__(self, other: Any) -> Dataset[Any]:
         """Stays flat, so that a sum of many sets is as quick as one `ConcatDataset` of them."""
-        return ConcatDataset([*self.datasets, other] if type(self) is ConcatDataset else [self, other])
+        if type(self) is not ConcatDataset:
+            return super().__add__(other)
+        longer = copy.copy(self)
+        longer.datasets = [*self.datasets, other]
+        longer.cumulative_sizes = [*self.cumulative_sizes, len(self) + len(other)]
+        return longer
 
     def __getitem__(self, index: Any) -> Any:
         if not -len(self) <= index < len(self):
