@@ -60,3 +60,24 @@ def test_results_and_gradients(net, threads, batch, instruction_set):
     assert "chain" in _core.describe_last_plan()
     for got, wanted in zip(actual, results(torch, [value.double() for value in values]), strict=True):
         assert_close(got, wanted, 2e-4)
+
+
+@pytest.mark.parametrize("window", [(2, 2, 0), (3, 2, 1)])
+def test_a_relu_before_a_max_pool_is_undone_on_the_pooled_map(window):
+    torch.manual_seed(0)
+    values = [torch.randn(16, 2, 12, 12), torch.randn(6, 2, 5, 5), torch.randn(6) - 6]
+
+    def gradients(library, tensors):
+        functional = library.nn.functional
+        maps = functional.conv2d(*(tensor.requires_grad_() for tensor in tensors), padding=2).relu()
+        loss = (functional.max_pool2d(maps, *window) + 1).square().sum()
+        del maps
+        loss.backward()
+        return [tensor.grad for tensor in tensors]
+
+    actual = gradients(fl, [to_fuselet(value, "cpu") for value in values])
+    fl.synchronize()
+    plan = _core.describe_last_plan()
+    assert plan.index("gate") < plan.index("max-grad")
+    for got, wanted in zip(actual, gradients(torch, [value.double() for value in values]), strict=True):
+        assert_close(got, wanted, 2e-4)

@@ -5,25 +5,40 @@ namespace {
 
 using V = Vec<float>;
 
+/// The sums of a register tile, and the fewest that hide the latency of a multiply-add.
+constexpr int kMostSums = 12, kLeastSums = 8;
+
+/// Calls `body<Vectors>(first vector, count)` for runs of pairs, and a last three if the count is odd.
+template <class F>
+FUSELET_INLINE void for_each_width(int64_t vectors, const F& body) {
+  if (vectors == 1) return body.template operator()<1>(0, 1);
+  const int64_t pairs = vectors / 2 - vectors % 2;
+  if (pairs > 0) body.template operator()<2>(0, pairs);
+  if (vectors % 2) body.template operator()<3>(2 * pairs, 1);
+}
+
+constexpr int most_rows(int vectors) { return kMostSums / std::max(vectors, 2); }
+
 /// Calls `body<Rows, Vectors>(row, vector)` for register tiles that cover a block.
 template <class F>
 FUSELET_INLINE void for_each_tile(int64_t rows, int64_t vectors, const F& body) {
-  for (int64_t row = 0, height; row < rows; row += height) {
-    height = rows - row <= kBatchedRows ? rows - row : even_block(rows - row, kBatchedRows);
-    with_constant<kBatchedRows>(height, [&]<int Rows>() FUSELET_INLINED {
-      int64_t vector = 0;
-      for (; vector + 2 <= vectors; vector += 2) body.template operator()<Rows, 2>(row, vector);
-      if (vector < vectors) body.template operator()<Rows, 1>(row, vector);
+  for_each_width(vectors, [&]<int Vectors>(int64_t first, int64_t count) FUSELET_INLINED {
+    for_row_tiles<most_rows(Vectors)>(rows, [&]<int Rows>(int64_t row, int64_t tiles) FUSELET_INLINED {
+      for (; tiles > 0; --tiles, row += Rows)
+        for (int64_t i = 0; i < count; ++i) body.template operator()<Rows, Vectors>(row, first + i * Vectors);
     });
-  }
+  });
 }
 
-/// The estimate for those tiles, with `depth` steps in each.
+/// The estimate for those tiles, with `depth` steps in each, and some cycles to store each sum.
 double tile_cycles(int64_t rows, int64_t vectors, double depth, double ending) {
-  const int64_t blocks = ceil_div(rows, kBatchedRows);
-  const double height = 1.0 * rows / blocks;
-  return blocks * (vectors / 2 * (depth * std::max(height, 4.0) + 2 * height * ending + 4) +
-                   vectors % 2 * (depth * 4 + height * ending + 4));
+  double cycles = 0;
+  for_each_width(vectors, [&]<int Vectors>(int64_t, int64_t count) {
+    const int64_t tiles = ceil_div(rows, most_rows(Vectors));
+    const double sums = 1.0 * Vectors * rows / tiles;
+    cycles += count * tiles * (depth * std::max<double>(sums, kLeastSums) / 2 + sums * ending + 4);
+  });
+  return cycles;
 }
 
 /// The prepared filter is [point][h][c][k], followed by the taps that it is made from.
@@ -110,6 +125,8 @@ class Batched final : public Convolution<float> {
             Tile<float, Rows, Vectors> tile{};
             for (const int64_t* offset = first; offset != end; ++offset, weights += outputs) {
               const float* const pixels = from + *offset;
+              unrolled<Vectors>([&](int j)
+                                    FUSELET_INLINED { __builtin_prefetch(pixels + j * pitch + kSlab); });
               tile.add([&](int i) FUSELET_INLINED { return splat(weights[i]); },
                        [&](int j) FUSELET_INLINED { return load(pixels + j * pitch); });
             }
@@ -194,14 +211,17 @@ class BatchedGradient final : public WeightGradient<float> {
       unrolled<Vectors>([&](int j)
                             FUSELET_INLINED { right[j] = opaque(inputs + bands_.input_offsets[d + j]); });
       Tile<float, Rows, Vectors> tile{};
+      const auto sum_of = [&](int i, int j)
+                              FUSELET_INLINED { return sums + ((d + j) * channels + k + i) * kImages; };
+      tile.each([&](int i, int j, V&) FUSELET_INLINED {
+        if (i * kImages % kSlab == 0) __builtin_prefetch(sum_of(i, j), 1);
+      });
       for (int64_t at = 0; at < end; at += pitch) {
+        __builtin_prefetch(right[0] + at + kSlab);
         tile.add([&](int i) FUSELET_INLINED { return opaque(load(left[i] + at)); },
                  [&](int j) FUSELET_INLINED { return load(right[j] + at); });
       }
-      tile.each([&](int i, int j, V sum) FUSELET_INLINED {
-        float* const to = sums + ((d + j) * channels + k + i) * kImages;
-        store(to, load(to) + sum);
-      });
+      tile.each([&](int i, int j, V sum) FUSELET_INLINED { store(sum_of(i, j), load(sum_of(i, j)) + sum); });
     });
   }
 

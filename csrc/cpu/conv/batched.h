@@ -12,7 +12,7 @@
 
 namespace fl::cpu::FUSELET_ISA {
 
-inline constexpr int kImages = kLanes<float>, kBatchedRows = 6;
+inline constexpr int kImages = kLanes<float>;
 
 /// Cuts a problem into bands, which are some rows of outputs of a vector of images, and transforms them.
 class Bands {

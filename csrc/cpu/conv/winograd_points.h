@@ -19,13 +19,8 @@ template <int N>
 class Points {
   using V = Vec<float>;
   static constexpr int kFirst = N % 2 == 0, kPairs = (N - 1) / 2;
-  static constexpr double kPositive[7][4] = {{1},
-                                             {0.375, 1.25},
-                                             {0.7071067811865476, 1.4142135623730951},
-                                             {0.3125, 0.875, 1.625},
-                                             {0.5, 1, 2},
-                                             {},
-                                             {0.46875, 0.84375, 1.1875, 2.125}};
+  static constexpr double kPositive[5][3] = {
+      {1}, {0.375, 1.25}, {0.7071067811865476, 1.4142135623730951}, {0.3125, 0.875, 1.625}, {0.5, 1, 2}};
 
   static constexpr double power(int pair, int exponent) {
     return exponent == 0 ? 1 : kPositive[N - 4][pair] * power(pair, exponent - 1);

@@ -215,7 +215,7 @@ template <int Outputs, int Taps>
 constexpr Transforms kLine = kBoth<Filtering{1, 1}, Filtering{Outputs + Taps - 1, Taps}>;
 
 constexpr Transforms kAll[] = {kSquare<2, 3>, kSquare<4, 2>, kSquare<4, 3>, kLine<7, 2>,
-                               kLine<6, 3>,   kLine<5, 4>,   kLine<6, 5>,   kLine<4, 7>,
+                               kLine<6, 3>,   kLine<5, 4>,   kLine<4, 5>,   kLine<2, 7>,
                                kSquare<5, 3>, kSquare<4, 4>, kSquare<3, 5>};
 
 }  // namespace

@@ -12,6 +12,7 @@ TracePlan make_plan(const Trace& trace, Backend& backend) {
   fold_batch_norm(graph, traits);
   fuse_epilogues(graph, traits);
   link_users(graph);
+  gate_before_unpooling(graph);
   choose_stored(graph, traits);
   TracePlan planned = lower(graph, schedule(graph, form_groups(graph)), trace);
   if (traits.costly_steps) batch_small_maps(planned.plan);
