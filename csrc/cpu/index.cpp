@@ -64,7 +64,7 @@ class Index final : public Kernel {
   }
 
  private:
-  static constexpr int64_t kElementsBetweenInterruptChecks = 1 << 20;
+  static constexpr int64_t kElementsBetweenInterruptChecks = 1 << 20, kRowsAhead = 8;
 
   struct Progress {
     Range share;    ///< Of the divided axis.
@@ -139,7 +139,14 @@ class Index final : public Kernel {
       });
     };
     if (across.index == 0 && across.table == 1 && across.items == 1) {
-      for_each_whole_row([=](T* row, T* items) { move_run(row, items, count); });
+      int64_t ahead = std::min(kRowsAhead, down.extent);
+      for_each_whole_row([&](T* row, T* items) {
+        if (kind == Kind::Gather && down.index != 0 && ahead < down.extent) {
+          const Pointers later = first.along(down, ahead++);
+          prefetch_start(later.table + *later.index * axis_stride, count);
+        }
+        move_run(row, items, count);
+      });
     } else if (across.index == 0 && across.table == -1 && across.items == 1 && count >= 8) {
       for_each_whole_row([=](T* __restrict row, T* __restrict items) {
 #pragma GCC unroll 2
@@ -167,6 +174,13 @@ class Index final : public Kernel {
           if (i + k < count) move(table[index[i + k]], items[i + k]);
       });
     }
+  }
+
+  /// The hardware fetches the rest of a long row by itself.
+  static void prefetch_start(const T* row, int64_t count) {
+    const int64_t bytes = std::min<int64_t>(count * sizeof(T), 4 * kCacheLine);
+    for (int64_t i = 0; i < bytes; i += kCacheLine)
+      __builtin_prefetch(reinterpret_cast<const char*>(row) + i);
   }
 
   /// A short run is not worth the set-up of a vectorised loop, or of a call to `memcpy`.

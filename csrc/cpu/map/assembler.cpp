@@ -112,6 +112,9 @@ class Assembler {
       if (!is_input && values_[value].sinks.empty()) add_sink(value, first_output() + i);
       assembly_.reductions.push_back({routines_.reducer(reduction, source.dtype), first_output() + i,
                                       is_input ? source.immediate : values_[value].sinks[0]});
+      // The first to read a tile waits for memory, which the dearest one can best put to use.
+      if (reduction == Reduction::Variance)
+        std::swap(assembly_.reductions.front(), assembly_.reductions.back());
     }
   }
 

@@ -82,6 +82,8 @@ struct Values {
 
 struct Reducer {
   static constexpr int64_t kMaxColumns = 1024;
+  /// How many values a lane combines before it joins the total.
+  static constexpr int64_t kRunLength = 32;
 
   void (*clear)(Totals totals, int64_t count);
   /// Adds column i to total i, for up to `kMaxColumns`.
@@ -91,6 +93,8 @@ struct Reducer {
   void (*merge)(Totals totals, Totals others, int64_t count);
   /// `terms` is the number of values in each total.
   void (*write)(std::byte* out, int64_t step, Totals totals, int64_t count, int64_t terms);
+  /// Writes the contiguous results of columns no longer than a run, which need no totals. May be null.
+  void (*write_columns)(std::byte* out, const Values& values);
 };
 
 /// Where an operation on the accumulator finds an operand.
@@ -120,6 +124,8 @@ struct MapRoutines {
   Reducer (*reducer)(Reduction reduction, DType dtype);
   /// Moves elements of `size` bytes, bit for bit.
   void (*copy)(int64_t size, Block to, Block from, int64_t rows, int64_t columns);
+  /// Fills a strip with one element of `size` bytes.
+  void (*fill)(int64_t size, std::byte* strip, const std::byte* element);
 };
 
 }  // namespace fl::cpu

@@ -10,6 +10,8 @@ namespace {
 constexpr int64_t kCachedTile = 2048, kStreamedTile = 8192;
 /// A tile below this size costs more to set up than to run.
 constexpr int64_t kTinyTile = 256;
+/// The bytes that a tile may straddle, if later tiles fill its gaps.
+constexpr int64_t kCachedSpan = 32 << 10;
 constexpr int64_t kShortRow = 16;
 constexpr int64_t kLongestPeriod = 1024;
 /// Rows in a tile that is transposed, which fill a cache line, and in one whose rows are reduced.
@@ -64,6 +66,7 @@ class Chooser {
       size_flat_tile(tiling);
     else
       size_tile_of_rows();
+    if (skips_axes()) tile_[row_] = std::min(tile_[row_], rows_that_stay_cached(tiling.period_rows));
     order_axes(tiling);
     return tiling;
   }
@@ -130,6 +133,17 @@ class Chooser {
     return true;
   }
 
+  /// Whether short axes lie between the rows and the columns. The walk then visits those first, while the
+  /// memory between a tile's rows is in the cache.
+  bool skips_axes() const { return !reduced_ && row_ < column_ - 1 && row_ != transposed_axis(); }
+
+  int64_t rows_that_stay_cached(int64_t period_rows) const {
+    int64_t widest = 1;
+    for (const Operand& operand : operands_) widest = std::max(widest, operand.steps[row_]);
+    const int64_t rows = std::max(kCachedSpan / widest, ceil_div(kTinyTile, columns()));
+    return round_up(rows, std::max<int64_t>(period_rows, 1));
+  }
+
   int64_t tile_elements() const {
     if (any_operand(Placement::Staged)) return kCachedTile;
     if (!reduced_) return kStreamedTile;
@@ -177,6 +191,7 @@ class Chooser {
       if (axis != row_ && axis != column_ && (axis > 0 || has_axis(reduced_, 0))) order.push_back(axis);
     order.push_back(row_);
     order.push_back(column_);
+    if (skips_axes()) std::ranges::sort(order);
     const auto kept = [&](int64_t axis) { return !has_axis(reduced_, axis); };
     tiling.kept_axes =
         static_cast<int>(std::stable_partition(order.begin(), order.end(), kept) - order.begin());
@@ -198,6 +213,8 @@ class Chooser {
     for (Operand& operand : tiling.operands) {
       for (int64_t axis : order)
         if (tile_[axis] < extents_[axis]) operand.tile_step = tile_[axis] * operand.steps[axis];
+      operand.row_step = operand.steps[row_];
+      operand.column_step = operand.steps[column_];
       operand.steps = reordered(operand.steps);
     }
   }

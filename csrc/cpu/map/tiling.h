@@ -21,7 +21,8 @@ struct Operand {
   int64_t size;  ///< Of a value in the program.
   Shape steps;   ///< In bytes, for each axis of the tiling.
   Placement placement;
-  int64_t tile_step = 0;  ///< In bytes, from most tiles to the next.
+  int64_t row_step = 0, column_step = 0;  ///< Those of the steps that a tile spans.
+  int64_t tile_step = 0;                  ///< From most tiles to the next.
 };
 
 struct Tiling {

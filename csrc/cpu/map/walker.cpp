@@ -32,6 +32,17 @@ int64_t totals_in_band(const Tiling& tiling) {
   return axis < 0 ? 1 : tiling.tile[axis];
 }
 
+bool tiles_can_write_reductions(const Tiling& tiling, const Assembly& assembly) {
+  const bool one_run =
+      tiling.kept_axes + 1 == tiling.extents.size() && tiling.keeps(tiling.column_axis) &&
+      tiling.bands == 1 &&
+      tiling.extents[tiling.row_axis] <= std::min(tiling.tile[tiling.row_axis], Reducer::kRunLength);
+  return std::ranges::all_of(assembly.reductions, [&](const Assembly::ReducedOutput& output) {
+    const Operand& operand = tiling.operands[output.operand];
+    return one_run && output.reducer.write_columns && operand.column_step == operand.size;
+  });
+}
+
 }  // namespace
 
 CompiledLoop::CompiledLoop(const Program& program, const Loop& loop, const MapRoutines& routines)
@@ -41,6 +52,7 @@ CompiledLoop::CompiledLoop(const Program& program, const Loop& loop, const MapRo
       inputs(static_cast<int>(loop.inputs.size())),
       only_copies(program.code.size() == 1 && inputs == 1 && program.outputs.size() == 1 &&
                   !reduces(program)),
+      needs_totals(!tiles_can_write_reductions(tiling, assembly)),
       cycles(estimate_cycles(program, loop, tiling)),
       totals_capacity(round_up(totals_in_band(tiling) * tiling.bands, kCacheLine / Totals::kFieldBytes)),
       totals_bytes(assembly.reductions.size() * totals_capacity * Totals::kFields * Totals::kFieldBytes),
@@ -75,6 +87,9 @@ Walker::Walker(const CompiledLoop& loop, const Frame& frame, std::byte* scratch,
     addresses_[i] = frame.addresses[tiling_.operands[i].slot];
     filled_from_[i] = nullptr;
   }
+  may_repeat_ =
+      !tiling_.flat && std::find_first_of(addresses_, addresses_ + loop.inputs, addresses_ + loop.inputs,
+                                          addresses_ + operands_) == addresses_ + loop.inputs;
   for (size_t axis = extents_.size() - 1; first_tile > 0; --axis) {
     const int64_t tiles = ceil_div(extents_[axis], tiling_.tile[axis]);
     position_[axis] = first_tile % tiles * tiling_.tile[axis];
@@ -89,9 +104,8 @@ void Walker::fill_scalars(const Argument* arguments) const {
     Argument argument = id < 0 ? Argument{0} : arguments[id];
     if (dtype == DType::Bool) argument.integer = argument.integer != 0;
     with_element_type(dtype, [&, to = buffer(pointer), floating = is_floating(dtype)]<class T>() {
-      T value = floating ? static_cast<T>(argument.real) : static_cast<T>(argument.integer);
-      loop_.routines.copy(sizeof(T), {to, 0, sizeof(T)}, {reinterpret_cast<std::byte*>(&value)}, 1,
-                          loop_.routines.strip);
+      const T value = floating ? static_cast<T>(argument.real) : static_cast<T>(argument.integer);
+      loop_.routines.fill(sizeof(T), to, reinterpret_cast<const std::byte*>(&value));
     });
   }
 }
@@ -108,7 +122,7 @@ void Walker::advance() {
 }
 
 void Walker::run_groups(int64_t groups, int64_t tiles_in_group) {
-  if (loop_.assembly.reductions.empty()) return run_tiles(groups, nullptr);
+  if (!loop_.needs_totals) return run_tiles(groups, nullptr);
   for (int64_t group = 0; group < groups; ++group) {
     if (group > 0) advance();
     clear(own_totals_);
@@ -127,7 +141,7 @@ void Walker::run_tiles(int64_t tiles, std::byte* totals) {
 
 Block Walker::in_slot(int operand) const {
   const Operand& o = tiling_.operands[operand];
-  return {addresses_[operand], o.steps[tiling_.row_axis], o.steps[tiling_.column_axis], o.tile_step};
+  return {addresses_[operand], o.row_step, o.column_step, o.tile_step};
 }
 
 Block Walker::in_tile(int operand) const {
@@ -145,14 +159,14 @@ void Walker::run_tile(std::byte* totals) {
   for (int i = 0; i < loop_.inputs; ++i)
     if (const Operand& input = tiling_.operands[i]; input.placement == Placement::Staged)
       copy(input.size, in_tile(i), in_slot(i), rows_, columns_);
-  if (totals) reduce(totals, true);
+  reduce(totals, true);
   if (!loop_.assembly.code[kVaryingSection].empty()) {
     for (int64_t row = 0; row < (tiling_.flat ? 1 : rows_); ++row) {
       point_at_row(row);
       run_elements(tiling_.flat ? rows_ * columns_ : columns_);
     }
   }
-  if (totals) reduce(totals, false);
+  reduce(totals, false);
   for (int i = loop_.inputs; i < operands_; ++i)
     if (const Operand& output = tiling_.operands[i]; output.placement == Placement::Staged)
       copy(output.size, in_slot(i), in_tile(i), rows_, columns_);
@@ -169,13 +183,15 @@ void Walker::point_at_row(int64_t row) {
       pointers_[i] = block.data + row * block.row_step;
       continue;
     }
-    Block source = in_slot(i);
-    source.data += row * source.row_step;
-    if (std::exchange(filled_from_[i], source.data) == source.data) continue;
-    const bool fixed = operand.placement == Placement::Fixed;
-    loop_.routines.copy(operand.size, in_tile(i), source, fixed ? 1 : tiling_.period_rows,
-                        fixed ? strip : columns_);
-    (fixed ? fixed_changed : periodic_changed) = true;
+    std::byte* const source = addresses_[i] + row * operand.row_step;
+    if (std::exchange(filled_from_[i], source) == source) continue;
+    if (operand.placement == Placement::Fixed) {
+      loop_.routines.fill(operand.size, pointers_[i], source);
+      fixed_changed = true;
+    } else {
+      loop_.routines.copy(operand.size, in_tile(i), in_slot(i), tiling_.period_rows, columns_);
+      periodic_changed = true;
+    }
   }
   if (fixed_changed) run_section(kFixedSection, 0, strip);
   if (fixed_changed || periodic_changed) run_section(kPeriodicSection, 0, tiling_.period_elements());
@@ -189,9 +205,19 @@ void Walker::run_section(Section section, int64_t begin, int64_t end) const {
 void Walker::run_elements(int64_t count) {
   const int64_t rest = count & (loop_.routines.strip - 1), whole = count - rest;
   if (whole > 0) run_section(kVaryingSection, 0, whole);
-  if (rest == 0) return;
+  // The machine touches whole strips.
+  if (rest > 0) may_repeat_&& whole > 0 ? run_rest_overlapping(count) : run_rest_in_buffers(whole, rest);
+}
 
-  // The machine touches whole strips, so direct operands take their last elements through a buffer.
+void Walker::run_rest_overlapping(int64_t count) {
+  const int strip = loop_.routines.strip;
+  for (int i = 0; i < operands_; ++i)
+    if (const Operand& operand = tiling_.operands[i]; operand.placement >= Placement::Direct)
+      pointers_[i] += (count - strip) * operand.size;
+  run_section(kVaryingSection, 0, strip);
+}
+
+void Walker::run_rest_in_buffers(int64_t whole, int64_t rest) {
   const auto for_each_direct = [&](int first, int last, const auto& body) {
     for (int i = first; i < last; ++i)
       if (tiling_.operands[i].placement == Placement::Direct) body(i, tiling_.operands[i].size);
@@ -201,7 +227,7 @@ void Walker::run_elements(int64_t count) {
     if (i < loop_.inputs) std::memcpy(buffer(i), filled_from_[i], rest * size);
     pointers_[i] = buffer(i) - whole * size;
   });
-  run_section(kVaryingSection, whole, count);
+  run_section(kVaryingSection, whole, whole + rest);
   for_each_direct(loop_.inputs, operands_,
                   [&](int i, int64_t size) { std::memcpy(filled_from_[i], buffer(i), rest * size); });
 }
@@ -211,13 +237,18 @@ Totals Walker::totals_of(std::byte* totals, size_t reduction) const {
           loop_.totals_capacity};
 }
 
-/// Inputs are reduced before the machine runs, because it may overwrite them.
+/// Inputs are reduced before the machine runs, because it may overwrite them. Without totals, the results
+/// are written at once.
 void Walker::reduce(std::byte* all_totals, bool from_inputs) const {
   for (size_t r = 0; r < loop_.assembly.reductions.size(); ++r) {
     const auto& [reducer, operand, source] = loop_.assembly.reductions[r];
     if ((source < loop_.inputs) != from_inputs) continue;
-    const Totals totals = totals_of(all_totals, r);
     const Block block = in_tile(source);
+    if (!all_totals) {
+      reducer.write_columns(addresses_[operand], {block.data, block.row_step, rows_, columns_});
+      continue;
+    }
+    const Totals totals = totals_of(all_totals, r);
     const int64_t position = position_.back(), bands = tiling_.bands;
     if (tiling_.keeps(tiling_.column_axis)) {
       const int64_t rest = rows_ % bands, whole = rows_ - rest;

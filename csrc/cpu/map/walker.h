@@ -25,6 +25,7 @@ struct CompiledLoop {
   Assembly assembly;
   int inputs;
   bool only_copies;
+  bool needs_totals;        ///< Whether it has reductions that a tile cannot write at once.
   int64_t cycles;           ///< A rough estimate for the whole loop.
   int64_t totals_capacity;  ///< For each reduction.
   int64_t totals_bytes;     ///< For all the reductions of one group.
@@ -60,6 +61,8 @@ class Walker {
   void point_at_row(int64_t row);
   void run_section(Section section, int64_t begin, int64_t end) const;
   void run_elements(int64_t count);
+  void run_rest_overlapping(int64_t count);
+  void run_rest_in_buffers(int64_t whole, int64_t rest);
   void reduce(std::byte* totals, bool from_inputs) const;
 
   const CompiledLoop& loop_;
@@ -70,6 +73,7 @@ class Walker {
   int64_t rows_ = 0, columns_ = 0;  ///< Of the current tile.
   int64_t tiles_run_ = 0;
   bool hoisted_ = false;
+  bool may_repeat_;  ///< Whether the last elements of a row can be run twice.
 
   std::byte* buffers_;
   std::byte* own_totals_;

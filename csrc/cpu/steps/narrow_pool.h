@@ -53,6 +53,13 @@ class NarrowPool final : public Kernel, public SlicedKernel {
   using Sources = Separable<float>::Sources;
   using Terms = std::span<const Pick<float>>;
 
+  /// Without winners, the order of the taps does not matter.
+  struct Largest {
+    static constexpr float kIdentity = -std::numeric_limits<float>::infinity();
+    static bool passes(float) { return true; }
+    static V add(V best, auto, V next, auto...) { return beats(next, best) ? next : best; }
+  };
+
   SparseMatrix<float> matrices() const { return {starts_.data(), sources_.data(), weights_.data()}; }
 
   static ResampleAttributes sizes_of(const PoolStep& step) {
@@ -104,17 +111,15 @@ class NarrowPool final : public Kernel, public SlicedKernel {
     const auto for_each_line = [&](const auto& body) {
       separable_.for_each_picked_line(matrices(), patch, body);
     };
-    const auto find = [&]<bool kWithWinners>() {
-      for_each_line([=](const Picks<float>& picks, auto images, Line line, const Sources& sources) {
-        find_maxima<kWithWinners>(picks, line, sources, images.inputs(x), images.outputs(y, line),
-                                  images.outputs(winners, line));
-      });
-    };
     switch (step_.pass) {
       case PoolPass::Average: return separable_.blend(matrices(), x, y, patch, scratch);
       case PoolPass::AverageGrad: return separable_.blend(matrices(), y, x, patch, scratch);
       case PoolPass::Max:
-        return winners ? find.template operator()<true>() : find.template operator()<false>();
+        if (!winners) return separable_.blend<Largest>(matrices(), x, y, patch, scratch);
+        return for_each_line([=](const Picks<float>& picks, auto images, Line line, const Sources& sources) {
+          find_winners(picks, line, sources, images.inputs(x), images.outputs(y, line),
+                       images.outputs(winners, line));
+        });
       case PoolPass::MaxGrad:
         return for_each_line([=](const Picks<float>& picks, auto images, Line line, const Sources& sources) {
           route_gradient(picks, line, sources, images.outputs(x, line), images.inputs(y),
@@ -123,15 +128,15 @@ class NarrowPool final : public Kernel, public SlicedKernel {
     }
   }
 
-  template <bool kWithWinners, int N>
-  static void find_maxima(const Picks<float>& picks, Line line, const Sources& sources,
-                          Abreast<const float, N> x, Abreast<float, N> y, Abreast<uint8_t, N> winners) {
+  template <int N>
+  static void find_winners(const Picks<float>& picks, Line line, const Sources& sources,
+                           Abreast<const float, N> x, Abreast<float, N> y, Abreast<uint8_t, N> winners) {
     const float first_tap =
         sources.matrices.weights[sources.depths.begin] + sources.matrices.weights[sources.heights.begin];
     picks.for_each_vector([&](int64_t i, Terms taps) {
       V best[N], winner[N], next[N];
       x.each([&](int k) {
-        best[k] = splat(-std::numeric_limits<float>::infinity());
+        best[k] = splat(Largest::kIdentity);
         winner[k] = taps[0].weights + first_tap;
       });
       sources.for_each([&](int64_t first, float depth_tap, float height_tap) {
@@ -145,10 +150,9 @@ class NarrowPool final : public Kernel, public SlicedKernel {
         }
       });
       if (y.first) line.store(y, i, best);
-      if constexpr (kWithWinners)
-        x.each([&](int k) {
-          store_taps(winners[k] + i, __builtin_convertvector(winner[k], Mask), line.lanes_at(i));
-        });
+      x.each([&](int k) {
+        store_taps(winners[k] + i, __builtin_convertvector(winner[k], Mask), line.lanes_at(i));
+      });
     });
   }
 

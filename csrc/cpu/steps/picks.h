@@ -10,7 +10,7 @@
 
 #include "core/shape.h"
 #include "cpu/threads.h"
-#include "cpu/vector.h"
+#include "cpu/vector_permute.h"
 
 namespace fl::cpu::FUSELET_ISA {
 
@@ -31,18 +31,6 @@ struct SparseMatrix {
     return {least, most + 1};
   }
 };
-
-/// Lane i of the result is lane `lanes[i]` of `v`, modulo the length.
-template <class V>
-FUSELET_INLINE V permute(V v, MaskOf<V> lanes) {
-#if defined(__clang__)
-  V result;
-  for (int i = 0; i < kLengthOf<V>; ++i) result[i] = v[lanes[i] & (kLengthOf<V> - 1)];
-  return result;
-#else
-  return __builtin_shuffle(v, lanes);
-#endif
-}
 
 /// The same line of N images, which share the cost of following the picks.
 template <class Element, int N>

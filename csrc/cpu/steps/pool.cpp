@@ -22,6 +22,8 @@ class Pool final : public Kernel, public SlicedKernel {
         image_rows_(axes()[0].output * axes()[1].output),
         image_size_(axes()[0].input * axes()[1].input * axes()[2].input * channels_),
         quads_(sizeof(Winner) == 1 && QuadWindow::fits(step.geometry)),
+        is_vast_(axes()[0].kernel * axes()[1].kernel * axes()[2].kernel >=
+                 12 * std::min<int64_t>(channels_, kLanes<T>)),
         row_cycles_(axes()[2].output * axes()[0].kernel * axes()[1].kernel * axes()[2].kernel *
                     ceil_div(channels_, kLanes<T>) * 3),
         threads_(useful_threads(threads, step.geometry.batch * image_rows_ * row_cycles_)) {
@@ -136,6 +138,12 @@ class Pool final : public Kernel, public SlicedKernel {
     }
   }
 
+  void add_to_winners(const AnyWindow& window, Pointers p, int64_t output) const {
+    for (int64_t channel = 0; channel < channels_; ++channel)
+      if (const int64_t offset = window.offset_of(p.winners[output + channel]); offset >= 0)
+        p.x[offset + channel] += p.y[output + channel];
+  }
+
   template <PoolPass pass, class Window>
   [[gnu::noinline, gnu::flatten]] void run_row(const Frame& frame, int64_t row, Range columns,
                                                Band band) const {
@@ -152,6 +160,12 @@ class Pool final : public Kernel, public SlicedKernel {
     }
     for (; column < width; ++column) {
       window.move_to(column);
+      if constexpr (pass == PoolPass::MaxGrad && Window::kOverlaps) {
+        if (is_vast_) {
+          add_to_winners(window, pointers, column * pixel);
+          continue;
+        }
+      }
       int64_t channel = 0;
       if constexpr (Window::kOverlaps && sizeof(T) == 4 && sizeof(Winner) == 1) {
         // The common types share the cost of walking a window among several vectors.
@@ -234,6 +248,7 @@ class Pool final : public Kernel, public SlicedKernel {
   const PoolStep& step_;
   int64_t channels_, image_rows_, image_size_;
   bool quads_;
+  bool is_vast_;  ///< Whether finding each winner is quicker than visiting all the taps.
   int64_t row_cycles_;
   int threads_;
   int banded_axis_ = 0;  ///< The outermost that has more than one input.

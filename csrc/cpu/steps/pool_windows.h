@@ -95,6 +95,20 @@ class AnyWindow {
     }
   }
 
+  /// Negative if the window leaves the tap out.
+  int64_t offset_of(uint32_t tap) const {
+    const WindowAxis* a = pool_.axes;
+    const uint32_t line = tap / uint32_t(a[2].kernel), d = line / uint32_t(a[1].kernel);
+    const int64_t taps[] = {d, line - d * a[1].kernel, tap - line * a[2].kernel};
+    const Window* windows[] = {&depth_, &height_, &width_};
+    int64_t pixel = 0;
+    for (int axis = 0; axis < kSpatialAxes; ++axis) {
+      if (taps[axis] < windows[axis]->first || taps[axis] >= windows[axis]->last) return -1;
+      pixel = pixel * a[axis].input + windows[axis]->origin + taps[axis] * a[axis].dilation;
+    }
+    return pixel * pool_.channels;
+  }
+
  private:
   int tap_at(int64_t d, int64_t h) const { return (d * pool_.axes[1].kernel + h) * pool_.axes[2].kernel; }
 

@@ -16,6 +16,17 @@ struct Patch {
   Range images, lines, pixels;
 };
 
+/// How an output combines its sources. `is_new` is false in lanes that repeat a source or have none.
+template <class T>
+struct WeightedSum {
+  static constexpr T kIdentity = 0;
+  static bool passes(T weight) { return weight == 1; }
+  static Vec<T> add(Vec<T> total, auto weight, Vec<T> value) { return total + weight * value; }
+  static Vec<T> add(Vec<T> total, Vec<T> weight, Vec<T> value, MaskOf<Vec<T>> is_new) {
+    return add(total, weight, (Vec<T>)((MaskOf<Vec<T>>)value & is_new));
+  }
+};
+
 /// The matrices are the rows of one, as `ResampleAttributes` describes.
 template <class T>
 class Separable {
@@ -137,6 +148,7 @@ class Separable {
     }
   }
 
+  template <class Rule = WeightedSum<T>>
   void blend(const SparseMatrix<T>& matrices, const T* x, T* y, Patch patch, std::byte* memory) const {
     const SparseMatrix<T> widths = along_width(matrices);
     T* const scratch = reinterpret_cast<T*>(memory);
@@ -146,16 +158,17 @@ class Separable {
     if (by_picks)
       return for_each_picked_line(
           matrices, patch, [&](const Picks<T>& picks, auto images, Line line, const Sources& sources) {
-            blend_picks(picks, blend_lines(images.inputs(x), sources, picks.reach(), scratch),
-                        images.outputs(y, line), line);
+            blend_picks<Rule>(picks, blend_lines<Rule>(images.inputs(x), sources, picks.reach(), scratch),
+                              images.outputs(y, line), line);
           });
 
     const Range reach = elements_of(widths.reach(patch.pixels));
     for (int64_t image = patch.images.begin; image < patch.images.end; ++image)
       for_each_line<1>(matrices, image, patch.lines, elements_of(patch.pixels),
                        [&](auto one, Line line, const Sources& sources) {
-                         blend_pixels(widths, blend_lines(one.inputs(x), sources, reach, scratch).first,
-                                      one.outputs(y, line).first, patch.pixels, line);
+                         blend_pixels<Rule>(widths,
+                                            blend_lines<Rule>(one.inputs(x), sources, reach, scratch).first,
+                                            one.outputs(y, line).first, patch.pixels, line);
                        });
   }
 
@@ -190,7 +203,7 @@ class Separable {
   }
 
   /// Gives lines of `scratch`, or input lines that are themselves the blend.
-  template <int N>
+  template <class Rule, int N>
   Abreast<const T, N> blend_lines(Abreast<const T, N> x, const Sources& sources, Range elements,
                                   T* scratch) const {
     const Abreast<T, N> sums{scratch, scratch_pitch()};
@@ -204,37 +217,40 @@ class Separable {
     sources.for_each([&](int64_t first, T depth_weight, T height_weight) {
       const T weight = depth_weight * height_weight;
       const Abreast<const T, N> from = x + first;
-      if (sources.count() == 1 && weight == 1)
+      if (sources.count() == 1 && Rule::passes(weight))
         blended = from;
       else if (std::exchange(opens, false))
-        each_vector([&](int k, int64_t i) { return weight * load(from[k] + i); });
+        each_vector(
+            [&](int k, int64_t i) { return Rule::add(splat(Rule::kIdentity), weight, load(from[k] + i)); });
       else
-        each_vector([&](int k, int64_t i) { return weight * load(from[k] + i) + load(sums[k] + i); });
+        each_vector(
+            [&](int k, int64_t i) { return Rule::add(load(sums[k] + i), weight, load(from[k] + i)); });
     });
     return blended;
   }
 
-  template <int N>
+  template <class Rule, int N>
   static void blend_picks(const Picks<T>& picks, Abreast<const T, N> from, Abreast<T, N> y, Line line) {
     const bool only_select = picks.only_select();
     picks.for_each_vector([&](int64_t i, std::span<const Pick<T>> terms) {
       Vec<T> sums[N], values[N];
-      y.each([&](int k) { sums[k] = Vec<T>{}; });
+      y.each([&](int k) { sums[k] = splat(Rule::kIdentity); });
       for (const Pick<T>& term : terms) {
         term.fetch(values, from);
         if (only_select) return line.store(y, i, values);
-        y.each([&](int k) { sums[k] += term.weights * (Vec<T>)((MaskOf<Vec<T>>)values[k] & term.is_new); });
+        y.each([&](int k) { sums[k] = Rule::add(sums[k], term.weights, values[k], term.is_new); });
       }
       line.store(y, i, sums);
     });
   }
 
   /// With channels in the lanes. A pixel's last vector may spill over into later pixels.
+  template <class Rule>
   void blend_pixels(SparseMatrix<T> widths, const T* from, T* y, Range pixels, Line line) const {
     const int64_t channels = sizes_.channels;
     for (int64_t w = pixels.begin, first = w * channels; w < pixels.end; ++w, first += channels) {
       const Range entries = widths.entries(w);
-      const bool copies = entries.size() == 1 && widths.weights[entries.begin] == 1;
+      const bool copies = entries.size() == 1 && Rule::passes(widths.weights[entries.begin]);
       const auto blend = [&]<int Vectors>(int64_t c) {
         const Abreast<T, Vectors> vectors{y, kLanes<T>};
         const auto source = [&](int64_t k, int j) {
@@ -244,9 +260,9 @@ class Separable {
         if (copies) {
           vectors.each([&](int j) { sums[j] = source(entries.begin, j); });
         } else {
-          vectors.each([&](int j) { sums[j] = Vec<T>{}; });
+          vectors.each([&](int j) { sums[j] = splat(Rule::kIdentity); });
           for (int64_t k = entries.begin; k < entries.end; ++k)
-            vectors.each([&](int j) { sums[j] += widths.weights[k] * source(k, j); });
+            vectors.each([&](int j) { sums[j] = Rule::add(sums[j], widths.weights[k], source(k, j)); });
         }
         line.store(vectors, first + c, sums);
       };

@@ -27,11 +27,12 @@ def roll(input: Tensor, shifts: int | Sequence[int], dims: int | Sequence[int] |
         return roll(input.flatten(), shifts, 0).view(input.shape)
     if len(_listed(shifts)) != len(_listed(dims)):
         raise RuntimeError(f"roll: shifts {shifts} and dims {dims} differ in length")
+    rolled, back = input.detach(), [-shift for shift in _listed(shifts)]
     for shift, dim in zip(_listed(shifts), _listed(dims), strict=True):
         size = input.size(dim)
         wrapped = shift % max(size, 1)
-        input = _core.cat(input.split([size - wrapped, wrapped], dim)[::-1], dim)
-    return input
+        rolled = _core.cat(rolled.split([size - wrapped, wrapped], dim)[::-1], dim)
+    return _core.attach_function("roll", [input], [rolled], [], lambda _, grads: [roll(grads[0], back, dims)])[0]
 
 
 @method

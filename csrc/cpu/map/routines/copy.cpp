@@ -3,6 +3,7 @@
 
 #include "cpu/elements.h"
 #include "cpu/map/routines/machine.h"
+#include "cpu/vector_permute.h"
 
 namespace fl::cpu::FUSELET_ISA {
 namespace {
@@ -66,6 +67,23 @@ void copy_rows(Grid<T> to, Grid<T> from, int64_t rows, int64_t columns) {
     write_rows([](const T* in) { return [in](int64_t i) { return load<T, N>(in + i); }; });
 }
 
+/// Repeats each of a run of elements `columns` times, which is fewer than the lanes. Returns how many are
+/// done.
+template <class T>
+int64_t repeat_elements(T* to, const T* from, int64_t rows, int columns) {
+  constexpr int n = kLanes<T>;
+  MaskOf<Vec<T>> sources[n];
+  for (int k = 0; k < columns; ++k)
+    sources[k] =
+        __builtin_convertvector((lane_indices<float>() + (k * n + 0.5f)) / float(columns), MaskOf<Vec<T>>);
+  int64_t row = 0;
+  for (; row + n <= rows; row += n) {
+    const Vec<T> elements = load(from + row);
+    for (int k = 0; k < columns; ++k, to += n) store(to, permute(elements, sources[k]));
+  }
+  return row;
+}
+
 /// Rows of fewer than N elements that follow each other are written whole, spilling over into the next.
 template <class T, int N>
 void copy_short_rows(Grid<T> to, Grid<T> from, int64_t rows, int64_t columns) {
@@ -127,17 +145,19 @@ void copy_grid(Grid<T> to, Grid<T> from, int64_t rows, int64_t columns) {
     to = to.transposed(), from = from.transposed();
     std::swap(rows, columns);
   }
+  const auto skip = [&](int64_t done) { to = to.from_row(done), from = from.from_row(done), rows -= done; };
   if (to.column_stride == 1 && from.column_stride <= 1) {
+    if constexpr (sizeof(T) == 4)
+      if (columns < kLanes<T> && to.row_stride == columns && from.column_stride == 0 && from.row_stride == 1)
+        skip(repeat_elements(to.data, from.data, rows, columns));
     constexpr int kNarrow = 16 / sizeof(T);
     if (columns >= kLanes<T>) return copy_rows<T, kLanes<T>>(to, from, rows, columns);
     if (columns >= kNarrow) return copy_rows<T, kNarrow>(to, from, rows, columns);
     if (columns > 1) return copy_short_rows<T, kNarrow>(to, from, rows, columns);
   }
   if constexpr (sizeof(T) >= 4) {
-    if (to.column_stride == 1 && from.row_stride == 1 && rows > 1) {
-      const int64_t done = transpose_blocks(to, from, rows, columns);
-      to = to.from_row(done), from = from.from_row(done), rows -= done;
-    }
+    if (to.column_stride == 1 && from.row_stride == 1 && rows > 1)
+      skip(transpose_blocks(to, from, rows, columns));
   }
   copy_elements(to, from, rows, columns);
 }
@@ -146,6 +166,14 @@ void copy_grid(Grid<T> to, Grid<T> from, int64_t rows, int64_t columns) {
 
 void copy(int64_t size, Block to, Block from, int64_t rows, int64_t columns) {
   with_element_size(size, [&]<class T>() { copy_grid(Grid<T>::of(to), Grid<T>::of(from), rows, columns); });
+}
+
+void fill(int64_t size, std::byte* strip, const std::byte* element) {
+  with_element_size(size, [&]<class T>() {
+    const Vec<T> value = splat(*reinterpret_cast<const T*>(element));
+#pragma GCC unroll 16
+    for (int i = 0; i < kStrip; i += kLanes<T>) store(reinterpret_cast<T*>(strip) + i, value);
+  });
 }
 
 }  // namespace fl::cpu::FUSELET_ISA

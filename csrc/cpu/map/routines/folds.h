@@ -10,8 +10,7 @@
 
 namespace fl::cpu::FUSELET_ISA {
 
-/// How many values a lane combines before it joins the total.
-inline constexpr int64_t kRunLength = 32;
+inline constexpr int64_t kRunLength = Reducer::kRunLength;
 /// Independent vectors in flight, to hide the latency of each step.
 inline constexpr int kInFlight = 4;
 

@@ -116,7 +116,8 @@ Handler in_registers(Opcode opcode, Sources sources) {
 }
 
 const MapRoutines& map_routines() {
-  static const MapRoutines routines{kStrip, run, as_handler(stop), in_registers, in_memory, reducer, copy};
+  static const MapRoutines routines{kStrip, run, as_handler(stop), in_registers, in_memory, reducer,
+                                    copy,   fill};
   return routines;
 }
 

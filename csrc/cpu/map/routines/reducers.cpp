@@ -37,7 +37,9 @@ struct Fold {
     for (int64_t i = 0; i < count; ++i) totals[i] = Op::apply(totals[i], Wide<T>(parts[i]));
   }
 
-  static void add_columns(Totals totals, const Values& values) {
+  /// Calls `done` with the results of each run of rows.
+  template <class Done>
+  FUSELET_INLINE static void fold_columns(const Values& values, const Done& done) {
     alignas(kVectorBytes) T parts[Reducer::kMaxColumns];
     const auto panel = [&]<int Vectors>(const Values& run, Range rows, int64_t column) {
       Vec<T> partial[Vectors];
@@ -52,8 +54,18 @@ struct Fold {
 #pragma GCC unroll 4
       for (int k = 0; k < Vectors; ++k) store(parts + column + k * kLanes<T>, partial[k]);
     };
-    for_each_panel<T>(values, panel,
-                      [&](const Values&) { absorb(totals.field<Wide<T>>(0), parts, values.columns); });
+    for_each_panel<T>(values, panel, [&](const Values&) { done(parts); });
+  }
+
+  static void add_columns(Totals totals, const Values& values) {
+    fold_columns(values, [&](const T* parts) { absorb(totals.field<Wide<T>>(0), parts, values.columns); });
+  }
+
+  static void write_columns(std::byte* out, const Values& values) {
+    fold_columns(values, [&](const T* parts) {
+      write_each<T>(out, sizeof(T), values.columns,
+                    [=](int64_t i) { return Op::apply(Op::template kIdentity<T>, parts[i]); });
+    });
   }
 
   static Wide<T> fold_row(Wide<T> total, const T* x, int64_t count) {
@@ -79,6 +91,13 @@ struct Fold {
 
 template <class T>
 struct Mean : Fold<Add, T> {
+  static void write_columns(std::byte* out, const Values& values) {
+    Fold<Add, T>::fold_columns(values, [&](const T* sums) {
+      write_each<T>(out, sizeof(T), values.columns,
+                    [sums, terms = T(values.rows)](int64_t i) { return sums[i] / terms; });
+    });
+  }
+
   static void write(std::byte* out, int64_t step, Totals totals, int64_t count, int64_t terms) {
     write_each<T>(out, step, count, [=](int64_t i) { return totals.field<double>(0)[i] / terms; });
   }
@@ -250,7 +269,9 @@ struct Winner {
 
 template <class R>
 Reducer table_of() {
-  return {R::clear, R::add_columns, R::add_rows, R::merge, R::write};
+  Reducer table{R::clear, R::add_columns, R::add_rows, R::merge, R::write};
+  if constexpr (requires { R::write_columns; }) table.write_columns = R::write_columns;
+  return table;
 }
 
 template <class T>
