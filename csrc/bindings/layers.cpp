@@ -4,6 +4,7 @@
 #include "ops/cross_entropy.h"
 #include "ops/elementwise.h"
 #include "ops/index.h"
+#include "ops/layer_norm.h"
 #include "ops/matmul.h"
 #include "ops/random.h"
 #include "ops/recurrent.h"
@@ -66,6 +67,18 @@ void bind_layers(Api& api) {
                "batch_sizes"_a, "reversed"_a);
   api.function("_embedding", &ops::embedding, "weight"_a, "input"_a, "padding_idx"_a);
   api.function("_one_hot", &ops::one_hot, "labels"_a, "classes"_a);
+  api.function(
+      "_layer_norm",
+      [](const Tensor& x, int axes, const MaybeTensor& weight, const MaybeTensor& bias, double eps) {
+        return ops::layer_norm(x, axes, or_null(weight), or_null(bias), eps);
+      },
+      "input"_a, "axes"_a, "weight"_a, "bias"_a, "eps"_a);
+  api.function(
+      "_group_norm",
+      [](const Tensor& x, int64_t groups, const MaybeTensor& weight, const MaybeTensor& bias, double eps) {
+        return ops::group_norm(x, groups, or_null(weight), or_null(bias), eps);
+      },
+      "input"_a, "num_groups"_a, "weight"_a, "bias"_a, "eps"_a);
   api.function(
       "batch_norm",
       [](const Tensor& x, const MaybeTensor& mean, const MaybeTensor& variance, const MaybeTensor& weight,

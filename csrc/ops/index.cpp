@@ -40,9 +40,10 @@ DType total_type(DType dtype, int64_t items, int64_t places) {
 
 Tensor triangle(const char* op, const Tensor& x, int64_t diagonal, bool lower) {
   require(x.rank() >= 2, op, ": expected at least 2 dimensions, got shape ", x.shape());
-  const Tensor offset =
-      positions(x.shape().back(), 1, 2, x.device()) - positions(x.shape()[x.rank() - 2], 0, 2, x.device());
-  return masked_fill(x, lower ? gt(offset, diagonal) : lt(offset, diagonal), 0);
+  const int64_t rows = x.shape()[x.rank() - 2], columns = x.shape().back();
+  const Tensor column = positions(columns, 1, 2, x.device());
+  const Tensor edge = positions(rows, 0, 2, x.device()) + std::clamp(diagonal, -rows, columns);
+  return masked_fill(x, lower ? gt(column, edge) : lt(column, edge), 0);
 }
 
 }  // namespace

@@ -66,6 +66,8 @@ OTHER_NORMS = [
     affine("layer_norm(x, (5,), gain), F.layer_norm(x, (5,), None, bias)", (3, 5), (5,)),
     affine("layer_norm(x.mT, (19,), gain, bias)", normal(19, 7).to("bfloat16"), normal(19).to("bfloat16")),
     *(affine("group_norm(x, 2, gain, bias)", x, x[1:2]) for x in [(3, 8), (2, 6, 5, 7), (9, 34, 13, 11)]),
+    affine("layer_norm(x, (1,), gain, bias)", (3, 1), (1,)),
+    affine("group_norm(x, 1, gain, bias), F.group_norm(x, 4, gain, None, 0.1)", (3, 4, 2), (4,)),
     Case("F.group_norm(x, 1), F.instance_norm(x)", x=(2, 3, 11), ulps=128),
 ]
 

@@ -39,10 +39,10 @@ class Assembler {
   Assembler(const Program& program, const Loop& loop, const Tiling& tiling, const MapRoutines& routines)
       : program_(program), loop_(loop), tiling_(tiling), routines_(routines), values_(program.code.size()) {}
 
-  Assembly assemble() && {
+  Assembly assemble(bool squares) && {
     add_operand_buffers();
     for (int value = 0; value < values_.size(); ++value) classify(value);
-    add_outputs();
+    add_outputs(squares);
     for (Section section : {kFixedSection, kPeriodicSection, kVaryingSection}) assemble_section(section);
     return std::move(assembly_);
   }
@@ -100,7 +100,7 @@ class Assembler {
     use(value, kVaryingSection);
   }
 
-  void add_outputs() {
+  void add_outputs(bool squares) {
     for (int i = 0; i < program_.outputs.size(); ++i)
       if (program_.outputs[i].reduction == Reduction::None)
         add_sink(program_.outputs[i].value, first_output() + i);
@@ -110,7 +110,7 @@ class Assembler {
       const Instruction& source = instruction(value);
       const bool is_input = source.opcode == Opcode::Load && values_[value].section == kVaryingSection;
       if (!is_input && values_[value].sinks.empty()) add_sink(value, first_output() + i);
-      assembly_.reductions.push_back({routines_.reducer(reduction, source.dtype), first_output() + i,
+      assembly_.reductions.push_back({routines_.reducer(reduction, source.dtype, squares), first_output() + i,
                                       is_input ? source.immediate : values_[value].sinks[0]});
       // The first to read a tile waits for memory, which the dearest one can best put to use.
       if (reduction == Reduction::Variance)
@@ -263,9 +263,9 @@ class Assembler {
 
 }  // namespace
 
-Assembly assemble(const Program& program, const Loop& loop, const Tiling& tiling,
+Assembly assemble(const Program& program, bool squares, const Loop& loop, const Tiling& tiling,
                   const MapRoutines& routines) {
-  return Assembler(program, loop, tiling, routines).assemble();
+  return Assembler(program, loop, tiling, routines).assemble(squares);
 }
 
 }  // namespace fl::cpu

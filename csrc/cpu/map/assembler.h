@@ -32,7 +32,8 @@ struct Assembly {
   std::vector<ReducedOutput> reductions;
 };
 
-Assembly assemble(const Program& program, const Loop& loop, const Tiling& tiling,
+/// With `squares`, the reductions take the squares of their values.
+Assembly assemble(const Program& program, bool squares, const Loop& loop, const Tiling& tiling,
                   const MapRoutines& routines);
 
 }  // namespace fl::cpu

@@ -110,7 +110,7 @@ struct MapRoutines {
   int strip;  ///< In elements, of any type.
 
   /// Runs `code` on the strips that cover elements [begin, end), which are below 2^16. It may touch the whole
-  /// of the last strip. `begin` and `period` are multiples of the strip.
+  /// of the last strip. `period` is a multiple of the strip, and no strip straddles its end.
   void (*run)(const Operation* code, std::byte* const* pointers, int begin, int end, int period);
   /// Ends a program.
   Handler stop;
@@ -121,7 +121,8 @@ struct MapRoutines {
   /// An operation from memory to memory, which loses the accumulator. `operand` is the last one's type.
   Handler (*in_memory)(Opcode opcode, DType result, DType operand);
 
-  Reducer (*reducer)(Reduction reduction, DType dtype);
+  /// A float32 Sum or Mean can take the `squares` of its values.
+  Reducer (*reducer)(Reduction reduction, DType dtype, bool squares);
   /// Moves elements of `size` bytes, bit for bit.
   void (*copy)(int64_t size, Block to, Block from, int64_t rows, int64_t columns);
   /// Fills a strip with one element of `size` bytes.

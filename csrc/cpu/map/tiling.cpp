@@ -13,7 +13,6 @@ constexpr int64_t kTinyTile = 256;
 /// The bytes that a tile may straddle, if later tiles fill its gaps.
 constexpr int64_t kCachedSpan = 32 << 10;
 constexpr int64_t kShortRow = 16;
-constexpr int64_t kLongestPeriod = 1024;
 /// Rows in a tile that is transposed, which fill a cache line, and in one whose rows are reduced.
 constexpr int64_t kTransposedRows = 16, kReducedRows = 4;
 /// Rows in a tile that is reduced where it lies, and need not fit the cache.
@@ -119,6 +118,14 @@ class Chooser {
   /// The fewest rows that make up whole strips.
   int64_t rows_in_whole_strips() const { return strip_ / std::gcd(columns(), strip_); }
 
+  /// The periods of all operands share the cache.
+  int64_t longest_period() const {
+    const auto repeats = [&](const Operand& operand) {
+      return operand.steps[row_] == 0 && operand.steps[column_] != 0;
+    };
+    return std::count_if(operands_.begin(), operands_.begin() + inputs_, repeats) <= 2 ? 2048 : 1024;
+  }
+
   bool suits_flat_tiles() const {
     // A chain may shorten the outermost axis, and flat tiles rely on the length of their rows.
     if (rows() == 1 || column_ == 1 || columns() > Reducer::kMaxColumns) return false;
@@ -127,7 +134,7 @@ class Chooser {
     for (size_t i = 0; i < operands_.size(); ++i) {
       const Placement placement = place(i, true);
       if (placement == Placement::Staged) return false;
-      if (placement == Placement::Periodic && rows_in_whole_strips() * columns() > kLongestPeriod)
+      if (placement == Placement::Periodic && rows_in_whole_strips() * columns() > longest_period())
         return false;
     }
     return true;
@@ -158,8 +165,8 @@ class Chooser {
       tile_rows = std::max(tile_rows, program_.code.size() == 1 ? kStreamedRows : 2 * kReducedRows);
     const int64_t whole = rows_in_whole_strips();
     tiling.period_rows = whole;
-    if (whole * columns() > kLongestPeriod && any_operand(Placement::Periodic))
-      tile_rows = tiling.period_rows = kLongestPeriod / columns();
+    if (whole * columns() > longest_period() && any_operand(Placement::Periodic))
+      tile_rows = tiling.period_rows = longest_period() / columns();
     else if (whole <= tile_rows)
       tile_rows -= tile_rows % whole;
     tile_[row_] = std::min(tile_rows, rows());

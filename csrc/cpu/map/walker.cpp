@@ -32,6 +32,14 @@ int64_t totals_in_band(const Tiling& tiling) {
   return axis < 0 ? 1 : tiling.tile[axis];
 }
 
+/// As a norm does. The reducer can then read the input where it lies.
+bool sums_squares(const Program& program) {
+  const auto [value, reduction] = program.outputs[0];
+  return program.code.size() == 2 && program.code[0].opcode == Opcode::Load && program.outputs.size() == 1 &&
+         value == 1 && program.code[1].opcode == Opcode::Mul && program.code[1].dtype == DType::Float32 &&
+         (reduction == Reduction::Sum || reduction == Reduction::Mean);
+}
+
 bool tiles_can_write_reductions(const Tiling& tiling, const Assembly& assembly) {
   const bool one_run =
       tiling.kept_axes + 1 == tiling.extents.size() && tiling.keeps(tiling.column_axis) &&
@@ -46,9 +54,15 @@ bool tiles_can_write_reductions(const Tiling& tiling, const Assembly& assembly) 
 }  // namespace
 
 CompiledLoop::CompiledLoop(const Program& program, const Loop& loop, const MapRoutines& routines)
+    : CompiledLoop(
+          sums_squares(program) ? Program{{program.code[0]}, {{0, program.outputs[0].reduction}}} : program,
+          sums_squares(program), loop, routines) {}
+
+CompiledLoop::CompiledLoop(const Program& program, bool squares, const Loop& loop,
+                           const MapRoutines& routines)
     : routines(routines),
       tiling(choose_tiling(program, loop, routines.strip)),
-      assembly(assemble(program, loop, tiling, routines)),
+      assembly(assemble(program, squares, loop, tiling, routines)),
       inputs(static_cast<int>(loop.inputs.size())),
       only_copies(program.code.size() == 1 && inputs == 1 && program.outputs.size() == 1 &&
                   !reduces(program)),
@@ -87,9 +101,8 @@ Walker::Walker(const CompiledLoop& loop, const Frame& frame, std::byte* scratch,
     addresses_[i] = frame.addresses[tiling_.operands[i].slot];
     filled_from_[i] = nullptr;
   }
-  may_repeat_ =
-      !tiling_.flat && std::find_first_of(addresses_, addresses_ + loop.inputs, addresses_ + loop.inputs,
-                                          addresses_ + operands_) == addresses_ + loop.inputs;
+  may_repeat_ = std::find_first_of(addresses_, addresses_ + loop.inputs, addresses_ + loop.inputs,
+                                   addresses_ + operands_) == addresses_ + loop.inputs;
   for (size_t axis = extents_.size() - 1; first_tile > 0; --axis) {
     const int64_t tiles = ceil_div(extents_[axis], tiling_.tile[axis]);
     position_[axis] = first_tile % tiles * tiling_.tile[axis];
@@ -205,16 +218,12 @@ void Walker::run_section(Section section, int64_t begin, int64_t end) const {
 void Walker::run_elements(int64_t count) {
   const int64_t rest = count & (loop_.routines.strip - 1), whole = count - rest;
   if (whole > 0) run_section(kVaryingSection, 0, whole);
-  // The machine touches whole strips.
-  if (rest > 0) may_repeat_&& whole > 0 ? run_rest_overlapping(count) : run_rest_in_buffers(whole, rest);
-}
-
-void Walker::run_rest_overlapping(int64_t count) {
-  const int strip = loop_.routines.strip;
-  for (int i = 0; i < operands_; ++i)
-    if (const Operand& operand = tiling_.operands[i]; operand.placement >= Placement::Direct)
-      pointers_[i] += (count - strip) * operand.size;
-  run_section(kVaryingSection, 0, strip);
+  if (rest == 0) return;
+  // The machine touches whole strips, so the last overlaps the one before if it can.
+  if (may_repeat_ && whole > 0 && (!tiling_.flat || count <= period_))
+    run_section(kVaryingSection, count - loop_.routines.strip, count);
+  else
+    run_rest_in_buffers(whole, rest);
 }
 
 void Walker::run_rest_in_buffers(int64_t whole, int64_t rest) {

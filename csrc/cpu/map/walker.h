@@ -30,6 +30,9 @@ struct CompiledLoop {
   int64_t totals_capacity;  ///< For each reduction.
   int64_t totals_bytes;     ///< For all the reductions of one group.
   int64_t scratch_bytes;    ///< For one walker.
+
+ private:
+  CompiledLoop(const Program& program, bool squares, const Loop& loop, const MapRoutines& routines);
 };
 
 class Walker {
@@ -61,7 +64,6 @@ class Walker {
   void point_at_row(int64_t row);
   void run_section(Section section, int64_t begin, int64_t end) const;
   void run_elements(int64_t count);
-  void run_rest_overlapping(int64_t count);
   void run_rest_in_buffers(int64_t whole, int64_t rest);
   void reduce(std::byte* totals, bool from_inputs) const;
 
@@ -73,7 +75,7 @@ class Walker {
   int64_t rows_ = 0, columns_ = 0;  ///< Of the current tile.
   int64_t tiles_run_ = 0;
   bool hoisted_ = false;
-  bool may_repeat_;  ///< Whether the last elements of a row can be run twice.
+  bool may_repeat_;  ///< Whether elements can be run twice, since no output lies on an input.
 
   std::byte* buffers_;
   std::byte* own_totals_;

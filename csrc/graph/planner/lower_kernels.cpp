@@ -89,7 +89,7 @@ Step conv_step(PlanBuilder& builder, VertexId id) {
 
 // A kernel that treats channels alike can take each plane of a row-major image as an image of one channel.
 // With many channels, that beats transposing only for long lines, and not if the kernel is heavy: if it
-// enlarges the image or tracks winners. A convolution will want the channels last anyway.
+// much enlarges the image or tracks winners. A convolution will want the channels last anyway.
 bool suits_planes(const PlanBuilder& builder, int64_t channels, int64_t width, bool is_heavy) {
   constexpr int64_t kFewChannels = 8, kLongLine = 24;
   return channels > 1 && (channels < kFewChannels || (width >= kLongLine && !is_heavy)) &&
@@ -110,7 +110,7 @@ Step pool_step(PlanBuilder& builder, const Task& task) {
   PoolGeometry& g = step.geometry;
   const bool has_winners = pass == PoolPass::MaxGrad || graph[task.outputs.back()].op == Op::PoolWinners ||
                            first.op == Op::PoolWinners;
-  const bool is_heavy = has_winners || first.size() > element_count(leader.shape);
+  const bool is_heavy = has_winners || first.size() >= 2 * element_count(leader.shape);
   if (is_dense(leader.shape, leader.strides, order) &&
       suits_planes(builder, g.channels, g.axes[2].input, is_heavy))
     g.batch *= std::exchange(g.channels, 1);
@@ -161,7 +161,7 @@ std::optional<Axes> resample_by_planes(const PlanBuilder& builder, const Locatio
   auto sizes = step.attributes_as<ResampleAttributes>();
   const Axes order = inverse_permutation(channels_last_order(image.shape.size()));
   if (!is_dense(image.shape, image.strides, order) ||
-      !suits_planes(builder, sizes.channels, sizes.input[2], sizes.output[2] > sizes.input[2]))
+      !suits_planes(builder, sizes.channels, sizes.input[2], 2 * sizes.output[2] >= 3 * sizes.input[2]))
     return {};
   sizes.batch *= std::exchange(sizes.channels, 1);
   step.attributes = pack(sizes);

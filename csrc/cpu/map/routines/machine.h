@@ -66,7 +66,7 @@ inline constexpr bool kInRegisters =
 
 Handler in_registers(Opcode opcode, Sources sources);
 Handler in_memory(Opcode opcode, DType result, DType operand);
-Reducer reducer(Reduction reduction, DType dtype);
+Reducer reducer(Reduction reduction, DType dtype, bool squares);
 void copy(int64_t size, Block to, Block from, int64_t rows, int64_t columns);
 void fill(int64_t size, std::byte* strip, const std::byte* element);
 

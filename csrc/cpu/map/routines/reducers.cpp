@@ -13,7 +13,12 @@ auto each(auto value) {
   return [=](int64_t) { return value; };
 }
 
-constexpr auto kUnchanged = [](auto x) { return x; };
+struct Square {
+  template <class V>
+  FUSELET_INLINE static V apply(V x) {
+    return x * x;
+  }
+};
 
 /// Writes `result(i)` for each total.
 template <class T, class Result>
@@ -26,7 +31,7 @@ void write_each(std::byte* out, int64_t step, int64_t count, const Result& resul
 }
 
 /// Sum, Mean, Product, Max and Min. The one field is the result so far.
-template <class Op, class T>
+template <class Op, class T, class Term = Identity>
 struct Fold {
   static void clear(Totals totals, int64_t count) {
     std::fill_n(totals.field<Wide<T>>(0), count, Op::template kIdentity<T>);
@@ -43,13 +48,16 @@ struct Fold {
     alignas(kVectorBytes) T parts[Reducer::kMaxColumns];
     const auto panel = [&]<int Vectors>(const Values& run, Range rows, int64_t column) {
       Vec<T> partial[Vectors];
-      const T* so_far = rows.begin == 0 ? row_of<T>(run, rows.begin++) : parts;
+      const auto term = [&](int64_t row, int k) {
+        return Term::apply(load(row_of<T>(run, row) + column + k * kLanes<T>));
+      };
 #pragma GCC unroll 4
-      for (int k = 0; k < Vectors; ++k) partial[k] = load(so_far + column + k * kLanes<T>);
+      for (int k = 0; k < Vectors; ++k)
+        partial[k] = rows.begin == 0 ? term(0, k) : load(parts + column + k * kLanes<T>);
+      rows.begin += rows.begin == 0;
       for (int64_t row = rows.begin; row < rows.end; ++row) {
 #pragma GCC unroll 4
-        for (int k = 0; k < Vectors; ++k)
-          partial[k] = Op::apply(partial[k], load(row_of<T>(run, row) + column + k * kLanes<T>));
+        for (int k = 0; k < Vectors; ++k) partial[k] = Op::apply(partial[k], term(row, k));
       }
 #pragma GCC unroll 4
       for (int k = 0; k < Vectors; ++k) store(parts + column + k * kLanes<T>, partial[k]);
@@ -70,7 +78,8 @@ struct Fold {
 
   static Wide<T> fold_row(Wide<T> total, const T* x, int64_t count) {
     for (int64_t i = 0; i < count; i += kChunk<T>)
-      total = Op::apply(total, Wide<T>(fold_chunk<Op>(x + i, std::min(kChunk<T>, count - i), kUnchanged)[0]));
+      total = Op::apply(total, Wide<T>(fold_chunk<Op>(x + i, std::min(kChunk<T>, count - i),
+                                                      [](Vec<T> v) { return Term::apply(v); })[0]));
     return total;
   }
 
@@ -89,10 +98,10 @@ struct Fold {
   }
 };
 
-template <class T>
-struct Mean : Fold<Add, T> {
+template <class T, class Term = Identity>
+struct Mean : Fold<Add, T, Term> {
   static void write_columns(std::byte* out, const Values& values) {
-    Fold<Add, T>::fold_columns(values, [&](const T* sums) {
+    Mean::fold_columns(values, [&](const T* sums) {
       write_each<T>(out, sizeof(T), values.columns,
                     [sums, terms = T(values.rows)](int64_t i) { return sums[i] / terms; });
     });
@@ -284,13 +293,16 @@ Reducer reducer_on(Reduction reduction) {
     if (reduction == Reduction::Mean) return table_of<Mean<T>>();
     if (reduction == Reduction::Variance) return table_of<Variance<T>>();
   }
-  using Term = std::conditional_t<std::is_floating_point_v<T>, T, int64_t>;
-  return reduction == Reduction::Sum ? table_of<Fold<Add, Term>>() : table_of<Fold<Multiply, Term>>();
+  using Number = std::conditional_t<std::is_floating_point_v<T>, T, int64_t>;
+  return reduction == Reduction::Sum ? table_of<Fold<Add, Number>>() : table_of<Fold<Multiply, Number>>();
 }
 
 }  // namespace
 
-Reducer reducer(Reduction reduction, DType dtype) {
+Reducer reducer(Reduction reduction, DType dtype, bool squares) {
+  if (squares)
+    return reduction == Reduction::Sum ? table_of<Fold<Add, float, Square>>()
+                                       : table_of<Mean<float, Square>>();
   return with_element_type(dtype, [&]<class T>() { return reducer_on<T>(reduction); });
 }
 
