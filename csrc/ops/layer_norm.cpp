@@ -97,29 +97,35 @@ Tensor set_weight_gradient(const Tensor& grad, const Tensor& x, const Tensor& ce
   return sets.total(sets.sum_planes(grad * (x - center)) * r);
 }
 
-Tensor set_input_gradient(const Tensor& grad, const Tensor& x, const Tensor& center, const Tensor& r,
-                          const Tensor& weight, double code) {
-  const Sets sets(code, x);
-  const Tensor deviation = x - center, level = sets.sum_planes(grad),
-               slope = sets.sum_planes(grad * deviation);
-  const Tensor share = r * (-1.0 * level.size() / std::max<int64_t>(x.size(), 1));
-  const auto weighted_mean = [&](const Tensor& t) {
-    return sets.mean_of(weight ? t * sets.aligned(weight) : t);
-  };
-  const Tensor offset = weighted_mean(level), factor = weighted_mean(slope);
-  return rescaled(sets, grad, r, weight, mul_add(deviation, factor * share * square(r), offset * share));
+// -mean(t * weight) over each set.
+Tensor negated_mean(const Tensor& t, const Tensor& weight, double code) {
+  const Sets sets(code, t);
+  const Tensor sums = sets.sum_planes(t);
+  return sets.mean_of(weight ? sums * sets.aligned(weight) : sums) *
+         (-1.0 * sums.size() / std::max<int64_t>(t.size(), 1));
 }
 
-// Those of x, the weight and the bias. The last two come first, so that they share the sweep that makes the
-// first.
+Tensor negated_covariance(const Tensor& grad, const Tensor& x, const Tensor& center, const Tensor& weight,
+                          double code) {
+  return negated_mean(grad * (x - center), weight, code);
+}
+
+Tensor set_input_gradient(const Tensor& grad, const Tensor& x, const Tensor& center, const Tensor& r,
+                          const Tensor& weight, const Tensor& level, const Tensor& slope, double code) {
+  return rescaled(Sets(code, x), grad, r, weight, mul_add(x - center, slope * r * square(r), level * r));
+}
+
+// Those of x, the weight and the bias. In this order, the sums share their sweeps.
 std::vector<Tensor> set_gradients(const Backward& b, double code, double eps) {
-  const Tensor &grad = b.grad(), x = b.saved(0);
+  const Tensor &grad = b.grad(), x = b.saved(0), weight = b.saved(1);
   // A second derivative also flows through the statistics.
   const Tensor center = grad_enabled() ? set_mean(x, code) : b.saved(2);
   const Tensor r = grad_enabled() ? set_inverse_spread(x, center, code, eps) : b.saved(3);
+  const Tensor level = fused<negated_mean>(grad, weight, code);
+  const Tensor slope = fused<negated_covariance>(grad, x, center, weight, code);
   const Tensor of_bias = fused<set_bias_gradient>(grad, code);
   const Tensor of_weight = fused<set_weight_gradient>(grad, x, center, r, code);
-  return {fused<set_input_gradient>(grad, x, center, r, b.saved(1), code), of_weight, of_bias};
+  return {fused<set_input_gradient>(grad, x, center, r, weight, level, slope, code), of_weight, of_bias};
 }
 
 Tensor normalized_by_sets(const char* op, const Tensor& given, double code, const Tensor& given_weight,

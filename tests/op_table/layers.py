@@ -1,4 +1,4 @@
-"""Normalisation, GELU, cross-entropy, and the chains of layers that the planner fuses."""
+"""Normalisation, gates, cross-entropy, and the chains of layers that the planner fuses."""
 
 from math import inf
 
@@ -71,7 +71,10 @@ OTHER_NORMS = [
     Case("F.group_norm(x, 1), F.instance_norm(x)", x=(2, 3, 11), ulps=128),
 ]
 
-GELU = [Case(f"F.gelu(x * 3, approximate='{kind}')", x=(9, 37)) for kind in ("none", "tanh")]
+GATES = [
+    *(Case(f"F.gelu(x * 3, approximate='{kind}')", x=(9, 37)) for kind in ("none", "tanh")),
+    Case("F.glu(x), F.glu(x, 0)", x=(4, 38)),
+]
 
 CROSS_ENTROPY = [
     *(loss("", (n, c), ints(0, c, n)) for n, c in ((1, 1), (7, 2), (64, 10), (5, 37), (3, 1031))),
@@ -97,4 +100,4 @@ CROSS_ENTROPY = [
     Case("F.leaky_relu(x), F.leaky_relu(x, -0.5), F.leaky_relu(x * 2, 0.2, inplace=True)", x=(9, 5)),
 ]
 
-CASES = BATCH_NORM + BLOCKS + OTHER_NORMS + GELU + CROSS_ENTROPY
+CASES = BATCH_NORM + BLOCKS + OTHER_NORMS + GATES + CROSS_ENTROPY

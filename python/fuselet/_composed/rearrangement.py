@@ -32,7 +32,9 @@ def roll(input: Tensor, shifts: int | Sequence[int], dims: int | Sequence[int] |
         size = input.size(dim)
         wrapped = shift % max(size, 1)
         rolled = _core.cat(rolled.split([size - wrapped, wrapped], dim)[::-1], dim)
-    return _core.attach_function("roll", [input], [rolled], [], lambda _, grads: [roll(grads[0], back, dims)])[0]
+    return _core.attach_function(
+        "roll", [input], [rolled], [], lambda _, grads: [roll(grads[0], back, dims)]
+    )[0]
 
 
 @method
