@@ -207,3 +207,17 @@ def test_a_packed_sequence_finds_the_way_back_from_its_order():
     rebuilt = rnn.PackedSequence(whole.data, whole.batch_sizes, whole.sorted_indices)
     padded, lengths = rnn.pad_packed_sequence(rebuilt)
     assert (lengths.tolist(), padded[0].tolist()) == ([1, 4, 2], x[0].tolist())
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("instruction_set", fl._core.instruction_sets())
+def test_gates_are_accurate_from_tiny_sums_to_infinite_ones(dtype, instruction_set):
+    fl._core.set_instruction_set(instruction_set)
+    sizes = np.append(np.geomspace(1e-12, 60, 200), [1e3, 1e30, np.inf, np.nan])
+    x = np.concatenate([sizes, -sizes]).astype(dtype)[:, None]
+    cell = nn.LSTMCell(1, 1, bias=False).to(getattr(fl, dtype))
+    nn.init.ones_(cell.weight_ih)
+    c = cell(fl.tensor(x))[1]
+    with np.errstate(over="ignore"):
+        expected = np.tanh(x, dtype=float) / (1 + np.exp(-x, dtype=float))
+    np.testing.assert_allclose(c.detach().numpy(), expected, rtol=8 * np.finfo(dtype).eps, atol=1e-37)

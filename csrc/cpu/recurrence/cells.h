@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cpu/recurrence/bands.h"
-#include "cpu/vector_math.h"
+#include "cpu/recurrence/gates.h"
 
 namespace fl::cpu::FUSELET_ISA {
 
@@ -57,14 +57,21 @@ template <Cell cell, bool Backward, class T>
       return load(input.data + i * input.row_step + gate * input.gate_step + j) +
              load(input.bias + gate * sweep.units + j);
     };
-    // A loop for each gate is short enough for the processor to overlap several of its long formulas.
+    // A gate at a time, so that several of its long formulas overlap.
     unrolled<Backward ? 0 : Sweep::kGates>([&](int gate) {
       T* const r = sums + gate * band.width;
-      for (int64_t j = 0; j < band.units; j += lanes) {
-        const Vec<T> term = load(r + j) + load(strip.bias + gate * sweep.units + j);
-        store(r + j,
-              gate < plain_gates_of(cell) ? formulas::open_gate(gate, input_term(gate, j) + term) : term);
-      }
+      const auto open = [&]<int Vectors>(int64_t first) {
+        Vec<T> terms[Vectors];
+        unrolled<Vectors>([&](int v) {
+          const int64_t j = first + v * lanes;
+          terms[v] = load(r + j) + load(strip.bias + gate * sweep.units + j);
+          if (gate < plain_gates_of(cell)) terms[v] = open_gate<T>(gate, input_term(gate, j) + terms[v]);
+        });
+        unrolled<Vectors>([&](int v) { store(r + first + v * lanes, terms[v]); });
+      };
+      int64_t j = 0;
+      for (; j + 4 * lanes <= band.width; j += 4 * lanes) open.template operator()<4>(j);
+      for (; j < band.width; j += lanes) open.template operator()<1>(j);
     });
     const auto advance = [&](const FirstLanes<T> io, int64_t j) {
       const int64_t at = i * strip.state_step + j;

@@ -1,6 +1,6 @@
 // A recurrent layer's pass over all times. At each turn, a strip of a few sequences multiplies its state by
-// one band of the weight, and then takes the sums through the cell's formula while they are in L1. All that
-// the formula reads and writes is prefetched during the product.
+// one band of the weight, and then takes the sums through the cell's formula while they are in cache. All
+// that the formula reads and writes is prefetched during the product.
 #include "cpu/matmul/product.h"
 #include "cpu/recurrence/cells.h"
 #include "cpu/steps/routines.h"
@@ -139,8 +139,10 @@ class Recurrence final : public Kernel {
       if (busy * depth_ > 1024 || turn % 16 == 15) check_interrupt();
       // Turns run through the bands in opposite directions, so each starts on what is still in cache.
       const Band& band = bands[turn % 2 ? count - 1 - index : index];
-      for (int64_t first = 0, rows; first < busy; first += rows) {
-        rows = next_rows(busy - first, kStripRows);
+      const int64_t strips = ceil_div(busy, kStripRows);
+      for (int64_t number = 0; number < strips; ++number) {
+        const Range own = share(busy, strips, number);
+        const int64_t first = own.begin, rows = own.size();
         const auto within = [&](Range all) { return std::clamp<int64_t>(all.size() - first, 0, rows); };
         const int64_t at = first * pitch_ + band.unit;
         Strip<T> strip{.band = band,
