@@ -266,6 +266,13 @@ void add_random_layers(std::vector<Case>& cases) {
                 i % 4,
                 i % 5 ? DType::Float32 : DType::Float64});
   }
+  // Depthwise, with less than a vector in all.
+  for (int i = 0; i < 30; ++i) {
+    const int64_t channels = 1 + i % 7;
+    add_passes(
+        cases, "flat",
+        {{one_of({1, 3}), channels, channels, channels, {{}, any_window(20), any_window(150)}}, i % 4});
+  }
   // Narrow enough for planes, or for an image in each lane.
   for (int i = 0; i < 60; ++i) {
     const int64_t groups = one_of({1, 1, 1, 3});

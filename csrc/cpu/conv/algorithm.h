@@ -12,6 +12,9 @@
 
 namespace fl::cpu::FUSELET_ISA {
 
+/// For algorithms that sum all the taps of an output in one register.
+inline constexpr int64_t kMostTapsInOneSum = 1024;
+
 /// Named as in `Correlation`. The weight gradient reads `target` and writes weights.
 template <class T>
 struct Operands {
@@ -68,6 +71,7 @@ template <class T>
 std::unique_ptr<Convolution<T>> make_depthwise(const Correlation& problem, int threads);
 template <class T>
 std::unique_ptr<WeightGradient<T>> make_depthwise_gradient(const Correlation& forward, int threads);
+std::unique_ptr<Convolution<float>> make_flat(const Correlation& problem, int threads);
 std::unique_ptr<Convolution<float>> make_planar(const Correlation& problem, int threads);
 std::unique_ptr<WeightGradient<float>> make_planar_gradient(const Correlation& forward, int threads);
 /// For the input gradient alone. Unlike the others it is given the forward pass.

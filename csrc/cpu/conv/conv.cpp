@@ -49,6 +49,7 @@ class ConvolutionKernel final : public ConvKernel<T> {
     if constexpr (std::is_same_v<T, float>) {
       if (const auto clipped = problem.without_padding())
         keep_faster(algorithm_, make_direct<T>(*clipped, cutting));
+      keep_faster(algorithm_, make_flat(problem, cutting));
       keep_faster(algorithm_, make_planar(problem, cutting));
       for (const Transforms& transforms : kTransforms) {
         keep_faster(algorithm_, make_winograd(problem, transforms, cutting));

@@ -142,7 +142,7 @@ void fetch_pixels(Prefetcher& ahead, const Images& images, const T* first, Range
 }
 
 /// The ways in which algorithms lay a filter out.
-enum class Layout { Direct, Depthwise, Planar, Scatter, WinogradTaps, Winograd, Batched };
+enum class Layout { Direct, Depthwise, Flat, Planar, Scatter, WinogradTaps, Winograd, Batched };
 
 struct Correlation {
   /// The weight gradient is described by its forward pass.

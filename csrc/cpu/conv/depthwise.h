@@ -40,12 +40,12 @@ class Strips {
   };
 
   static bool applies(const Correlation& p, bool may_grow) {
-    constexpr int64_t kMostTaps = 1024;  // They are summed in one go.
     const uint64_t width = p.source.channels;
     const bool fits = width == p.target.channels
                           ? std::has_single_bit(width) && (width == 1 || 2 * width <= kLanes<T>)
                           : may_grow && width == 1;
-    return p.groups > 1 && !p.phases.empty() && fits && p.group_weights <= kMostTaps * p.target.channels;
+    return p.groups > 1 && !p.phases.empty() && fits &&
+           p.group_weights <= kMostTapsInOneSum * p.target.channels;
   }
 
   Strips(const Correlation& problem, int threads)
