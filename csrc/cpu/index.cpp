@@ -115,7 +115,8 @@ class Index final : public Kernel {
 
   void move_block(Axis down, Axis across, Pointers first, Range entries) const {
     // A gather may go in any order, and a long loop is the quicker one to have inside.
-    if (kind == Kind::Gather && across.extent <= 3 && down.index == 0 && down.extent > across.extent) {
+    if (kind == Kind::Gather && across.extent < 8 && (across.table != 1 || across.extent < 4) &&
+        down.index == 0 && down.extent > across.extent) {
       constexpr int64_t kRows = 512;
       for (int64_t row = 0; row < down.extent; row += kRows)
         move_rows(across, {std::min(kRows, down.extent - row), down.table, 0, down.items},

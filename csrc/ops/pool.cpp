@@ -136,6 +136,17 @@ Tensor max_pool_grad(const PoolGeometry& pool, const Tensor& grad, const Tensor&
                });
 }
 
+// One window over the whole image is a reduction, which suits any layout and fuses with its neighbours.
+bool is_global(const PoolOptions& options, const PoolGeometry& pool) {
+  return options.output &&
+         std::ranges::all_of(pool.axes, [](const WindowAxis& axis) { return axis.output == 1; });
+}
+
+Along spatial_axes(const Tensor& x) {
+  const Axes all = row_major_order(x.rank());
+  return {Axes(all.begin() + 2, all.end()), true};
+}
+
 // Averaging and its gradient are each other's transpose.
 Tensor average(const PoolGeometry& pool, const Tensor& x, bool transposed) {
   return track(
@@ -150,6 +161,8 @@ MaxPooled max_pool(const char* op, const Tensor& given, int spatial, const PoolO
   const Tensor x = with_batch(op, given, spatial);
   const PoolGeometry pool = geometry_of(op, x.shape(), options);
   const Tensor winners = wants_indices || is_tracked({&x, 1}) ? winners_of(pool, x) : Tensor();
+  if (!winners && x.size() > 0 && is_global(options, pool))
+    return {like_given(to(amax(x, spatial_axes(x)), given.dtype()), given), Tensor()};
   const Tensor values =
       track("max_pool", record_pool(PoolPass::Max, pool, x), {x}, {winners},
             [pool](const Backward& b, size_t) { return max_pool_grad(pool, b.grad(), b.saved(0)); });
@@ -180,11 +193,7 @@ Tensor max_unpool(const Tensor& given, const Tensor& indices, const Shape& size)
 Tensor avg_pool(const char* op, const Tensor& given, int spatial, const PoolOptions& options) {
   const Tensor x = with_batch(op, given, spatial);
   const PoolGeometry pool = geometry_of(op, x.shape(), options);
-  // One window over the whole image is a mean, which fuses with its neighbours.
-  const bool global = options.output &&
-                      std::ranges::all_of(pool.axes, [](const WindowAxis& axis) { return axis.output == 1; });
-  const Axes all = row_major_order(x.rank());
-  const Tensor result = global ? mean(x, {Axes(all.begin() + 2, all.end()), true}) : average(pool, x, false);
+  const Tensor result = is_global(options, pool) ? mean(x, spatial_axes(x)) : average(pool, x, false);
   return like_given(to(result, given.dtype()), given);
 }
 

@@ -61,6 +61,7 @@ CASES = [
     Case("F.lp_pool2d(x, 2, 2), F.lp_pool2d(x, 4, 3, 2, ceil_mode=True)", x=(2, 5, 9, 8)),
     Case("F.lp_pool1d(x, 1.5, 3, 2)", x=positive(2, 19, 11)),
     Case("F.adaptive_max_pool2d(x, 1), F.adaptive_max_pool2d(x, 3)", x=ties(2, 5, 7, 8)),
+    Case("F.adaptive_max_pool2d(x, 1)", x=sprinkled([nan, -inf], 2, 5, 7, 8, share=0.03).fixed()),
     Case("F.adaptive_max_pool2d(x, 3)", x=sprinkled([nan], 2, 5, 7, 8, share=0.03).fixed()),
     Case("F.avg_pool2d(x, 3, 2, 1)", x=sprinkled([nan, inf], 2, 19, 6, 8, share=0.05)),
     Case("F.adaptive_avg_pool2d(x, 3)", x=sprinkled([nan, inf], 2, 5, 7, 8, share=0.03)),

@@ -111,7 +111,8 @@ Step pool_step(PlanBuilder& builder, const Task& task) {
   const bool has_winners = pass == PoolPass::MaxGrad || graph[task.outputs.back()].op == Op::PoolWinners ||
                            first.op == Op::PoolWinners;
   const bool is_heavy = has_winners || first.size() >= 2 * element_count(leader.shape);
-  if (is_dense(leader.shape, leader.strides, order) &&
+  constexpr int64_t kWidestWindow = 32;  // The lanes of a vector cannot run along wider ones.
+  if (is_dense(leader.shape, leader.strides, order) && g.axes[2].kernel <= kWidestWindow &&
       suits_planes(builder, g.channels, g.axes[2].input, is_heavy))
     g.batch *= std::exchange(g.channels, 1);
   else

@@ -154,19 +154,8 @@ def gumbel_softmax(logits: Tensor, tau: float = 1.0, hard: bool = False, *, dim:
 
 def glu(input: Tensor, dim: int = -1) -> Tensor:
     """The first half of axis `dim`, gated by the sigmoid of the second."""
-
-    def halves(x: Tensor) -> tuple[Tensor, Tensor]:
-        values, gates = _in_groups("glu", x, dim, 2, -1).unbind(dim % x.ndim)
-        return values, gates.sigmoid()
-
-    def backward(grad: Tensor, x: Tensor) -> Tensor:
-        values, gates = halves(x)
-        passed = grad * gates
-        return _core.cat([passed, passed * values * (1 - gates)], dim)
-
-    return result(
-        input, with_gradient("glu", lambda x: _core.mul(*halves(x)), widened("glu", input), backward)
-    )
+    values, gates = _in_groups("glu", input, dim, 2, -1).unbind(dim % input.ndim)
+    return result(input, values * gates.sigmoid())
 
 
 def maxout(input: Tensor, pieces: int, dim: int = 1) -> Tensor:
