@@ -24,7 +24,7 @@ class TypesGenerator(Generator):
         forms += ["{}.clamp(k, 3)", f"{{}}.long().to(lib.{self.choice(DTYPES)})", "{}.float()", "{}.bool()"]
         form, (name, _) = self.choice(forms), self.some()
         # A conversion to a tensor's own type gives the tensor itself.
-        return self.define(form.format(name) + ".clone()" * (name in self.read_only))
+        return self.define(form.format(name + ".clone()" * (name in self.read_only)))
 
     def binary(self):
         name, x = self.some()
