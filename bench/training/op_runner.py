@@ -40,10 +40,14 @@ class Runner:
         return tensor
 
     def backward(self, output: Any) -> list[Any]:
-        """Returns the output too, so that the forward pass cannot be skipped."""
-        inputs = list(self.inputs.values())
-        grads = self.lib.autograd.grad(output, inputs, self.cotangent(output.shape), allow_unused=True)
-        return [output, *(grad for grad in grads if grad is not None)]
+        """Returns the output too, so that the forward pass cannot be skipped.
+
+        Both libraries store the gradients. PyTorch's `autograd.grad` would return views of the cotangent.
+        """
+        for tensor in self.inputs.values():
+            tensor.grad = None
+        output.backward(self.cotangent(output.shape))
+        return [output, *(tensor.grad for tensor in self.inputs.values() if tensor.grad is not None)]
 
     def run(self, case: str, count: int) -> tuple[Any, float]:
         code = compile(case, "case", "eval")
