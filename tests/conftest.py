@@ -5,6 +5,8 @@ runs on the default instruction set and on CUDA. Both fixtures give a device nam
 pytest's own options: `-m cuda`, `-m "not cuda"`, `-m "cuda and not large"`, `-k avx2`.
 """
 
+import signal
+
 import pytest
 
 import fuselet as fl
@@ -14,6 +16,8 @@ CUDA = pytest.param("cuda", marks=pytest.mark.cuda)
 
 
 def pytest_configure(config):
+    # A shell's background job starts with Ctrl-C ignored, and the tests of interrupts would never end.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     for marker in (
         "cuda: needs the CUDA back end, on a GPU or on the host stand-in",
         "gpu: needs a real GPU",

@@ -125,8 +125,8 @@ struct CrossEntropyStep {
 };
 
 /// Moves elements between `table` and `items`. For each position in `extents`, the table's element lies
-/// `index * axis_stride` past where its strides lead; its stride along `axis` is 0. Indices are int64 and
-/// valid.
+/// `index * axis_stride` past where its strides lead; its stride along `axis` is 0, or `-axis_stride` in a
+/// gather that flips. Indices are int64 and valid.
 struct IndexStep {
   enum class Kind : uint8_t {
     Gather,      ///< Writes `items`, which is dense.
