@@ -256,7 +256,7 @@ class Strips {
         reinterpret_cast<uintptr_t>(start.row) + first * bytes + lane_indices<uintptr_t>() * (step * bytes);
     unrolled<ceil_div(kSpan + kLongestRun - 1, lanes)>([&](int i) FUSELET_INLINED {
       store(run.pixels + i * lanes,
-            (column >= 0) & (column < end) ? address : reinterpret_cast<uintptr_t>(zeros_.data()));
+            ((column >= 0) & (column < end)) ? address : reinterpret_cast<uintptr_t>(zeros_.data()));
       column += lanes * step, address += lanes * step * bytes;
     });
   }

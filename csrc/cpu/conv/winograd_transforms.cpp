@@ -115,7 +115,7 @@ void load_tiles(const View& view, const float* images, int64_t channels, const T
                                     const Ending<float>& ending) {
   for (int j = 0; j < columns; ++j, element += across) {
     if (!(inside >> j & 1)) continue;
-    Tile<float, 1, 1> pixel{values[j]};
+    Tile<float, 1, 1> pixel{{{values[j]}}};
     ending.apply(pixel, channel, [&](int) { return element; });
     store_lanes(images + element, pixel.sums[0][0], lanes);
   }

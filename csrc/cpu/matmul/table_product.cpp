@@ -24,7 +24,7 @@ template <class T>
     const int count = std::min<int>(lanes, p.columns - j * lanes);
     for (int i = 0; i < rows; ++i) {
       const int64_t element = c_rows[i] + j * lanes;
-      Tile<T, 1, 1> tile{sums[i * vectors + j]};
+      Tile<T, 1, 1> tile{{{sums[i * vectors + j]}}};
       if (p.accumulate) tile.sums[0][0] += load_first(p.c + element, count);
       if (!plain) p.ending.apply(tile, j * lanes, [&](int) { return element; });
       store_lanes(p.c + element, tile.sums[0][0], count);
