@@ -30,7 +30,7 @@ function(add_instruction_set isa)
   add_library(fuselet_kernels_${isa} OBJECT ${kernel_sources})
   target_link_libraries(fuselet_kernels_${isa} PRIVATE fuselet_isa_${isa})
   target_precompile_headers(fuselet_kernels_${isa} PRIVATE ${heavy_headers} vector.h)
-  if(FUSELET_SANITIZE STREQUAL "address")
+  if(FUSELET_SANITIZE MATCHES address)
     # Watching the scope of each vector in an unrolled loop would make the kernels far slower to compile and run.
     target_compile_options(fuselet_kernels_${isa} PRIVATE -fno-sanitize-address-use-after-scope)
   endif()

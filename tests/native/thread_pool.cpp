@@ -71,19 +71,25 @@ void regions_that_feed_each_other() {
   require(std::ranges::count(from, kTurns) == kParts, "a region missed the results of the one before");
 }
 
+/// The caller takes back what no worker accepts, which would hide a lost wake-up. So these parts must meet.
+void meet(int parts) {
+  std::atomic<int> arrived = 0;
+  parallel(parts, [&](int) {
+    ++arrived;
+    while (arrived < parts) std::this_thread::sleep_for(20us);
+  });
+}
+
 /// Workers fall asleep after a millisecond, so the pauses put offers on both sides of that moment.
 void sleeping_and_waking() {
   for (auto pause = 700us; pause < 1500us; pause += 8us) {
     std::this_thread::sleep_for(pause);
-    // The caller takes back what no worker accepts, which would hide a lost wake-up. So these parts meet.
-    std::atomic<int> arrived = 0;
-    parallel(3, [&](int) {
-      ++arrived;
-      while (arrived < 3) std::this_thread::sleep_for(20us);
-    });
+    meet(2);
     std::this_thread::sleep_for(pause);
     check_regions(3, 20);
   }
+  std::this_thread::sleep_for(20ms);
+  meet(6);
 }
 
 void nested_regions() {
