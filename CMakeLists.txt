@@ -35,9 +35,8 @@ include_directories(csrc)
 string(REPLACE undefined undefined,float-cast-overflow sanitizers "-fsanitize=${FUSELET_SANITIZE}")
 if(FUSELET_SANITIZE MATCHES "^address(,undefined)?$")
   add_compile_definitions(FUSELET_ADDRESS_SANITIZER _GLIBCXX_ASSERTIONS)
-  # AddressSanitizer finds the same faults as these two checks, which are slow to compile. So are inline checks.
-  add_compile_options(${sanitizers} -fno-sanitize=null,object-size
-                      $<$<CXX_COMPILER_ID:GNU>:--param=asan-instrumentation-with-call-threshold=0>)
+  # AddressSanitizer finds the same faults as these two checks, which are slow to compile.
+  add_compile_options(${sanitizers} -fno-sanitize=null,object-size)
 elseif(FUSELET_SANITIZE STREQUAL "thread")
   add_compile_options(${sanitizers})
 elseif(FUSELET_SANITIZE)
