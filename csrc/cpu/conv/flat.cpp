@@ -98,7 +98,7 @@ class Flat final : public Convolution<float> {
     // A pixel may spill over the next ones of its row.
     const int64_t spilling = step == channels_ ? pixels - kStep / channels_ : 0;
     for (int64_t i = 0; i < pixels; ++i, sums += pitch, element += step) {
-      Tile<float, 1, 1> pixel{load(sums)};
+      Tile<float, 1, 1> pixel{{{load(sums)}}};
       if (!plain) operands.ending.apply(pixel, 0, [&](int) { return element; });
       store_lanes(operands.target + element, pixel.sums[0][0], i < spilling ? kStep : channels_);
     }
