@@ -91,7 +91,7 @@ def test_refusals():
         fl.ones(2, requires_grad=True).__dlpack__()
     with pytest.raises(TypeError, match="type code 2 with 16 bits"):
         fl.from_dlpack(torch.ones(2, dtype=torch.float16))
-    with pytest.raises(TypeError, match="got list"):
+    with pytest.raises(TypeError, match="got the list"):
         fl.from_dlpack([1, 2])
 
 

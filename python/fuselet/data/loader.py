@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import Any
 
 from fuselet._core import Generator
@@ -61,7 +61,8 @@ class DataLoader:
         if num_workers < 0 or timeout < 0:
             raise ValueError(f"num_workers and timeout must not be negative: {num_workers}, {timeout}")
         if sampler is None:
-            sampler = RandomSampler(dataset, generator=generator) if shuffle else SequentialSampler(dataset)
+            source = dataset if isinstance(dataset, Sized) else ()  # A stream may have no length.
+            sampler = RandomSampler(source, generator=generator) if shuffle else SequentialSampler(source)
         if batch_sampler is None:
             batch_sampler = BatchSampler(sampler, batch_size, drop_last)
         self.dataset, self.sampler, self.batch_sampler = dataset, sampler, batch_sampler
