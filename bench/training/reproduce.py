@@ -40,14 +40,25 @@ class OperationCounter:
     """Counts the operations of textbook products and convolutions in PyTorch's step."""
 
     def count(self, name: str) -> float:
-        import torch.utils.flop_counter
+        import torch
+        from torch.utils._python_dispatch import TorchDispatchMode
+        from torch.utils.flop_counter import flop_registry
+
+        counts = []
+
+        # PyTorch's own FlopCounterMode fails on a gradient penalty.
+        class Counting(TorchDispatchMode):
+            def __torch_dispatch__(self, op: Any, types: Any, arguments: Any = (), named: Any = None) -> Any:
+                result = op(*arguments, **(named or {}))
+                if formula := flop_registry.get(op.overloadpacket):
+                    counts.append(formula(*arguments, **(named or {}), out_val=result))
+                return result
 
         engine = make_engine("torch", WORKLOADS[name], Settings())
-        # oneDNN's recurrent layer hides its products.
-        torch.backends.mkldnn.enabled = name != "lstm"
-        with torch.utils.flop_counter.FlopCounterMode(display=False) as counter:
+        torch.backends.mkldnn.enabled = name != "lstm"  # oneDNN's recurrent layer hides its products.
+        with Counting():
             engine.seconds_per_step(1)
-        return counter.get_total_flops()
+        return sum(counts)
 
 
 def measure(name: str, options: argparse.Namespace, counter: Remote) -> dict[str, Any]:
@@ -90,7 +101,7 @@ def main() -> int:
     with closing(Remote(OperationCounter)) as counter:
         for name in options.workloads:
             results.append(measure(name, options, counter))
-            print(name, *(f"{engine} {ms:.4g}" for engine, ms in results[-1]["times"].items()), flush=True)
+            print(*row(results[-1], limit), flush=True)
     versions = ", ".join(f"{package} {version(package)}" for package in ("torch", "jax", "scikit-learn"))
     print(
         f"\n{cpu_name()}, limit {limit / 1e9:.0f} GFLOP/s. Python {platform.python_version()}, {versions}.\n"
