@@ -150,3 +150,13 @@ def test_so_do_other_lengths_at_zero(length):
     (slope,) = fl.autograd.grad(eval(length).sum() + x.square().sum(), x, create_graph=True)
     assert slope.isfinite().all()
     assert fl.autograd.grad(slope.sum(), x)[0].isfinite().all()
+
+
+@pytest.mark.parametrize("training", [False, True])
+def test_batch_norm_of_one_column_with_a_transposed_gradient(training, device):
+    """PyTorch 2.13 misreads this layout on the CPU, so the reference is the plain sum."""
+    x, weights = fl.randn(4, 2, 4, 1, device=device), fl.randn(4, 1, 4, 2, device=device)
+    mean, variance, bias = (fl.ones(2, device=device) for _ in range(3))
+    y = F.batch_norm(x, mean, variance, None, bias.requires_grad_(), training)
+    (y.permute(0, 3, 2, 1) * weights).sum().backward()
+    np.testing.assert_allclose(to_numpy(bias.grad), to_numpy(weights).sum((0, 1, 2)), rtol=1e-5, atol=1e-6)
