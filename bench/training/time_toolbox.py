@@ -9,7 +9,7 @@ import re
 from contextlib import ExitStack, closing
 from typing import Any
 
-from engines import PAUSE
+from engines import pause
 from op_runner import Runner
 from remote import Remote
 from report import cpu_name, print_table
@@ -158,8 +158,9 @@ def main() -> None:
             cleanup.enter_context(closing(Remote(ToolboxRunner, engine, *settings))) for engine in engines
         ]
         cases = [case for case in CASES if re.search(options.pattern, case)]
-        pause = 0 if options.threads == 1 else PAUSE[options.device]  # One thread leaves none spinning.
-        rows = [race(case, runners, options.seconds, pause) for case in cases]
+        rows = [
+            race(case, runners, options.seconds, pause(options.device, options.threads)) for case in cases
+        ]
     print(f"Microseconds on {options.device}, with {cpu_name(options.threads)}; the target is 0.9x")
     print_table(["operation", *engines, "ratio"], rows)
 
