@@ -2,10 +2,6 @@
 
 The cache keeps each kernel's source, so after the tests have run on the host stand-in, this covers all the
 kernels that they made the back end generate.
-
-Each is compiled for the oldest architecture that can run it, since a later one takes whatever an earlier one
-does. The code that depends on the architecture is common to all kernels, so only one kernel of each header is
-compiled for the later one too, unless --both is given.
 """
 
 import argparse
@@ -53,21 +49,18 @@ def sources_by_options(cache):
     return {options: sorted(sources) for options, sources in groups.items()}
 
 
-def sources_by_architecture(sources, both):
-    portable = [source for source in sources if "Unit::Warpgroups" not in source]
-    one_of_each_header = {source.partition("\n")[0]: source for source in portable}.values()
-    repeated = portable if both else one_of_each_header
-    return {"sm_80": portable, "sm_90a": sorted({*sources} - {*portable} | {*repeated})}
+def sources_by_architecture(sources):
+    """Warpgroup instructions exist on sm_90a alone."""
+    return {"sm_80": [source for source in sources if "Unit::Warpgroups" not in source], "sm_90a": sources}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cache", type=Path, help="what FUSELET_CACHE_DIR was")
-    parser.add_argument("--both", action="store_true", help="compile every kernel for sm_90a")
     arguments = parser.parse_args()
     programs, counts = [], Counter()
     for options, group in sources_by_options(arguments.cache).items():
-        for target, sources in sources_by_architecture(group, arguments.both).items():
+        for target, sources in sources_by_architecture(group).items():
             counts[target] += len(sources)
             for first in range(0, len(sources), KERNELS_IN_PROGRAM):
                 program = "".join(sources[first : first + KERNELS_IN_PROGRAM])
