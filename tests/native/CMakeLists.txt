@@ -7,3 +7,13 @@ target_link_libraries(fit_a_line PRIVATE fuselet_engine)
 add_executable(thread_pool thread_pool.cpp ${PROJECT_SOURCE_DIR}/csrc/cpu/threads.cpp)
 find_package(Threads REQUIRED)
 target_link_libraries(thread_pool PRIVATE Threads::Threads)
+
+if(FUSELET_SANITIZE STREQUAL "thread")
+  set_property(SOURCE ${PROJECT_SOURCE_DIR}/csrc/cpu/threads.cpp TARGET_DIRECTORY fuselet_cpu PROPERTY HEADER_FILE_ONLY ON)
+  target_sources(fuselet_cpu PRIVATE dealt_regions.cpp)
+endif()
+
+option(FUSELET_EMULATE_AVX512 "For tests: fill the avx2 instruction set with the kernels of avx512" OFF)
+if(FUSELET_EMULATE_AVX512)
+  target_compile_options(fuselet_isa_avx2 INTERFACE -include${CMAKE_CURRENT_SOURCE_DIR}/emulated_avx512.h)
+endif()

@@ -90,7 +90,7 @@ FUSELET_INLINE V opaque(V value) {
   if constexpr (sizeof(V) <= sizeof(int64_t)) {
     asm volatile("" : "+r"(value));
   } else {
-#if defined(__x86_64__)
+#if defined(__x86_64__) && !defined(FUSELET_EMULATED_VECTORS)
     asm volatile("" : "+v"(value));
 #elif defined(__aarch64__)
     asm volatile("" : "+w"(value));
