@@ -8,6 +8,10 @@ add_executable(thread_pool thread_pool.cpp ${PROJECT_SOURCE_DIR}/csrc/cpu/thread
 find_package(Threads REQUIRED)
 target_link_libraries(thread_pool PRIVATE Threads::Threads)
 
+if(FUSELET_SANITIZE)
+  # Watching the reference formulas would take longer than watching the kernels.
+  target_compile_options(bench_kernels PRIVATE -O2 -fno-sanitize=all)
+endif()
 if(FUSELET_SANITIZE STREQUAL "thread")
   set_property(SOURCE ${PROJECT_SOURCE_DIR}/csrc/cpu/threads.cpp TARGET_DIRECTORY fuselet_cpu PROPERTY HEADER_FILE_ONLY ON)
   target_sources(fuselet_cpu PRIVATE dealt_regions.cpp)
