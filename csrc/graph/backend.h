@@ -66,6 +66,11 @@ struct Traits {
   int reuse_distance = 0;
   /// Convolutions take all the terms of an `Epilogue`.
   bool long_epilogues = false;
+  /// Whether a convolution runs faster on row-major images as they are than after transposing so many of
+  /// their elements. It is null if image kernels are at their best with the channels last.
+  bool (*prefers_row_major)(const ConvStep& step, int64_t transposed_elements) = nullptr;
+  bool aligns_to_elements =
+      false;  ///< Inputs need no more alignment, so a result may stay in a part of a buffer.
 };
 
 /// All work on one device takes effect in the order of the calls, so memory may be reused as soon as its last

@@ -45,6 +45,8 @@ struct Loop {
 struct MapStep {
   Program program;
   std::vector<Loop> loops;
+  /// If the loops copy pieces that fill one dense array: the element at which each starts.
+  std::vector<int64_t> joins_at{};
 };
 
 /// Applied to a product or convolution as it is stored: add a bias along the innermost axis, then ReLU, which
@@ -93,6 +95,8 @@ struct ConvStep {
   bool allow_tf32;
   bool fixed_filter =
       false;  ///< A hint: no gradient is wanted for w, so it may well be the same in the next run.
+  bool row_major = false;  ///< x, y and an addend are row-major instead. See `Traits::prefers_row_major`.
+  double y_density = 1;    ///< A hint for the gradients: the share of y that is expected not to be zero.
 };
 
 enum class PoolPass : uint8_t {
