@@ -10,6 +10,8 @@ struct KernelSet {
   std::unique_ptr<Kernel> (*make)(const Step& step, int threads);
   /// For a step that treats `batch` images alike. Null if it should not be sliced.
   std::unique_ptr<SlicedKernel> (*make_sliced)(const Step& step, int64_t batch, int threads);
+  /// See `Traits::prefers_row_major`.
+  bool (*prefers_row_major)(const ConvStep& step, int64_t transposed_elements, int threads);
 };
 
 /// Those of `instruction_set()`.

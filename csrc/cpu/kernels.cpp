@@ -33,6 +33,6 @@ std::unique_ptr<SlicedKernel> make_sliced(const Step& step, int64_t batch, int t
 
 }  // namespace
 
-extern const KernelSet kKernelSet{make, make_sliced};
+extern const KernelSet kKernelSet{make, make_sliced, prefers_row_major};
 
 }  // namespace fl::cpu::FUSELET_ISA

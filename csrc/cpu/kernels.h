@@ -21,4 +21,6 @@ std::unique_ptr<Kernel> make_kernel(const GenerateStep& step, int threads);
 std::unique_ptr<SlicedKernel> make_sliced_kernel(const ConvStep& step, int threads);
 std::unique_ptr<SlicedKernel> make_sliced_kernel(const PoolStep& step, int threads);
 
+bool prefers_row_major(const ConvStep& step, int64_t transposed_elements, int threads);
+
 }  // namespace fl::cpu::FUSELET_ISA

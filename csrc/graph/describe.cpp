@@ -65,7 +65,7 @@ std::string line(const ConvStep& step) {
   return text("conv ", name_in({"forward", "input-grad", "weight-grad"}, step.pass), ' ', step.dtype,
               " batch ", conv.batch, " channels ", conv.in_channels, '>', conv.out_channels,
               conv.groups > 1 ? text(" groups ", conv.groups) : "", ' ', describe_windows(conv.axes),
-              describe_epilogue(step.epilogue));
+              step.row_major ? " row-major" : "", describe_epilogue(step.epilogue));
 }
 
 std::string line(const PoolStep& step) {

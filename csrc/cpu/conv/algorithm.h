@@ -84,6 +84,9 @@ std::unique_ptr<Convolution<float>> make_batched(const Correlation& problem, con
                                                  int threads);
 std::unique_ptr<WeightGradient<float>> make_batched_gradient(const Correlation& forward,
                                                              const Transforms& transforms, int threads);
+/// For `ConvStep::row_major`, which no other algorithm takes.
+std::unique_ptr<Convolution<float>> make_row_major(const Correlation& problem, int threads);
+std::unique_ptr<WeightGradient<float>> make_row_major_gradient(const Correlation& forward, int threads);
 
 /// Adds the time that threads spend waiting to the cycles of some equal tasks.
 inline double with_idling(double cycles, int64_t tasks, int threads) {

@@ -19,6 +19,43 @@ void keep_faster(std::unique_ptr<Algorithm>& best, std::unique_ptr<Algorithm> ot
   if (other && other->cycles < 0.95 * best->cycles) best = std::move(other);
 }
 
+template <class T>
+std::unique_ptr<Convolution<T>> fastest_convolution(const ConvStep& step, int threads) {
+  const Correlation problem(step, step.pass);
+  if constexpr (std::is_same_v<T, float>)
+    if (step.row_major) return make_row_major(problem, threads);
+  auto best = make_direct<T>(problem, threads);
+  keep_faster(best, make_depthwise<T>(problem, threads));
+  if constexpr (std::is_same_v<T, float>) {
+    if (const auto clipped = problem.without_padding()) keep_faster(best, make_direct<T>(*clipped, threads));
+    keep_faster(best, make_flat(problem, threads));
+    keep_faster(best, make_planar(problem, threads));
+    for (const Transforms& transforms : kTransforms) {
+      keep_faster(best, make_winograd(problem, transforms, threads));
+      keep_faster(best, make_batched(problem, transforms, threads));
+    }
+    if (step.pass == ConvPass::InputGrad) keep_faster(best, make_scatter({step, ConvPass::Forward}, threads));
+  }
+  return best;
+}
+
+template <class T>
+std::unique_ptr<WeightGradient<T>> fastest_gradient(const ConvStep& step, int threads) {
+  const Correlation problem(step, step.pass);
+  if constexpr (std::is_same_v<T, float>)
+    if (step.row_major) return make_row_major_gradient(problem, threads);
+  auto best = make_direct_gradient<T>(problem, threads);
+  keep_faster(best, make_depthwise_gradient<T>(problem, threads));
+  if constexpr (std::is_same_v<T, float>) {
+    keep_faster(best, make_planar_gradient(problem, threads));
+    for (const Transforms& transforms : kTransforms) {
+      keep_faster(best, make_winograd_gradient(problem, transforms, threads));
+      keep_faster(best, make_batched_gradient(problem, transforms, threads));
+    }
+  }
+  return best;
+}
+
 /// What the kernels of all three passes share. Each is both a whole and a sliced kernel.
 template <class T>
 class ConvKernel : public Kernel, public SlicedKernel {
@@ -42,22 +79,7 @@ template <class T>
 class ConvolutionKernel final : public ConvKernel<T> {
  public:
   ConvolutionKernel(const ConvStep& step, int threads, bool sliced) : ConvKernel<T>(step, threads) {
-    const Correlation problem(step, step.pass);
-    const int cutting = sliced ? 1 : threads;
-    algorithm_ = make_direct<T>(problem, cutting);
-    keep_faster(algorithm_, make_depthwise<T>(problem, cutting));
-    if constexpr (std::is_same_v<T, float>) {
-      if (const auto clipped = problem.without_padding())
-        keep_faster(algorithm_, make_direct<T>(*clipped, cutting));
-      keep_faster(algorithm_, make_flat(problem, cutting));
-      keep_faster(algorithm_, make_planar(problem, cutting));
-      for (const Transforms& transforms : kTransforms) {
-        keep_faster(algorithm_, make_winograd(problem, transforms, cutting));
-        keep_faster(algorithm_, make_batched(problem, transforms, cutting));
-      }
-      if (step.pass == ConvPass::InputGrad)
-        keep_faster(algorithm_, make_scatter({step, ConvPass::Forward}, cutting));
-    }
+    algorithm_ = fastest_convolution<T>(step, sliced ? 1 : threads);
     const int64_t tasks = algorithm_->pieces * algorithm_->units(step.geometry.batch);
     workers_ = sliced ? threads : useful_threads(std::min<int64_t>(threads, tasks), algorithm_->cycles);
     prepared_ = whole_lines<T>(algorithm_->prepared_size);
@@ -138,16 +160,7 @@ class WeightGradientKernel final : public ConvKernel<T> {
  public:
   WeightGradientKernel(const ConvStep& step, int threads, bool sliced) : ConvKernel<T>(step, threads) {
     const Correlation problem(step, step.pass);
-    const int cutting = sliced ? 1 : threads;
-    algorithm_ = make_direct_gradient<T>(problem, cutting);
-    keep_faster(algorithm_, make_depthwise_gradient<T>(problem, cutting));
-    if constexpr (std::is_same_v<T, float>) {
-      keep_faster(algorithm_, make_planar_gradient(problem, cutting));
-      for (const Transforms& transforms : kTransforms) {
-        keep_faster(algorithm_, make_winograd_gradient(problem, transforms, cutting));
-        keep_faster(algorithm_, make_batched_gradient(problem, transforms, cutting));
-      }
-    }
+    algorithm_ = fastest_gradient<T>(step, sliced ? 1 : threads);
     weights_ = problem.groups * problem.group_weights;
     sums_ = whole_lines<T>(algorithm_->sums_size);
     scratch_ = whole_lines<T>(algorithm_->scratch);
@@ -242,8 +255,8 @@ std::optional<MatmulStep> as_product(const ConvStep& step) {
     pixels *= axis.input;
   }
   const Epilogue& end = step.epilogue;
-  if (g.groups > 1 || std::min(c, k) < kSlab || end.scale != kNoSlot || end.addend != kNoSlot ||
-      end.ceiling >= 0)
+  if (step.row_major || g.groups > 1 || std::min(c, k) < kSlab || end.scale != kNoSlot ||
+      end.addend != kNoSlot || end.ceiling >= 0)
     return {};
   const Matrix x{step.x, 0, c, 1}, y{step.y, 0, k, 1};
   switch (step.pass) {
@@ -277,7 +290,21 @@ std::unique_ptr<Kernel> make_kernel(const ConvStep& step, int threads) {
 }
 
 std::unique_ptr<SlicedKernel> make_sliced_kernel(const ConvStep& step, int threads) {
-  return make<SlicedKernel>(step, threads);
+  return step.row_major ? nullptr : make<SlicedKernel>(step, threads);
+}
+
+bool prefers_row_major(const ConvStep& step, int64_t transposed_elements, int threads) {
+  constexpr double kCyclesToTranspose = 1;
+  if (step.dtype != DType::Float32) return false;
+  ConvStep other = step;
+  other.row_major = true;
+  const auto compare = [&](const auto& fastest) {
+    const auto row_major = fastest(other, threads);
+    return row_major &&
+           row_major->cycles < fastest(step, threads)->cycles + kCyclesToTranspose * transposed_elements;
+  };
+  return step.pass == ConvPass::WeightGrad ? compare(fastest_gradient<float>)
+                                           : compare(fastest_convolution<float>);
 }
 
 }  // namespace fl::cpu::FUSELET_ISA

@@ -142,7 +142,7 @@ void fetch_pixels(Prefetcher& ahead, const Images& images, const T* first, Range
 }
 
 /// The ways in which algorithms lay a filter out.
-enum class Layout { Direct, Depthwise, Flat, Planar, Scatter, WinogradTaps, Winograd, Batched };
+enum class Layout { Direct, Depthwise, Flat, Planar, Scatter, WinogradTaps, Winograd, Batched, RowMajor };
 
 struct Correlation {
   /// The weight gradient is described by its forward pass.
@@ -153,6 +153,13 @@ struct Correlation {
   std::optional<Correlation> without_padding() const;
   /// The same sums, with the roles of height and width exchanged.
   Correlation turned() const;
+
+  /// Over all phases.
+  int64_t taps() const {
+    int64_t count = 0;
+    for (const Phase& phase : phases) count += volume(phase.all(&PhaseAxis::taps));
+    return count;
+  }
 
   /// All that a filter depends on, besides its weights, once it is laid out in a variant of a layout.
   Shape form(Layout layout, int64_t variant) const;

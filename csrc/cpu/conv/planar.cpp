@@ -6,8 +6,8 @@
 // The positions p that fall in the padding are computed too, and dropped. The weight gradient is a dot
 // product of two such rows.
 
+#include "cpu/conv/plane_product.h"
 #include "cpu/conv/windows.h"
-#include "cpu/matmul/panel.h"
 #include "cpu/threads.h"
 
 namespace fl::cpu::FUSELET_ISA {
@@ -16,12 +16,8 @@ namespace {
 using V = Vec<float>;
 constexpr int kStep = kLanes<float>;
 constexpr int kMaxChannels = kStep * 3 / 4;
-/// Sums in a tile, which leaves a quarter of the registers for the factors.
-constexpr int kSums = kVectorRegisters * 3 / 4;
 /// A box's planes should stay in L1, unless that leaves it mostly border.
 constexpr int64_t kBoxElements = 6 << 10;
-
-constexpr int vectors_for(int rows) { return std::min(kSums / rows, rows > 3 ? 4 : 8); }
 
 /// The layout of a box as planes, which both directions share.
 class Planes {
@@ -39,6 +35,8 @@ class Planes {
       offsets.push_back(offset % channels * step + offset / channels);
     for (int64_t offset : phase.list_weights())
       for (int64_t c = 0; c < channels; ++c) weights.push_back(offset + c * problem.source.weight_stride);
+    vectors_ = list_offsets({1, 1, 1, ceil_div(span(boxes.largest()), kStep)}, {0, 0, 0, kStep});
+    pad_for_tiles(vectors_);
   }
 
   static bool applies(const Correlation& problem) {
@@ -76,6 +74,21 @@ class Planes {
     return target;
   }
 
+  PlaneProduct product(const Box& box, const float* source, float* target, float* weights, Range depth,
+                       int64_t channels) const {
+    return {source,
+            vectors_.data(),
+            &offsets[depth.begin],
+            target,
+            vectors_.data(),
+            step,
+            weights + depth.begin * channels,
+            1,
+            ceil_div(span(box.size), kStep),
+            depth.size(),
+            channels};
+  }
+
   /// Calls `body(position, offset in the target, pixels left in the row)` for each vector of each row of a
   /// box.
   template <class F>
@@ -102,6 +115,7 @@ class Planes {
 
   const Windows<float> windows_;
   const int64_t positions_;
+  std::vector<int64_t> vectors_;  ///< Where each starts.
 
  public:
   const int64_t step;  ///< From one plane to the next.
@@ -133,44 +147,20 @@ class Planar final : public Convolution<float> {
   void compute(const Operands<float>& operands, int64_t group, int64_t unit, float* scratch) const override {
     const Box box = planes_.boxes.at(operands.images, unit);
     float* const sums = planes_.gather(operands.source, group, box, scratch);
-    with_constant<kMaxChannels>(planes_.problem.target.channels, [&]<int Channels>() {
-      multiply<Channels>(operands.prepared + group * group_size(), scratch, planes_.span(box.size), sums);
-      store_pixels<Channels>(operands, group * Channels, box, sums);
-    });
+    const int64_t channels = planes_.problem.target.channels, depth = planes_.offsets.size();
+    Prefetcher idle;
+    for (int64_t pass = 0; pass * kPanelDepth < depth; ++pass) {
+      if (pass > 0) check_interrupt();
+      multiply(planes_.product(box, scratch, sums, operands.prepared + group * group_size(),
+                               block_of(depth, kPanelDepth, pass), channels),
+               pass > 0, idle);
+    }
+    with_constant<kMaxChannels>(
+        channels, [&]<int Channels>() { store_pixels<Channels>(operands, group * Channels, box, sums); });
   }
 
  private:
   int64_t group_size() const { return planes_.weights.size() * planes_.problem.target.channels; }
-
-  template <int Channels>
-  [[gnu::noinline]] void multiply(const float* weights, const float* source, int64_t span,
-                                  float* sums) const {
-    // The shorter side of the tile is the one that stays in registers.
-    constexpr int vectors = vectors_for(Channels);
-    constexpr bool wide = vectors > Channels;
-    const int64_t depth = planes_.offsets.size(), step = planes_.step, *offsets = planes_.offsets.data();
-    for (int64_t first = 0; first < depth; first += kPanelDepth) {
-      if (first > 0) check_interrupt();
-      const int64_t last = std::min(first + kPanelDepth, depth);
-      for (int64_t p = 0; p < span; p += vectors * kStep) {
-        Tile<float, std::max(vectors, Channels), std::min(vectors, Channels)> tile{};
-        for (int64_t d = first; d < last; ++d) {
-          const float* row = opaque(source + p + offsets[d]);
-          const auto weight = [&](int k) FUSELET_INLINED { return splat(weights[d * Channels + k]); };
-          const auto pixels = [&](int j) FUSELET_INLINED { return opaque(load(row + j * kStep)); };
-          if constexpr (wide)
-            tile.add(pixels, weight);
-          else
-            tile.add(weight, pixels);
-        }
-        const auto at = [&](int i, int j) FUSELET_INLINED {
-          return sums + p + (wide ? j * step + i * kStep : i * step + j * kStep);
-        };
-        if (first > 0) tile.each([&](int i, int j, V& sum) FUSELET_INLINED { sum += load(at(i, j)); });
-        tile.each([&](int i, int j, V sum) FUSELET_INLINED { store(at(i, j), sum); });
-      }
-    }
-  }
 
   template <int Channels>
   void store_pixels(const Operands<float>& operands, int64_t channel, const Box& box,
@@ -205,7 +195,7 @@ class Planar final : public Convolution<float> {
   Planes planes_;
 };
 
-/// The sums are [(tap, c)][k].
+/// The sums are [block of k][(tap, c)][k].
 class PlanarGradient final : public WeightGradient<float> {
  public:
   PlanarGradient(const Correlation& problem, int threads) : planes_(problem, threads) {
@@ -224,29 +214,33 @@ class PlanarGradient final : public WeightGradient<float> {
     float* const target = planes_.gather(operands.source, group, box, scratch);
     load_pixels(operands.target + group * channels, box, target);
     if (first) std::fill_n(sums, sums_size, 0.f);
-    const int64_t span = planes_.span(box.size), block = even_block(channels, 3);
-    for (int64_t k = 0; k < channels; k += block) {
-      with_constant<3>(std::min(block, channels - k), [&]<int Channels>() {
-        for_row_tiles<std::min(kSums / Channels, 8)>(
-            planes_.offsets.size(), [&]<int Taps>(int64_t tap, int64_t tiles) {
-              for (; tiles > 0; --tiles, tap += Taps) {
-                if (tiles % 32 == 0) check_interrupt();
-                add_dot_products<Taps, Channels>(scratch, &planes_.offsets[tap], target + k * planes_.step,
-                                                 span, sums + tap * channels + k);
-              }
-            });
-      });
-    }
+    const int64_t depth = planes_.offsets.size();
+    Prefetcher idle;
+    for_each_block([&](Range k) {
+      add_weight_gradient(planes_.product(box, scratch, target + k.begin * planes_.step,
+                                          sums + k.begin * depth, {0, depth}, k.size()),
+                          idle);
+    });
   }
 
   void emit(int64_t group, float* sums, float* weights) const override {
     const Correlation& problem = planes_.problem;
-    for (int64_t offset : planes_.weights)
-      for (int64_t k = 0; k < problem.target.channels; ++k)
-        weights[group * problem.group_weights + k * problem.target.weight_stride + offset] = *sums++;
+    weights += group * problem.group_weights;
+    for_each_block([&](Range block) {
+      for (int64_t offset : planes_.weights)
+        for (int64_t k = block.begin; k < block.end; ++k)
+          weights[k * problem.target.weight_stride + offset] = *sums++;
+    });
   }
 
  private:
+  template <class F>
+  void for_each_block(const F& body) const {
+    const int64_t channels = planes_.problem.target.channels,
+                  block = even_block(channels, kMostGradientPlanes);
+    for (int64_t k = 0; k < channels; k += block) body(Range{k, std::min(k + block, channels)});
+  }
+
   /// Positions that are not outputs become zero.
   void load_pixels(const float* target, const Box& box, float* planes) const {
     const int64_t channels = planes_.problem.target.channels, step = planes_.step,
@@ -264,22 +258,6 @@ class PlanarGradient final : public WeightGradient<float> {
         if (k < channels) store(planes + k * step + position, block[k]);
       });
     });
-  }
-
-  template <int Taps, int Channels>
-  void add_dot_products(const float* source, const int64_t* offsets, const float* target, int64_t span,
-                        float* sums) const {
-    const int64_t step = planes_.step, channels = planes_.problem.target.channels;
-    const float* rows[Taps];
-    unrolled<Taps>([&](int i) FUSELET_INLINED { rows[i] = opaque(source + offsets[i]); });
-    for (int64_t p = 0; p < span;) {
-      Tile<float, Taps, Channels> tile{};
-      for (const int64_t end = std::min(p + kPanelDepth * kStep, span); p < end; p += kStep) {
-        tile.add([&](int i) FUSELET_INLINED { return opaque(load(rows[i] + p)); },
-                 [&](int k) FUSELET_INLINED { return load(target + k * step + p); });
-      }
-      tile.each([&](int i, int k, V sum) FUSELET_INLINED { sums[i * channels + k] += sum_lanes(sum); });
-    }
   }
 
   Planes planes_;

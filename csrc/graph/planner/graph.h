@@ -98,7 +98,8 @@ std::vector<Group> form_groups(const Graph& graph);
 /// Orders the groups as they were recorded, as far as their inputs allow, with commits last.
 std::vector<Group> schedule(const Graph& graph, std::vector<Group> groups);
 /// Chooses layouts and writes the steps.
-TracePlan lower(const Graph& graph, const std::vector<Group>& groups, const Trace& trace);
+TracePlan lower(const Graph& graph, const std::vector<Group>& groups, const Trace& trace,
+                const Traits& traits);
 /// Joins independent maps that have one program.
 void batch_small_maps(Plan& plan);
 /// Shortens the lives of large arena slots, where that costs little time.

@@ -56,8 +56,8 @@ std::vector<Task> find_tasks(const Graph& graph, const std::vector<Group>& group
 
 class Lowering {
  public:
-  Lowering(const Graph& graph, const Trace& trace)
-      : graph_(graph), trace_(trace), builder_(graph), kept_nodes_(find_kept_nodes(graph, trace)) {}
+  Lowering(const Graph& graph, const Trace& trace, const Traits& traits)
+      : graph_(graph), trace_(trace), builder_(graph, traits), kept_nodes_(find_kept_nodes(graph, trace)) {}
 
   TracePlan run(const std::vector<Group>& groups) {
     bind_inputs();
@@ -144,8 +144,9 @@ class Lowering {
 
 }  // namespace
 
-TracePlan lower(const Graph& graph, const std::vector<Group>& groups, const Trace& trace) {
-  return Lowering(graph, trace).run(groups);
+TracePlan lower(const Graph& graph, const std::vector<Group>& groups, const Trace& trace,
+                const Traits& traits) {
+  return Lowering(graph, trace, traits).run(groups);
 }
 
 }  // namespace fl::planner

@@ -11,10 +11,6 @@ SlotId row_major(PlanBuilder& builder, VertexId id) {
   return builder.dense(id, row_major_order(builder.graph[id].shape.size())).slot;
 }
 
-SlotId channels_last(PlanBuilder& builder, VertexId id) {
-  return builder.dense(id, channels_last_order(builder.graph[id].shape.size())).slot;
-}
-
 SlotId new_row_major(PlanBuilder& builder, VertexId id) {
   return builder.allocate(id, row_major_order(builder.graph[id].shape.size())).slot;
 }
@@ -23,12 +19,12 @@ SlotId new_channels_last(PlanBuilder& builder, VertexId id) {
   return builder.allocate(id, channels_last_order(builder.graph[id].shape.size())).slot;
 }
 
-Epilogue epilogue_of(PlanBuilder& builder, const Vertex& vertex) {
+Epilogue epilogue_of(PlanBuilder& builder, const Vertex& vertex, const Axes& addend_order = {}) {
   Epilogue epilogue{.relu = vertex.terms.relu, .ceiling = vertex.terms.ceiling};
   size_t next = 2;
   if (vertex.terms.scale) epilogue.scale = row_major(builder, vertex.inputs[next++]);
   if (vertex.terms.bias) epilogue.bias = row_major(builder, vertex.inputs[next++]);
-  if (vertex.terms.addend) epilogue.addend = channels_last(builder, vertex.inputs[next]);
+  if (vertex.terms.addend) epilogue.addend = builder.dense(vertex.inputs[next], addend_order).slot;
   return epilogue;
 }
 
@@ -67,24 +63,56 @@ Step matmul_step(PlanBuilder& builder, VertexId id) {
                     .allow_tf32 = attributes.allow_tf32 != 0};
 }
 
+// Whether a convolution or a pooling comes after the vertex, however distantly.
+bool leads_to_image_kernel(const Graph& graph, VertexId id) {
+  std::vector<bool> follows(graph.size());
+  follows[id] = true;
+  for (; id < graph.size(); ++id) {
+    if (!follows[id]) continue;
+    for (VertexId user : graph[id].users) {
+      if (graph[user].op == Op::Conv || graph[user].op == Op::Pool) return true;
+      follows[user] = true;
+    }
+  }
+  return false;
+}
+
+// Within a net images stay channels-last, but a lone layer may be too light to repay a transposition.
+bool stays_row_major(const PlanBuilder& builder, VertexId id, const ConvStep& step) {
+  const Vertex& vertex = builder.graph[id];
+  if (!builder.traits.prefers_row_major) return false;
+  VertexIds images{vertex.inputs[0]};
+  if (step.pass == ConvPass::WeightGrad) images.push_back(vertex.inputs[1]);
+  if (vertex.terms.addend) images.push_back(vertex.inputs.back());
+  int64_t transposed = 0;
+  for (VertexId image : images) {
+    if (!builder.find_dense(image, row_major_order(vertex.shape.size()))) return false;
+    if (!builder.find_dense(image, channels_last_order(vertex.shape.size())))
+      transposed += builder.graph[image].size();
+  }
+  return !leads_to_image_kernel(builder.graph, id) && builder.traits.prefers_row_major(step, transposed);
+}
+
 Step conv_step(PlanBuilder& builder, VertexId id) {
   const Vertex& vertex = builder.graph[id];
   const auto attributes = vertex.attributes_as<ConvAttributes>();
-  const auto pass = vertex.variant_as<ConvPass>();
-  const SlotId first = channels_last(builder, vertex.inputs[0]),
-               second = channels_last(builder, vertex.inputs[1]);
-  const SlotId out = new_channels_last(builder, id);
-  return ConvStep{.pass = pass,
-                  .dtype = vertex.dtype,
-                  .geometry = attributes.geometry,
-                  .x = pass == ConvPass::InputGrad ? out : first,
-                  .w = pass == ConvPass::WeightGrad ? out : second,
-                  .y = pass == ConvPass::Forward     ? out
-                       : pass == ConvPass::InputGrad ? first
-                                                     : second,
-                  .epilogue = epilogue_of(builder, vertex),
-                  .allow_tf32 = attributes.allow_tf32 != 0,
-                  .fixed_filter = attributes.fixed_filter != 0};
+  ConvStep step{.pass = vertex.variant_as<ConvPass>(),
+                .dtype = vertex.dtype,
+                .geometry = attributes.geometry,
+                .allow_tf32 = attributes.allow_tf32 != 0,
+                .fixed_filter = attributes.fixed_filter != 0};
+  step.row_major = stays_row_major(builder, id, step);
+  const Axes filter = channels_last_order(vertex.shape.size());
+  const Axes image = step.row_major ? row_major_order(vertex.shape.size()) : filter;
+  const bool makes_filter = step.pass == ConvPass::WeightGrad,
+             is_transposed = step.pass == ConvPass::InputGrad;
+  (is_transposed ? step.y : step.x) = builder.dense(vertex.inputs[0], image).slot;
+  (makes_filter ? step.y : step.w) = builder.dense(vertex.inputs[1], makes_filter ? image : filter).slot;
+  (makes_filter    ? step.w
+   : is_transposed ? step.x
+                   : step.y) = builder.allocate(id, makes_filter ? filter : image).slot;
+  step.epilogue = epilogue_of(builder, vertex, image);
+  return step;
 }
 
 // A kernel that treats channels alike can take each plane of a row-major image as an image of one channel.

@@ -58,12 +58,17 @@ Location PlanBuilder::copy_to_new(const Location& source, const Axes& order) {
   return target;
 }
 
-Location PlanBuilder::dense(VertexId id, const Axes& order) {
+const Location* PlanBuilder::find_dense(VertexId id, const Axes& order) const {
   const auto fits = [&](const Location& location) {
     return is_dense(location.shape, location.strides, order);
   };
-  if (fits(locations[id])) return locations[id];
-  if (const auto copy = std::ranges::find_if(copies_[id], fits); copy != copies_[id].end()) return *copy;
+  if (fits(locations[id])) return &locations[id];
+  const auto copy = std::ranges::find_if(copies_[id], fits);
+  return copy == copies_[id].end() ? nullptr : &*copy;
+}
+
+Location PlanBuilder::dense(VertexId id, const Axes& order) {
+  if (const Location* found = find_dense(id, order)) return *found;
   return copies_[id].emplace_back(copy_to_new(locations[id], order));
 }
 

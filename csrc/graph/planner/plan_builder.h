@@ -21,7 +21,8 @@ struct Location {
 
 class PlanBuilder {
  public:
-  explicit PlanBuilder(const Graph& graph) : graph(graph), locations(graph.size()), copies_(graph.size()) {}
+  PlanBuilder(const Graph& graph, const Traits& traits)
+      : graph(graph), traits(traits), locations(graph.size()), copies_(graph.size()) {}
 
   SlotId add_slot(const Slot& slot);
   /// Dense, in a new slot of the arena.
@@ -40,8 +41,11 @@ class PlanBuilder {
   Location copy_to_new(const Location& source) { return copy_to_new(source, memory_order(source.strides)); }
   /// The vertex, dense in the given order. It is copied at most once for each order.
   Location dense(VertexId id, const Axes& order);
+  /// Null if that would take a new copy.
+  const Location* find_dense(VertexId id, const Axes& order) const;
 
   const Graph& graph;
+  const Traits& traits;
   Plan plan;
   std::vector<Location> locations;  ///< By vertex.
 

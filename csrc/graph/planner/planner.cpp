@@ -14,7 +14,7 @@ TracePlan make_plan(const Trace& trace, Backend& backend) {
   link_users(graph);
   gate_before_unpooling(graph);
   choose_stored(graph, traits);
-  TracePlan planned = lower(graph, schedule(graph, form_groups(graph)), trace);
+  TracePlan planned = lower(graph, schedule(graph, form_groups(graph)), trace, traits);
   if (traits.costly_steps) batch_small_maps(planned.plan);
   backend.arrange(planned.plan);
   if (!traits.costly_steps) recompute_activations(planned.plan, traits);

@@ -1,0 +1,300 @@
+// Vectors run along the rows of a box, and an item is a group.
+//
+// The pixels that are equal modulo the stride are copied to a sheet of their own, so that neighbouring
+// outputs find each tap in neighbouring places. Sums lie as the pixels of a sheet do. A vector may run on
+// from one row into the next, and what it computes in the padding is dropped.
+#include <limits>
+#include <numeric>
+#include <span>
+
+#include "cpu/conv/row_major.h"
+
+namespace fl::cpu::FUSELET_ISA {
+namespace {
+
+using V = Vec<float>;
+constexpr int kStep = kLanes<float>, kLongestStride = 3;
+
+/// Part of a row, in a plane of the tensor and in its copy.
+struct Run {
+  int64_t element, place, count;
+};
+
+template <int Stride>
+struct Every {
+  static constexpr int lane(int i) { return i * Stride % (Stride % 2 ? kStep : 2 * kStep); }
+};
+
+template <int Vector>
+struct ThirdsOf {
+  static constexpr int lane(int i) { return (Vector * kStep + i) % 3 == 0 ? kStep + i : i; }
+};
+
+template <int Stride>
+FUSELET_INLINE V load_every(const float* from) {
+  if constexpr (Stride == 1) return opaque(load(from));
+  if constexpr (Stride == 2) return shuffle<Every<2>, kStep>(load(from), load(from + kStep));
+  // No two of the wanted elements have the same lane.
+  const V two = shuffle<ThirdsOf<1>, kStep>(load(from), load(from + kStep));
+  const V all = opaque(shuffle<ThirdsOf<2>, kStep>(two, load(from + 2 * kStep)));
+  return shuffle<Every<3>, kStep>(all, all);
+}
+
+/// Writes nothing past the end.
+template <int Stride>
+FUSELET_INLINE void copy_every(const float* from, float* to, int64_t count) {
+  if (count < kStep) {
+    for (int64_t i = 0; i < count; ++i) to[i] = from[opaque(i) * Stride];
+    return;
+  }
+  const int64_t last = count - kStep;
+#pragma GCC unroll 2
+  for (int64_t i = 0; i < last; i += kStep) store(to + i, load_every<Stride>(from + i * Stride));
+  store(to + last, load_every<Stride>(from + last * Stride));
+}
+
+class Rows final : public Arrangement {
+ public:
+  Rows(const Correlation& given, bool is_gradient, int threads)
+      : Arrangement(given, is_gradient,
+                    std::clamp<int64_t>(4 * given.target.channels, given.taps() > 1 ? 72 : 16, 128)),
+        phase_(problem.phases[0]) {
+    for (int i = 0; i < kAxes; ++i) {
+      const PhaseAxis& a = phase_.axes[i];
+      sheets_[i] = std::min(a.taps, a.stride / std::gcd(a.stride, a.dilation));
+      halo_[i] = (a.taps - 1) * a.dilation / a.stride;
+    }
+    choose_boxes(threads);
+    extents_ = extents_of(boxes_.largest());
+    strides_ = dense_strides(extents_, 1);
+    // An odd number of cache lines spreads the planes over the cache's sets.
+    source_step = round_up(volume(sheets_) * volume(extents_) + kStep, 32) + 16;
+    target_step = round_up(volume(extents_) + kStep, 32) + 16;
+    list_bytes = sizeof(Lists) + (volume(sheets_) + 1) * volume(extents_) / extents_[kWidth] * sizeof(Run);
+    list_tables();
+  }
+
+  int64_t units(int64_t images) const override { return boxes_.count(images); }
+  Range groups_of(int64_t piece) const override { return block_of(problem.groups, groups_in_piece_, piece); }
+  int64_t group_of(int64_t item) const override { return item; }
+
+  void open(Job& job, int64_t piece, int64_t unit) const override {
+    const Box box = boxes_.at(job.images, unit);
+    job.items = groups_of(piece);
+    const std::vector<int64_t>& places = phases[0].sources;
+    job.vectors = std::ranges::lower_bound(places, span_of(box.size, strides_)) - places.begin();
+    Lists& lists = *static_cast<Lists*>(job.lists);
+    Run *const first = reinterpret_cast<Run*>(&lists + 1), *next = first;
+    int64_t place = 0;
+    for_each_row(sheets_, [&](Point sheet) {
+      for (; sheet[kWidth] < sheets_[kWidth]; ++sheet[kWidth], place += volume(extents_))
+        list_sheet(box, sheet, place, next);
+    });
+    lists.sources = {first, next};
+    const Point pitches = pitches_of(problem.target);
+    for_each_row(box.size, [&](const Point& row) {
+      *next++ = {dot(box.first, pitches) + dot(row, pitches), dot(row, strides_), box.size[kWidth]};
+    });
+    lists.targets = {std::to_address(lists.sources.end()), next};
+    clear_around(lists.sources, place, job.source, source_block, source_step);
+    if (is_gradient) clear_around(lists.targets, volume(extents_), job.target, target_block, target_step);
+    lists.images = box.size[0];
+    lists.reach = {INT64_MAX, 0};
+    for (const Run& run : lists.sources)
+      lists.reach = {
+          std::min(lists.reach.begin, run.element),
+          std::max(lists.reach.end, run.element + (run.count - 1) * phase_.axes[kWidth].stride + 1)};
+  }
+
+  void load_source(const Job& job, int64_t item, Range channels, const float* source) const override {
+    with_constant<kLongestStride>(phase_.axes[kWidth].stride, [&]<int Stride>() {
+      load<Stride>(lists_of(job).sources,
+                   source + (item * problem.source.channels + channels.begin) * source_plane, source_plane,
+                   channels.size(), job.source, source_step);
+    });
+  }
+
+  void load_target(const Job& job, int64_t item, Range channels, const float* target) const override {
+    load<1>(lists_of(job).targets, target + (item * problem.target.channels + channels.begin) * target_plane,
+            target_plane, channels.size(), job.target, target_step);
+  }
+
+  void store_target(const Job& job, int64_t item, Range channels, const float* sums,
+                    const Operands<float>& operands) const override {
+    const bool plain = operands.ending.is_plain();
+    for (int64_t k = channels.begin; k < channels.end; ++k, sums += target_step) {
+      const int64_t channel = item * problem.target.channels + k, first = channel * target_plane;
+      float* const to = operands.target + first;
+      for (const Run& run : lists_of(job).targets) {
+        copy_every<1>(sums + run.place, to + run.element, run.count);
+        if (!plain) finish(operands, first + run.element, run.count, channel);
+      }
+    }
+  }
+
+  void fetch_source(Prefetcher& ahead, const Job& job, int64_t item, Range channels,
+                    const float* source) const override {
+    const Lists& lists = lists_of(job);
+    if (lists.sources.empty() || sheets_[kHeight] < phase_.axes[kHeight].stride) return;
+    source += (item * problem.source.channels + channels.begin) * source_plane + lists.reach.begin;
+    if (lists.images == 1) return ahead.add(source, channels.size(), lists.reach.size(), source_plane);
+    ahead.add(source, lists.images, channels.size() * source_plane, pitches_of(problem.source)[0]);
+  }
+
+ private:
+  /// The runs follow it in memory.
+  struct Lists {
+    std::span<const Run> sources, targets;
+    int64_t images;
+    Range reach;  ///< From the first element of the sources to the last.
+  };
+
+  static const Lists& lists_of(const Job& job) { return *static_cast<const Lists*>(job.lists); }
+
+  static Point pitches_of(const Images& images) {
+    Point pitches = dense_strides(images.size, 1);
+    pitches[0] = images.strides[0];
+    return pitches;
+  }
+
+  /// From the first output of a box to its last.
+  static int64_t span_of(const Point& size, const Point& strides) {
+    return dot(size, strides) - dot({1, 1, 1, 1}, strides) + 1;
+  }
+
+  Point extents_of(Point size) const {
+    for (int i = 0; i < kAxes; ++i) size[i] += halo_[i];
+    return size;
+  }
+
+  template <int Stride>
+  [[gnu::noinline]] static void load(std::span<const Run> runs, const float* from, int64_t from_step,
+                                     int64_t planes, float* to, int64_t to_step) {
+    for (; planes > 0; --planes, from += from_step, to += to_step)
+      for (const Run& run : runs) copy_every<Stride>(from + run.element, to + run.place, run.count);
+  }
+
+  /// Zeros all that the runs leave out of `size` places, and a vector more.
+  static void clear_around(std::span<const Run> runs, int64_t size, float* planes, int64_t count,
+                           int64_t step) {
+    int64_t covered = 0;
+    for (const Run& run : runs) covered += run.count;
+    if (covered < size) return void(std::fill_n(planes, count * step, 0.f));
+    for (int64_t plane = 0; plane < count; ++plane) store(planes + plane * step + size, V{});
+  }
+
+  /// The sheet that holds this tap.
+  void list_sheet(const Box& box, const Point& tap, int64_t place, Run*& next) const {
+    const Point pitches = pitches_of(problem.source);
+    Point size, steps;
+    int64_t element = 0;
+    for (int i = 0; i < kAxes; ++i) {
+      const PhaseAxis& a = phase_.axes[i];
+      const int64_t origin = a.source_of(box.first[i], 0) + tap[i] * a.dilation % a.stride;
+      const auto before = [&](int64_t position) {
+        return std::min(ceil_div(std::max<int64_t>(position - origin, 0), a.stride), box.size[i] + halo_[i]);
+      };
+      const int64_t begin = before(0);
+      size[i] = before(problem.source.size[i]) - begin, steps[i] = a.stride * pitches[i];
+      element += (origin + begin * a.stride) * pitches[i], place += begin * strides_[i];
+    }
+    if (size[kWidth] == 0) return;
+    for_each_row(size, [&](const Point& row) {
+      *next++ = {element + dot(row, steps), place + dot(row, strides_), size[kWidth]};
+    });
+  }
+
+  void list_tables() {
+    Tables& tables = phases.emplace_back();
+    const Point& size = boxes_.largest();
+    int64_t covered = 0;
+    for_each_row(size, [&](const Point& row) {
+      const int64_t start = dot(row, strides_);
+      for (covered = std::max(covered, start); covered < start + size[kWidth]; covered += kStep)
+        tables.sources.push_back(covered);
+    });
+    pad_for_tiles(tables.sources);
+    tables.targets = tables.sources;
+    tables.weights = phase_.list_weights();
+    const Point sheet_strides = dense_strides(sheets_, volume(extents_));
+    for (int64_t t = 0; t < source_block * taps; ++t) {
+      const Point tap = position_of(t, phase_.all(&PhaseAxis::taps));
+      int64_t offset = tap[0] * source_step;
+      for (int i = 1; i < kAxes; ++i)
+        offset += tap[i] % sheets_[i] * sheet_strides[i] +
+                  tap[i] * phase_.axes[i].dilation / phase_.axes[i].stride * strides_[i];
+      tables.taps.push_back(offset);
+    }
+  }
+
+  double item_cycles(const Point& size) const {
+    constexpr double kCyclesToStartAPlane = 30, kLevel1Floats = 7 << 10;
+    const Point extents = extents_of(size);
+    const int64_t sources = problem.source.channels, targets = problem.target.channels;
+    const int64_t passes = ceil_div(sources, source_block), places = volume(sheets_) * volume(extents);
+    const auto copying = [&](const Point& rows, int64_t sheets, int64_t stride) {
+      const int64_t width = rows[kWidth];
+      return kCyclesToStartAPlane +
+             sheets * volume(rows) / width *
+                 (5 + (width < kStep ? 2 * width : (0.3 + stride) * ceil_div(width, kStep)));
+    };
+    const int64_t vectors = std::min(volume(size) / size[kWidth] * ceil_div(size[kWidth], kStep),
+                                     ceil_div(span_of(size, dense_strides(extents, 1)), kStep));
+    const int64_t held = source_block * places + held_targets() * volume(extents);
+    const double crowding = held * sizeof(float) > kLevel2Bytes / 2
+                                ? 1.0 + 0.5 * held * sizeof(float) / kLevel2Bytes
+                            : source_block * places > kLevel1Floats ? 1.08
+                                                                    : 1;
+    return crowding * (product_cycles(vectors, taps, taps > 1 ? 0.85 : 0.6) + 60 * passes +
+                       sources * copying(extents, volume(sheets_), phase_.axes[kWidth].stride) +
+                       targets * (is_gradient ? passes : 1) * copying(size, 1, 1));
+  }
+
+  void choose_boxes(int threads) {
+    constexpr int64_t kCyclesToOpenAJob = 400;
+    cycles = std::numeric_limits<double>::infinity();
+    const int64_t passes = is_gradient ? ceil_div(problem.source.channels, source_block) : 1;
+    for (int64_t pixels = 32; pixels <= 4096; pixels += round_up(pixels / 8, 16)) {
+      const Boxes boxes(problem.counts, pixels);
+      const int64_t count = boxes.count(problem.counts[0]) * passes;
+      const double each = item_cycles(boxes.largest()) / passes;
+      const int64_t groups = items_in_task(each, problem.groups, count, threads),
+                    cuts = ceil_div(problem.groups, groups);
+      const double total =
+          with_idling(count * (problem.groups * each + cuts * kCyclesToOpenAJob), count * cuts, threads);
+      if (total < cycles) cycles = total, boxes_ = boxes, groups_in_piece_ = groups, pieces = cuts;
+    }
+  }
+
+  const Phase& phase_;
+  Point sheets_, halo_;
+  Boxes boxes_;
+  Point extents_, strides_;  ///< Of a sheet.
+  int64_t groups_in_piece_;
+};
+
+/// The same sums, with each plane as one row if outputs depend on their own pixel alone.
+Correlation with_long_rows(Correlation problem) {
+  auto& axes = problem.phases[0].axes;
+  for (int i = 1; i < kAxes; ++i)
+    if (axes[i].taps > 1 || axes[i].stride > 1 || axes[i].origin != 0 ||
+        axes[i].count != problem.source.size[i])
+      return problem;
+  const Point size{problem.counts[0], 1, 1, volume(problem.counts) / problem.counts[0]};
+  problem.source.size = problem.target.size = problem.counts = size;
+  for (int i = 1; i < kAxes; ++i) axes[i].count = size[i];
+  return problem;
+}
+
+}  // namespace
+
+std::unique_ptr<Arrangement> make_rows(const Correlation& problem, bool is_gradient, int threads) {
+  constexpr double kLargestWindow = 4096;
+  if (volume(problem.steps) > 1 || problem.phases[0].axes[kWidth].stride > kLongestStride) return nullptr;
+  double window = 1;
+  for (const PhaseAxis& a : problem.phases[0].axes) window *= (a.taps - 1) * a.dilation + 1;
+  if (window > kLargestWindow) return nullptr;
+  return std::make_unique<Rows>(with_long_rows(problem), is_gradient, threads);
+}
+
+}  // namespace fl::cpu::FUSELET_ISA
