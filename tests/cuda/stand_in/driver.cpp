@@ -64,6 +64,8 @@ int setting(const char* variable, int otherwise) {
   return value ? std::atoi(value) : otherwise;
 }
 
+int most_shared_bytes() { return setting("STAND_IN_SHARED_KIB", stand_in::kSharedBytes >> 10) << 10; }
+
 /// Runs the body of a call that needs a context.
 template <class Body>
 CUresult call(Body body) {
@@ -145,7 +147,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
     // Few, so that small cases take the paths that large ones take on a GPU.
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT:
       return answer(value, setting("STAND_IN_MULTIPROCESSORS", 6));
-    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return answer(value, stand_in::kSharedBytes);
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return answer(value, most_shared_bytes());
     default: return CUDA_ERROR_NOT_SUPPORTED;
   }
 }
@@ -262,7 +264,7 @@ CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, voi
   const auto within = [](unsigned count, unsigned most) { return count >= 1 && count <= most; };
   if (!within(config->gridDimX, INT32_MAX) || !within(config->gridDimY, 65535) ||
       !within(config->gridDimZ, 65535) || !within(config->blockDimX, stand_in::kMostThreads) ||
-      config->sharedMemBytes > stand_in::kSharedBytes)
+      config->sharedMemBytes > most_shared_bytes())
     return CUDA_ERROR_INVALID_VALUE;
   return call([&] {
     load(std::exchange(unloaded, {}), false);
