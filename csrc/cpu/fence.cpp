@@ -16,6 +16,12 @@
 namespace fl::cpu {
 namespace {
 
+#ifdef __SANITIZE_THREAD__
+constexpr bool kFences = true;
+#else
+constexpr bool kFences = kAddressSanitizer;
+#endif
+
 /// Ends the process as the sanitizer's own findings do. An exception could pass for a refusal of bad input.
 [[noreturn]] void report(const Step& step, const auto&... fault) {
   std::fputs(text("ERROR: the step '", describe(step), "' wrote ", fault..., "\n").c_str(), stderr);
@@ -187,13 +193,13 @@ class FencedSlicedKernel final : public SlicedKernel {
 }  // namespace
 
 std::unique_ptr<Kernel> fenced(std::unique_ptr<Kernel> kernel, const Plan& plan, const Step& step) {
-  if (!kAddressSanitizer) return kernel;
+  if (!kFences) return kernel;
   return std::make_unique<FencedKernel>(std::move(kernel), plan, step);
 }
 
 std::unique_ptr<SlicedKernel> fenced(std::unique_ptr<SlicedKernel> kernel, const Plan& plan, const Step& step,
                                      int64_t batch) {
-  if (!kAddressSanitizer || !kernel) return kernel;
+  if (!kFences || !kernel) return kernel;
   return std::make_unique<FencedSlicedKernel>(std::move(kernel), plan, step, batch);
 }
 

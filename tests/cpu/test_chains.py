@@ -40,7 +40,7 @@ def one_image_for_all(library, x, weights, scale):
 
 
 @pytest.mark.parametrize("instruction_set", _core.instruction_sets())
-@pytest.mark.parametrize(("threads", "batch"), [(1, 9), (2, 23), (3, 30)])
+@pytest.mark.parametrize(("threads", "batch"), [(1, 9), (2, 23), (3, 30), (16, 47)])
 @pytest.mark.parametrize("net", [residual, across_images, one_image_for_all])
 def test_results_and_gradients(net, threads, batch, instruction_set):
     _core.set_instruction_set(instruction_set)
