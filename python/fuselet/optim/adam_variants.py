@@ -67,8 +67,9 @@ class NAdam(AdamLike):
 
     def _formula(self, group: Group, step: int) -> Formula:
         lr, beta2 = float(group["lr"]), group["betas"][1]
-        of_grad = (1 - _momentum(group, step)) / (1 - _momentum_product(group, step))
-        of_mean = _momentum(group, step + 1) / (1 - _momentum_product(group, step + 1))
+        product, next_momentum = _momentum_product(group, step), _momentum(group, step + 1)
+        of_grad = (1 - _momentum(group, step)) / (1 - product)
+        of_mean = next_momentum / (1 - product * next_momentum)
 
         def update(*tensors: Tensor) -> tuple[Tensor, ...]:
             param, mean, square, grad = running_moments(group, *tensors)
