@@ -228,7 +228,7 @@ def test_a_first_step_leaves_no_spare_copies_of_the_filters():
 
 
 @pytest.mark.large
-def test_an_activation_is_made_again_for_a_heavy_weight_gradient():
+def test_an_activation_is_made_again_for_the_backward_pass():
     x, first, second = fl.randn(1, 1, 64, 64), fl.randn(64, 1, 1, 1), fl.randn(128, 64, 3, 3)
     grads, makings = [], []
     for held in (False, True):

@@ -1,5 +1,5 @@
-// Lowers the peak of a large arena. An activation that waits for a weight gradient is dropped, and is made
-// again just before that from values which have to stay anyway, such as the input of its batch norm.
+// Lowers the peak of a large arena. An activation that waits for the backward pass is dropped, and is made
+// again just before it is needed, from values which have to stay anyway, such as the input of its batch norm.
 #include <algorithm>
 
 #include "graph/planner/blocks.h"
@@ -9,15 +9,16 @@ namespace fl::planner {
 namespace {
 
 constexpr int64_t kLeastPeakBytes = 32 << 20, kLeastSlotBytes = 1 << 20;
-/// For each element of the activation. Making it again then adds about a hundredth to its layer's time.
-constexpr int64_t kLeastMultiplyAdds = 1024;
+/// Of all the plan's convolutions, for each byte that is made again. That adds about a hundredth to its time.
+constexpr int64_t kMultiplyAddsForAByte = 512;
 
-bool is_heavy_weight_gradient(const Step& step, SlotId input) {
+double multiply_adds(const Step& step) {
   const auto* conv = std::get_if<ConvStep>(&step);
-  if (!conv || conv->pass != ConvPass::WeightGrad || conv->x != input) return false;
-  double count = conv->geometry.out_channels / conv->geometry.groups;
-  for (const WindowAxis& axis : conv->geometry.axes) count *= double(axis.kernel) * axis.output / axis.input;
-  return count >= kLeastMultiplyAdds;
+  if (!conv) return 0;
+  const ConvGeometry& g = conv->geometry;
+  double count = 1.0 * g.batch * g.in_channels * g.out_channels / g.groups;
+  for (const WindowAxis& axis : g.axes) count *= double(axis.kernel) * axis.output;
+  return count;
 }
 
 // The slot that a short map fills, if the step is one.
@@ -31,7 +32,8 @@ SlotId cheap_result(const Step& step) {
 
 class Recomputer {
  public:
-  Recomputer(Plan& plan, size_t peak) : plan_(plan), peak_(peak), histories_(plan.slots.size()) {
+  Recomputer(Plan& plan, size_t peak, int64_t allowance)
+      : plan_(plan), peak_(peak), allowance_(allowance), histories_(plan.slots.size()) {
     for (size_t step = 0; step < plan.steps.size(); ++step) {
       const SlotUse use = slot_use(plan.steps[step]);
       for (SlotId slot : use.reads) histories_[plan.owner(slot)].readers.push_back(step);
@@ -63,13 +65,11 @@ class Recomputer {
   void consider(size_t step) {
     const SlotId slot = cheap_result(plan_.steps[step]);
     if (slot == kNoSlot || plan_.slots[slot].kind != Slot::Kind::Arena ||
-        plan_.slots[slot].bytes < kLeastSlotBytes)
+        plan_.slots[slot].bytes < kLeastSlotBytes || plan_.slots[slot].bytes > allowance_)
       return;
     History& history = histories_[slot];
     const auto reader = std::ranges::upper_bound(history.readers, peak_);
-    if (history.has_parts || history.writes != 1 || reader == history.readers.end() ||
-        !is_heavy_weight_gradient(plan_.steps[*reader], slot))
-      return;
+    if (history.has_parts || history.writes != 1 || reader == history.readers.end()) return;
     size_t position = *reader;
     for (const Chain& chain : plan_.chains)
       if (chain.first < position && position < chain.end) position = chain.first;
@@ -78,6 +78,7 @@ class Recomputer {
     };
     if (position <= peak_ || !std::ranges::all_of(slot_use(plan_.steps[step]).reads, lasts)) return;
     history.dropped = true;
+    allowance_ -= plan_.slots[slot].bytes;
     repeats_.push_back({position, slot, plan_.steps[step]});
   }
 
@@ -107,6 +108,7 @@ class Recomputer {
 
   Plan& plan_;
   const size_t peak_;
+  int64_t allowance_;               ///< The bytes that may still be made again.
   std::vector<History> histories_;  ///< By slot.
   std::vector<Repeat> repeats_;
 };
@@ -114,10 +116,11 @@ class Recomputer {
 }  // namespace
 
 void recompute_activations(Plan& plan, const Traits& traits) {
-  const auto is_convolution = [](const Step& step) { return std::holds_alternative<ConvStep>(step); };
-  if (std::ranges::none_of(plan.steps, is_convolution)) return;
+  double work = 0;
+  for (const Step& step : plan.steps) work += multiply_adds(step);
+  if (work < kMultiplyAddsForAByte * kLeastSlotBytes) return;
   if (const Peak peak = find_peak(find_blocks(plan, traits)); peak.bytes >= kLeastPeakBytes)
-    Recomputer(plan, peak.step).run();
+    Recomputer(plan, peak.step, work / kMultiplyAddsForAByte).run();
 }
 
 }  // namespace fl::planner
