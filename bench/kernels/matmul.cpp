@@ -13,20 +13,22 @@ struct Product {
   bool shares_b = false;
   DType dtype = DType::Float32;
   bool constant = false;  ///< Equal terms round the same way, which is the worst case for a long sum.
+  double a_density = 1, b_density = 1;
 };
 
 Matrix make_matrix(Trial& trial, const Product& p, int64_t rows, int64_t columns, bool transposed,
-                   bool shared) {
+                   bool shared, double density) {
   const int64_t pitch = (transposed ? rows : columns) + p.gap, size = pitch * (transposed ? columns : rows);
   const Trial::Formula tenth = [](int64_t) { return 0.1; };
+  const int64_t count = (shared ? 1 : p.batch) * size - p.gap;
   const SlotId slot =
-      trial.input(p.dtype, (shared ? 1 : p.batch) * size - p.gap, p.constant ? tenth : nullptr);
+      p.constant ? trial.input(p.dtype, count, tenth) : trial.sparse_input(p.dtype, count, density);
   return {slot, shared ? 0 : size, transposed ? 1 : pitch, transposed ? pitch : 1};
 }
 
 void set_up(Trial& trial, const Product& p) {
-  const Matrix a = make_matrix(trial, p, p.m, p.k, p.transpose_a, false);
-  const Matrix b = make_matrix(trial, p, p.k, p.n, p.transpose_b, p.shares_b);
+  const Matrix a = make_matrix(trial, p, p.m, p.k, p.transpose_a, false, p.a_density);
+  const Matrix b = make_matrix(trial, p, p.k, p.n, p.transpose_b, p.shares_b, p.b_density);
   const Epilogue epilogue{p.epilogue ? trial.input(p.dtype, p.n) : kNoSlot, p.epilogue};
   const SlotId out = trial.output(p.dtype, p.batch * p.m * p.n, [=, &trial](int64_t index) {
     const int64_t matrix = index / p.n / p.m, i = index / p.n % p.m, j = index % p.n;
@@ -63,6 +65,10 @@ void add_matmul_cases(Cases& cases) {
   linear("square", 1024, 1024, 1024);
   linear("skinny", 1, 2048, 2048);
   linear("skinny", 8, 2048, 2048);
+  for (const double density : {0.5, 0.2})
+    cases.timed.push_back(
+        make_case(text("density ", density),
+                  {.m = 1024, .n = 1024, .k = 1024, .transpose_b = true, .a_density = density}));
   cases.timed.push_back(make_case("batched", {64, 64, 64, false, true, false, 128}));
   cases.timed.push_back(make_case("square", {.m = 512, .n = 512, .k = 512, .dtype = DType::Float64}));
 
@@ -70,11 +76,11 @@ void add_matmul_cases(Cases& cases) {
   const auto one_of = [&](std::initializer_list<int64_t> values) {
     return values.begin()[random() % values.size()];
   };
+  const auto coin = [&] { return random() % 2 == 1; };
   for (int i = 0; i < 300; ++i) {
     const auto size = [&] {
       return one_of({1, 1, 2, 3, 5, 7, 8, 10, 16, 17, 31, 49, 64, 77, 130, 259, 512});
     };
-    const auto coin = [&] { return random() % 2 == 1; };
     const Product p{size(),
                     size(),
                     size(),
@@ -87,6 +93,16 @@ void add_matmul_cases(Cases& cases) {
                     i % 4 ? DType::Float32 : DType::Float64};
     cases.awkward.push_back(make_case("random", p));
   }
+  for (int i = 0; i < 60; ++i) {
+    const auto size = [&] { return one_of({33, 64, 77, 100, 130, 259, 400}); };
+    Product p{size(), size(), i % 10 ? size() : 2500, coin(),
+              coin(), coin(), one_of({1, 1, 2}),      one_of({0, 0, 5}),
+              coin()};
+    (coin() ? p.a_density : p.b_density) = 0.1;
+    cases.awkward.push_back(make_case("sparse", p));
+  }
+  cases.awkward.push_back(
+      make_case("sparse", {.m = 70, .n = 90, .k = 30'000, .transpose_a = true, .a_density = 0.1}));
   cases.awkward.push_back(make_case("long", {.m = 1, .n = 1, .k = 10'000'000, .constant = true}));
   cases.awkward.push_back(make_case(
       "long", {.m = 5, .n = 3, .k = 1'000'000, .transpose_a = true, .epilogue = true, .constant = true}));

@@ -59,6 +59,11 @@ SlotId Trial::input(DType dtype, int64_t count, const Formula& formula) {
   return add({dtype, count, fill(dtype, count, formula ? formula : uniform)});
 }
 
+SlotId Trial::sparse_input(DType dtype, int64_t count, double density) {
+  const auto uniform = [&] { return random_() * 1.0 / random_.max(); };
+  return input(dtype, count, [&](int64_t) { return uniform() < density ? 2 * uniform() - 1 : 0; });
+}
+
 SlotId Trial::output(DType dtype, int64_t count, Formula expected, const Formula& initial) {
   return add({dtype, count, fill(dtype, count, initial), std::move(expected)});
 }

@@ -20,6 +20,8 @@ class Trial {
 
   /// Uniform in [-1, 1) unless a formula gives the elements.
   SlotId input(DType dtype, int64_t count, const Formula& formula = {});
+  /// Uniform in [-1, 1) with the probability `density`, and otherwise zero.
+  SlotId sparse_input(DType dtype, int64_t count, double density);
   /// With `initial`, the step updates it in place.
   SlotId output(DType dtype, int64_t count, Formula expected, const Formula& initial = {});
   ArgumentId argument(Argument value);

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "cpu/gibbs/subset_sums.h"
+#include "cpu/matmul/nonzeros.h"
 #include "cpu/matmul/panel.h"
 #include "cpu/matmul/table_product.h"
 
@@ -23,47 +24,6 @@ constexpr auto kDepths = [] {
   for (int64_t i = 0; i < kSparseDepth; ++i) depths[i] = i;
   return depths;
 }();
-
-/// For each mask, the numbers of its set bits, a byte each.
-[[maybe_unused]] constexpr auto kSetBits = [] {
-  std::array<uint64_t, 256> table{};
-  for (int mask = 0; mask < 256; ++mask)
-    for (int bit = 7; bit >= 0; --bit)
-      if (mask >> bit & 1) table[mask] = table[mask] << 8 | bit;
-  return table;
-}();
-
-/// Lists the positions below `size` at which a formula is true or, if there are `values` to keep, not zero.
-/// The formula reads its operands with a function that it is given, and so works for vectors too. Returns the
-/// list's length, past which it may spoil eight positions.
-template <class T, class At>
-FUSELET_INLINE int append(int64_t size, const At& at, uint8_t* positions, auto values) {
-  constexpr bool has_values = !std::is_null_pointer_v<decltype(values)>;
-  int64_t count = 0;
-#if defined(__AVX2__)
-  if constexpr (sizeof(T) == 4) {
-    uint64_t offsets = 0;
-    for (int64_t i = 0; i < size; i += 8, offsets += 0x0808080808080808) {
-      const auto x = at([&](const T* from) FUSELET_INLINED { return load<T, 8>(from + i); });
-      const unsigned mask = _mm256_movemask_ps(has_values ? (__m256)(x != 0) : (__m256)x);
-      const uint64_t lanes = kSetBits[mask], places = lanes + offsets;
-      if constexpr (has_values)
-        _mm256_storeu_ps(values + count,
-                         _mm256_permutevar8x32_ps(x, _mm256_cvtepu8_epi32(_mm_cvtsi64_si128(lanes))));
-      std::memcpy(positions + count, &places, sizeof places);
-      count += __builtin_popcount(mask);
-    }
-    return count;
-  }
-#endif
-  for (int64_t i = 0; i < size; ++i) {
-    const auto x = at([&](const T* from) { return from[i]; });
-    if constexpr (has_values) values[count] = x;
-    positions[count] = i;
-    count += x != 0;
-  }
-  return count;
-}
 
 template <class T, int Vectors>
 FUSELET_INLINE void store_sums(Tile<T, 1, Vectors> sums, T* to, int last_lanes, bool adds) {
@@ -131,16 +91,17 @@ void LeftFactor<T>::set(int64_t row, const T* now, const T* before) const {
     } else if (form == Form::Quartets) {
       encode_quartets(a, size, to.positions);
     } else if (form == Form::Entries && binary) {
-      to.count = to.rises = append<T>(size, [=](auto read) { return read(a) != 0; }, to.positions, nullptr);
+      to.count = to.rises =
+          list_nonzeros<T>(size, [=](auto read) { return read(a) != 0; }, to.positions, nullptr);
     } else if (form == Form::Entries) {
-      to.count = append<T>(size, [=](auto read) { return read(a); }, to.positions, values);
+      to.count = list_nonzeros<T>(size, [=](auto read) { return read(a); }, to.positions, values);
     } else if (binary) {
-      to.rises = append<T>(size, [=](auto read) { return read(a) > read(b); }, to.positions, nullptr);
-      to.count =
-          to.rises +
-          append<T>(size, [=](auto read) { return read(a) < read(b); }, to.positions + to.rises, nullptr);
+      to.rises = list_nonzeros<T>(size, [=](auto read) { return read(a) > read(b); }, to.positions, nullptr);
+      to.count = to.rises +
+                 list_nonzeros<T>(
+                     size, [=](auto read) { return read(a) < read(b); }, to.positions + to.rises, nullptr);
     } else {
-      to.count = append<T>(size, [=](auto read) { return read(a) - read(b); }, to.positions, values);
+      to.count = list_nonzeros<T>(size, [=](auto read) { return read(a) - read(b); }, to.positions, values);
     }
   }
 }

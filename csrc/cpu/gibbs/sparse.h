@@ -8,7 +8,7 @@
 #include <span>
 
 #include "cpu/kernel.h"
-#include "cpu/matmul/tile.h"
+#include "cpu/matmul/panel.h"
 #include "cpu/threads.h"
 
 namespace fl::cpu::FUSELET_ISA {
@@ -20,13 +20,6 @@ inline constexpr int64_t kSparseColumns = kSparseVectors * kLanes<T>;
 inline constexpr int64_t kSparseDepth = kVectorBytes == 64 ? 96 : 128;
 /// The most rows that one call multiplies.
 inline constexpr int64_t kSparseRows = 128;
-
-/// The distance between rows in scratch memory: whole cache lines, which spread over all the cache's sets.
-template <class T>
-constexpr int64_t pitch_of(int64_t size) {
-  const int64_t lines = ceil_div(size * int64_t{sizeof(T)}, kCacheLine);
-  return (lines | 1) * kCacheLine / sizeof(T);
-}
 
 /// Hands out pieces of scratch memory. Given none, it only measures them.
 class Carver {

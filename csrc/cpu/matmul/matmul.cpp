@@ -7,6 +7,7 @@
 #include "cpu/kept.h"
 #include "cpu/kernels.h"
 #include "cpu/matmul/grid.h"
+#include "cpu/matmul/nonzeros.h"
 
 namespace fl::cpu::FUSELET_ISA {
 namespace {
@@ -44,24 +45,37 @@ void store_transposed(const T* sums, int64_t sums_step, const ProductBlock<T>& b
   }
 }
 
+/// A block without its addresses.
+template <class T>
+ProductBlock<T> layout(const MatmulStep& step, int64_t rows, int64_t columns, int64_t depth) {
+  const Matrix &a = step.a, &b = step.b;
+  return {{nullptr, a.row_stride, a.column_stride},
+          {nullptr, b.row_stride, b.column_stride},
+          nullptr,
+          step.n,
+          rows,
+          columns,
+          depth};
+}
+
+template <class T>
+GridChooser<T> grids_for(const MatmulStep& step, int threads) {
+  return {layout<T>(step, step.m, step.n, step.k), step.batch, threads};
+}
+
 template <class T>
 class Matmul final : public Kernel {
  public:
-  Matmul(const MatmulStep& step, int threads)
-      : step_(simplified(step)),
-        threads_(useful_threads(threads,
-                                step_.batch * step_.k * ceil_div(step_.n, kLanes<T>) * (step_.m + 4) / 2)),
-        grid_(GridChooser<T>(layout(step_.m, step_.n, step_.k), step_.batch, threads_).run()),
-        parts_(ceil_div(step_.k, grid_.depth)) {
-    const ProductBlock<T> block = layout(grid_.rows, grid_.columns, grid_.depth);
-    if (grid_.method == ProductMethod::Blocked) blocked_.emplace(block);
-    if (grid_.method == ProductMethod::Transposed) {
-      blocked_.emplace(block.transposed(nullptr, 0));
-      sums_step_ = round_up(grid_.rows, kLanes<T>);
-    }
-    if (blocked_)
-      scratch_ = round_up(blocked_->scratch() + round_up(grid_.columns, kLanes<T>) * sums_step_, kCacheLine) +
-                 kThreadGap<T>;
+  Matmul(const MatmulStep& step, int threads, const ProductGrid& grid)
+      : step_(step), threads_(threads), grid_(grid), parts_(ceil_div(step.k, grid.depth)) {
+    ProductBlock<T> block = layout<T>(step, grid.rows, grid.columns, grid.depth);
+    if (grid.transposed) block = block.transposed(nullptr, 0), sums_step_ = pitch_of<T>(grid.rows);
+    if (grid.method == ProductMethod::Blocked) sums_offset_ = blocked_.emplace(block).scratch();
+    if constexpr (std::is_same_v<T, float>)
+      if (grid.method == ProductMethod::Sparse) sums_offset_ = sparse_.emplace(block).scratch();
+    if (blocked_ || sparse_)
+      scratch_ =
+          round_up(sums_offset_ + round_up(grid.columns, kLanes<T>) * sums_step_, kCacheLine) + kThreadGap<T>;
   }
 
   int64_t workspace_bytes() const override {
@@ -80,8 +94,9 @@ class Matmul final : public Kernel {
       const int64_t row = task % down * grid_.rows, column = task / down % across * grid_.columns;
       const int64_t first = task / down / across % runs * grid_.matrices, part = task / down / across / runs;
       const int64_t depth = part * grid_.depth;
-      ProductBlock<T> block = layout(std::min(grid_.rows, s.m - row), std::min(grid_.columns, s.n - column),
-                                     std::min(grid_.depth, s.k - depth));
+      ProductBlock<T> block =
+          layout<T>(s, std::min(grid_.rows, s.m - row), std::min(grid_.columns, s.n - column),
+                    std::min(grid_.depth, s.k - depth));
       if (parts_ == 1) block.bias = bias ? bias + column : nullptr, block.relu = s.epilogue.relu;
       Packing<const T> own_panels = panels;
       if (panels.data) own_panels.data = panels.at(depth, column);
@@ -97,18 +112,6 @@ class Matmul final : public Kernel {
 
  private:
   int64_t out_size() const { return step_.batch * step_.m * step_.n; }
-
-  /// A block without its addresses.
-  ProductBlock<T> layout(int64_t rows, int64_t columns, int64_t depth) const {
-    const Matrix &a = step_.a, &b = step_.b;
-    return {{nullptr, a.row_stride, a.column_stride},
-            {nullptr, b.row_stride, b.column_stride},
-            nullptr,
-            step_.n,
-            rows,
-            columns,
-            depth};
-  }
 
   static Factor<T> factor(const Frame& frame, const Matrix& m, int64_t matrix) {
     return {frame.at<T>(m.slot) + matrix * m.batch_stride, m.row_stride, m.column_stride};
@@ -127,11 +130,14 @@ class Matmul final : public Kernel {
       case ProductMethod::Dots: return for_each_matrix([&] { DotProducts<T>::run(block); });
       case ProductMethod::Rows: return for_each_matrix([&] { ScaledRows<T>::run(block); });
       case ProductMethod::Scalars: return for_each_matrix([&] { ScalarProduct<T>::run(block); });
-      case ProductMethod::Blocked: return for_each_matrix([&] { blocked_->run(block, panels, scratch); });
-      case ProductMethod::Transposed:
-        return for_each_matrix([&, sums = scratch + blocked_->scratch()] {
-          blocked_->run(block.transposed(sums, sums_step_), {}, scratch);
-          store_transposed(sums, sums_step_, block);
+      case ProductMethod::Blocked:
+      case ProductMethod::Sparse:
+        return for_each_matrix([&, sums = scratch + sums_offset_] {
+          const ProductBlock<T> product = grid_.transposed ? block.transposed(sums, sums_step_) : block;
+          if (blocked_) blocked_->run(product, panels, scratch);
+          if constexpr (std::is_same_v<T, float>)
+            if (sparse_) sparse_->run(product, scratch);
+          if (grid_.transposed) store_transposed(sums, sums_step_, block);
         });
     }
   }
@@ -140,7 +146,7 @@ class Matmul final : public Kernel {
   Packing<const T> kept_panels(const Frame& frame) const {
     constexpr int64_t kMostRows = 384, kTag = 'm';
     const MatmulStep& s = step_;
-    if (grid_.method != ProductMethod::Blocked || !blocked_->packs_b() || grid_.rows > kMostRows ||
+    if (!blocked_ || grid_.transposed || !blocked_->packs_b() || grid_.rows > kMostRows ||
         (s.batch > 1 && s.b.batch_stride != 0))
       return {};
     const int64_t panels = ceil_div(s.n, kTileColumns<T>);
@@ -163,15 +169,79 @@ class Matmul final : public Kernel {
   const ProductGrid grid_;
   const int64_t parts_;
   std::optional<BlockedProduct<T>> blocked_;
-  int64_t sums_step_ = 0;  ///< Between the rows of a transposed block.
-  int64_t scratch_ = 0;    ///< For each thread.
+  std::optional<SparseProduct> sparse_;
+  int64_t sums_offset_ = 0, sums_step_ = 0;  ///< Of a transposed block.
+  int64_t scratch_ = 0;                      ///< For each thread.
 };
+
+/// Looks at a sample of each factor, and skips its zeros if there are enough to repay that.
+class ZeroSkippingMatmul final : public Kernel {
+ public:
+  ZeroSkippingMatmul(const MatmulStep& step, int threads, const ProductGrid& dense)
+      : dense_(step, threads, dense), dense_cycles_(dense.cycles) {
+    constexpr double kUsualDensity = 0.5, kLeastDensity = 0.1;
+    for (const bool of_a : {true, false}) {
+      const ProductGrid grid = grids_for<float>(step, threads).run_sparse(of_a, kUsualDensity);
+      const double least = grids_for<float>(step, threads).run_sparse(of_a, kLeastDensity).cycles;
+      const double slope = (grid.cycles - least) / (kUsualDensity - kLeastDensity);
+      const Matrix m = of_a ? step.a : step.b;
+      Sample sample{m.slot, of_a ? step.m : step.k, of_a ? step.k : step.n, m.row_stride};
+      if (m.column_stride != 1) sample = {m.slot, sample.length, sample.runs, m.column_stride};
+      if (least < kClearGain * dense.cycles && sample.length >= kLanes<float>)
+        options_.push_back({{step, threads, grid}, sample, least - slope * kLeastDensity, slope});
+    }
+  }
+
+  int64_t workspace_bytes() const override {
+    int64_t bytes = dense_.workspace_bytes();
+    for (const Option& option : options_) bytes = std::max(bytes, option.kernel.workspace_bytes());
+    return bytes;
+  }
+
+  void run(const Frame& frame) const override {
+    const Matmul<float>* best = &dense_;
+    double fewest = kClearGain * dense_cycles_;
+    for (const auto& [kernel, sample, fixed_cycles, slope] : options_) {
+      const double density =
+          sample_density(frame.at<float>(sample.slot), sample.runs, sample.length, sample.step);
+      if (const double cycles = fixed_cycles + slope * density; cycles < fewest)
+        best = &kernel, fewest = cycles;
+    }
+    best->run(frame);
+  }
+
+ private:
+  static constexpr double kClearGain = 0.92;
+
+  struct Sample {
+    SlotId slot;
+    int64_t runs, length, step;
+  };
+
+  struct Option {
+    Matmul<float> kernel;
+    Sample sample;
+    double fixed_cycles, slope;  ///< The cycles are linear in the density.
+  };
+
+  Matmul<float> dense_;
+  double dense_cycles_;
+  std::vector<Option> options_;
+};
+
+template <class T>
+std::unique_ptr<Kernel> make(const MatmulStep& step, int threads) {
+  threads = useful_threads(threads, step.batch * step.k * ceil_div(step.n, kLanes<T>) * (step.m + 4) / 2);
+  const ProductGrid grid = grids_for<T>(step, threads).run();
+  if (std::is_same_v<T, float> && grid.method == ProductMethod::Blocked)
+    return std::make_unique<ZeroSkippingMatmul>(step, threads, grid);
+  return std::make_unique<Matmul<T>>(step, threads, grid);
+}
 
 }  // namespace
 
 std::unique_ptr<Kernel> make_kernel(const MatmulStep& step, int threads) {
-  if (step.dtype == DType::Float64) return std::make_unique<Matmul<double>>(step, threads);
-  return std::make_unique<Matmul<float>>(step, threads);
+  return (step.dtype == DType::Float64 ? make<double> : make<float>)(simplified(step), threads);
 }
 
 }  // namespace fl::cpu::FUSELET_ISA

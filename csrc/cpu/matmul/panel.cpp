@@ -1,15 +1,50 @@
 #include "cpu/matmul/panel.h"
 
+#include <array>
+
 #include "cpu/threads.h"
 
 namespace fl::cpu::FUSELET_ISA {
 namespace {
 
+template <class T>
+constexpr int kNarrow = 16 / sizeof(T);
+
+/// A vector of 16-byte pieces, which start `step` apart.
+template <class T, int N = kLanes<T>>
+FUSELET_INLINE Vec<T, N> load_pieces(const T* from, int64_t step) {
+  if constexpr (N == kNarrow<T>)
+    return load<T, N>(from);
+  else
+    return shuffle<LanesFrom<0>, N>(load_pieces<T, N / 2>(from, step),
+                                    load_pieces<T, N / 2>(from + N / 2 / kNarrow<T> * step, step));
+}
+
+/// A few rows of a whole vector of columns. The loads do the part of a transposition that crosses a vector's
+/// 16-byte pieces, for which shuffles are slow.
+template <class T>
+FUSELET_INLINE void pack_whole_rows(const T* from, int64_t column_step, T* to, int64_t to_step) {
+  constexpr int lanes = kLanes<T>, n = kNarrow<T>;
+  std::array<Vec<T>, n> rows;
+  unrolled<n>([&](int i) FUSELET_INLINED { rows[i] = load_pieces(from + i * column_step, n * column_step); });
+  unrolled<n / 2>([&](int) FUSELET_INLINED {
+    const std::array old = rows;
+    unrolled<n / 2>([&](int i) FUSELET_INLINED {
+      rows[2 * i] = shuffle<Interleaved<lanes, n, 1, false>, lanes>(old[i], old[i + n / 2]);
+      rows[2 * i + 1] = shuffle<Interleaved<lanes, n, 1, true>, lanes>(old[i], old[i + n / 2]);
+    });
+  });
+  unrolled<n>([&](int i) FUSELET_INLINED { store(to + i * to_step, rows[i]); });
+}
+
 /// Packs up to one vector's worth of columns whose elements are contiguous along the rows.
 template <class T>
 void pack_transposed(const T* from, int64_t column_step, int64_t rows, int columns, T* to, int64_t to_step) {
   constexpr int lanes = kLanes<T>;
-  for (int64_t row = 0; row < rows; row += lanes) {
+  int64_t row = 0;
+  for (; columns == lanes && row + kNarrow<T> <= rows; row += kNarrow<T>)
+    pack_whole_rows(from + row, column_step, to + row * to_step, to_step);
+  for (; row < rows; row += lanes) {
     Vec<T> block[lanes];
     unrolled<lanes>([&](int j) FUSELET_INLINED {
       block[j] = j < columns ? load(from + j * column_step + row) : Vec<T>{};

@@ -1,6 +1,7 @@
 // What products and convolutions share about their panels, which are as wide as a register tile.
 #pragma once
 
+#include "cpu/kernel.h"
 #include "cpu/matmul/tile.h"
 
 namespace fl::cpu::FUSELET_ISA {
@@ -15,6 +16,13 @@ inline constexpr int64_t kLevel2Bytes = kVectorBytes == 32 ? 512 << 10 : 1 << 20
 /// past the end of a loop, and would take lines that the next thread is writing.
 template <class T>
 inline constexpr int64_t kThreadGap = (256 << 10) / sizeof(T);
+
+/// The distance between rows in scratch memory: whole cache lines, which spread over all the cache's sets.
+template <class T>
+constexpr int64_t pitch_of(int64_t size) {
+  const int64_t lines = ceil_div(size * int64_t{sizeof(T)}, kCacheLine);
+  return (lines | 1) * kCacheLine / sizeof(T);
+}
 
 /// The estimated cycles for each row and step in depth of a product, over all of its panels.
 template <class T>
