@@ -85,6 +85,7 @@ struct Layer {
   int terms = 0;  ///< Of the epilogue: a bias and ReLU, then a scale and a fixed filter, then all.
   DType dtype = DType::Float32;
   bool constant = false;  ///< Equal terms round the same way, which is the worst case for a long sum.
+  double y_density = 1;
 };
 
 void set_up(Trial& trial, const Layer& layer, ConvPass pass) {
@@ -99,7 +100,8 @@ void set_up(Trial& trial, const Layer& layer, ConvPass pass) {
   };
   if (pass != ConvPass::InputGrad) r.x = input(x_size);
   if (pass != ConvPass::WeightGrad) r.w = input(w_size);
-  if (pass != ConvPass::Forward) r.y = input(y_size);
+  if (pass != ConvPass::Forward)
+    r.y = layer.constant ? input(y_size) : trial.sparse_input(layer.dtype, y_size, layer.y_density);
 
   const int64_t channels = pass == ConvPass::Forward ? g.out_channels : g.in_channels;
   const double ceiling = 0.5 * std::sqrt(r.taps * r.inputs) + 1;
@@ -125,7 +127,8 @@ void set_up(Trial& trial, const Layer& layer, ConvPass pass) {
   if (pass == ConvPass::WeightGrad) r.w = output(w_size, &Reference::weight_grad);
   trial.flops = 2.0 * y_size * r.taps * r.inputs;
   trial.tolerance = layer.dtype == DType::Float64 ? 1e-13 : 5e-5;
-  trial.compile(ConvStep{pass, layer.dtype, g, r.x, r.w, r.y, epilogue, false, terms > 1});
+  trial.compile(
+      ConvStep{pass, layer.dtype, g, r.x, r.w, r.y, epilogue, false, terms > 1, false, layer.y_density});
 }
 
 void add_passes(std::vector<Case>& cases, const std::string& label, const Layer& layer) {
@@ -243,6 +246,14 @@ void add_random_layers(std::vector<Case>& cases) {
                          groups,
                          {i % 7 ? WindowAxis{} : window(3, 3, 1, 1), axis(), axis()}};
     add_passes(cases, "wide", {g, i % 4});
+  }
+  // Behind a max pool.
+  for (int i = 0; i < 40; ++i) {
+    ConvGeometry g{one_of({1, 3, 9}), one_of({1, 3, 6, 16, 21, 67, 130}), one_of({5, 16, 21, 70, 150}), 1};
+    for (int axis = i % 5 ? 1 : 0; axis < kSpatialAxes; ++axis)
+      g.axes[axis] = i % 2 ? any_window(axis ? 20 : 2)
+                           : window(5 + random() % (axis ? 16 : 2), one_of({3, 5}), 1, i % 3);
+    add_passes(cases, "pooled", {.geometry = g, .y_density = 0.03});
   }
   // Filters along one axis, which is the height in every third.
   for (int i = 0; i < 30; ++i) {

@@ -74,8 +74,11 @@ std::unique_ptr<WeightGradient<T>> make_depthwise_gradient(const Correlation& fo
 std::unique_ptr<Convolution<float>> make_flat(const Correlation& problem, int threads);
 std::unique_ptr<Convolution<float>> make_planar(const Correlation& problem, int threads);
 std::unique_ptr<WeightGradient<float>> make_planar_gradient(const Correlation& forward, int threads);
-/// For the input gradient alone. Unlike the others it is given the forward pass.
-std::unique_ptr<Convolution<float>> make_scatter(const Correlation& forward, int threads);
+/// For the input gradient alone. Unlike the others it is given the forward pass. `density` is as in
+/// `ConvStep`.
+std::unique_ptr<Convolution<float>> make_scatter(const Correlation& forward, double density, int threads);
+std::unique_ptr<WeightGradient<float>> make_sparse_gradient(const Correlation& forward, double density,
+                                                            int threads);
 std::unique_ptr<Convolution<float>> make_winograd(const Correlation& problem, const Transforms& transforms,
                                                   int threads);
 std::unique_ptr<WeightGradient<float>> make_winograd_gradient(const Correlation& forward,

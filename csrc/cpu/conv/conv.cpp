@@ -34,7 +34,8 @@ std::unique_ptr<Convolution<T>> fastest_convolution(const ConvStep& step, int th
       keep_faster(best, make_winograd(problem, transforms, threads));
       keep_faster(best, make_batched(problem, transforms, threads));
     }
-    if (step.pass == ConvPass::InputGrad) keep_faster(best, make_scatter({step, ConvPass::Forward}, threads));
+    if (step.pass == ConvPass::InputGrad)
+      keep_faster(best, make_scatter({step, ConvPass::Forward}, step.y_density, threads));
   }
   return best;
 }
@@ -52,6 +53,7 @@ std::unique_ptr<WeightGradient<T>> fastest_gradient(const ConvStep& step, int th
       keep_faster(best, make_winograd_gradient(problem, transforms, threads));
       keep_faster(best, make_batched_gradient(problem, transforms, threads));
     }
+    keep_faster(best, make_sparse_gradient(problem, step.y_density, threads));
   }
   return best;
 }

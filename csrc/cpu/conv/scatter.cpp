@@ -5,9 +5,10 @@
 //
 // Vectors run along j, a whole row of the window with its channels, so few channels still fill them. Nor is
 // there any padding to multiply. A task sums into a small copy of its box of x, with a margin for the windows
-// that overhang.
+// that overhang. Where most of y is zero, each pixel takes only its other channels.
 #include "cpu/conv/algorithm.h"
-#include "cpu/matmul/panel.h"
+#include "cpu/matmul/listed_product.h"
+#include "cpu/matmul/nonzeros.h"
 #include "cpu/matmul/table_product.h"
 #include "cpu/threads.h"
 
@@ -17,10 +18,12 @@ namespace {
 constexpr int64_t kColumns = kTileColumns<float>;
 /// The sums are swept once for each row of taps, so they should stay in L1.
 constexpr int64_t kBoxElements = 4 << 10;
+/// Likewise the weights that a pass of a `ListedProduct` reads.
+constexpr int64_t kMostListedChannels = 2048 / kVectorBytes;
 
 class Scatter final : public Convolution<float> {
  public:
-  Scatter(const Correlation& forward, int threads)
+  Scatter(const Correlation& forward, double density, int threads)
       : x_(forward.source), y_(forward.target), phase_(forward.phases[0]) {
     const Point taps = phase_.all(&PhaseAxis::taps);
     row_ = taps[kWidth] * x_.channels;
@@ -52,12 +55,13 @@ class Scatter final : public Convolution<float> {
         {0, phase_.axes[1].dilation * strides_[1], phase_.axes[kHeight].dilation * strides_[kHeight], 0});
     scratch = sums_size_ + 2 * table_;
     prepare_tasks = tap_rows_;
-    prepared_size = tap_rows_ * panels_ * y_.channels * kColumns;
-    form = forward.form(Layout::Scatter, 0);
+    prepared_size = tap_rows_ * tap_row_size();
     efficient_images = ceil_div(48, volume(y_.size) / y_.size[0]);
-    cycles = 1.0 * units(x_.size[0]) *
-             (volume(outputs) * tap_rows_ * (y_.channels + 10) * cycles_per_step<float>(row_) +
-              3.0 * sums_size_ / kLanes<float>);
+    const double dense = volume(outputs) * tap_rows_ * (y_.channels + 10) * cycles_per_step<float>(row_);
+    const double sparse = density < 1 ? sparse_cycles(volume(outputs), density) : dense;
+    if (sparse < dense) prepare_to_skip_zeros(volume(outputs));
+    form = forward.form(Layout::Scatter, sparse < dense);
+    cycles = units(x_.size[0]) * (std::min(dense, sparse) + 3.0 * sums_size_ / kLanes<float>);
     cycles = with_idling(cycles, units(x_.size[0]), threads) +
              forward.cycles_to_prepare(0.5 * prepared_size, prepared_size * sizeof(float));
   }
@@ -68,6 +72,11 @@ class Scatter final : public Convolution<float> {
     for (int64_t j = 0; j < row_; j += kColumns)
       pack(operands.weights + tap_row * row_ + j, y_.weight_stride, 1, y_.channels,
            std::min(kColumns, row_ - j), panel(operands, tap_row, j), kColumns);
+    if (vectors_.empty()) return;
+    const auto channel_is_finite = [&](int64_t k) {
+      return all_finite(operands.weights + k * y_.weight_stride + tap_row * row_, row_);
+    };
+    is_finite(operands, tap_row) = std::ranges::all_of(depths_, channel_is_finite);
   }
 
   void compute(const Operands<float>& operands, int64_t, int64_t unit, float* sums) const override {
@@ -88,7 +97,37 @@ class Scatter final : public Convolution<float> {
 
  private:
   float* panel(const Operands<float>& operands, int64_t tap_row, int64_t column) const {
-    return operands.prepared + (tap_row * panels_ + column / kColumns) * y_.channels * kColumns;
+    return operands.prepared + panel_offset(tap_row, column);
+  }
+  int64_t panel_offset(int64_t tap_row, int64_t column) const {
+    return tap_row * tap_row_size() + column / kColumns * y_.channels * kColumns;
+  }
+  /// Its panels, and a line that tells whether they are finite.
+  int64_t tap_row_size() const { return panels_ * y_.channels * kColumns + whole_lines<float>(1); }
+  float& is_finite(const Operands<float>& operands, int64_t tap_row) const {
+    return panel(operands, tap_row + 1, 0)[-1];
+  }
+
+  bool skips_zeros(const Operands<float>& operands) const {
+    bool skips = !vectors_.empty();
+    for (int64_t tap_row = 0; skips && tap_row < tap_rows_; ++tap_row) skips = is_finite(operands, tap_row);
+    return skips;
+  }
+
+  int64_t listed_channels() const { return even_block(y_.channels, kMostListedChannels, kLanes<float>); }
+
+  double sparse_cycles(int64_t pixels, double density) const {
+    const int64_t depth = listed_channels(), vectors = tap_rows_ * ceil_div(row_, kLanes<float>);
+    return ceil_div(y_.channels, depth) * (EntryLists::cycles_to_list(pixels, depth, false) +
+                                           ListedProduct::cycles(density * pixels * depth, pixels, vectors));
+  }
+
+  void prepare_to_skip_zeros(int64_t pixels) {
+    for (int64_t tap_row = 0; tap_row < tap_rows_; ++tap_row)
+      for (int64_t j = 0; j < row_; j += kLanes<float>)
+        vectors_.push_back({panel_offset(tap_row, j) + j % kColumns, tap_offsets_[tap_row] + j, row_ - j});
+    weight_rows_ = list_offsets({1, 1, 1, listed_channels()}, {0, 0, 0, kColumns});
+    scratch += EntryLists::size(pixels, listed_channels());
   }
 
   /// Of all the pixels of y whose windows touch the box.
@@ -113,6 +152,16 @@ class Scatter final : public Convolution<float> {
     list_offsets(size, y_steps, y_rows);
     list_offsets(size, steps, sum_rows);
 
+    if (skips_zeros(operands)) {
+      float* const memory = reinterpret_cast<float*>(sum_rows) + table_;
+      for (int64_t k = 0, each = listed_channels(); k < y_.channels; k += each) {
+        const EntryLists lists(y + k, y_rows, volume(size), std::min(each, y_.channels - k), memory);
+        ListedProduct{lists, operands.prepared + k * kColumns, weight_rows_.data(), sums, sum_rows, vectors_}
+            .run();
+        check_interrupt();
+      }
+      return;
+    }
     for (int64_t tap_row = 0; tap_row < tap_rows_; ++tap_row) {
       if (tap_row % 8 == 7) check_interrupt();
       for (int64_t j = 0; j < row_; j += kColumns) {
@@ -138,14 +187,17 @@ class Scatter final : public Convolution<float> {
   Point margins_, strides_;
   int64_t row_, tap_rows_, panels_, sums_size_, table_;
   std::vector<int64_t> depths_, tap_offsets_;
+  /// Empty unless zeros are skipped.
+  std::vector<VectorPlace> vectors_;
+  std::vector<int64_t> weight_rows_;
 };
 
 }  // namespace
 
-std::unique_ptr<Convolution<float>> make_scatter(const Correlation& forward, int threads) {
+std::unique_ptr<Convolution<float>> make_scatter(const Correlation& forward, double density, int threads) {
   const auto undilated = [](const PhaseAxis& axis) { return axis.dilation == 1; };
   if (forward.groups > 1 || !std::ranges::all_of(forward.phases[0].axes, undilated)) return nullptr;
-  return std::make_unique<Scatter>(forward, threads);
+  return std::make_unique<Scatter>(forward, density, threads);
 }
 
 }  // namespace fl::cpu::FUSELET_ISA

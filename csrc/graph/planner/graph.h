@@ -90,8 +90,10 @@ bool is_bias(const Vertex& bias, const Vertex& kernel);
 void fold_batch_norm(Graph& graph, const Traits& traits);
 /// Folds a bias, a ReLU and the like into the product or convolution before them.
 void fuse_epilogues(Graph& graph, const Traits& traits);
-/// Applies the gradient of a convolution's ReLU ahead of that of the max pool which follows it.
+/// Takes the gradients of a convolution's ReLU and bias ahead of that of the max pool which follows it.
 void gate_before_unpooling(Graph& graph);
+/// The share of a gradient that max pools and ReLUs are likely to leave other than zero.
+double expected_density(const Graph& graph, VertexId gradient);
 /// Sets `stored`, `leaves`, `cost` and `length`.
 void choose_stored(Graph& graph, const Traits& traits);
 std::vector<Group> form_groups(const Graph& graph);

@@ -101,6 +101,8 @@ Step conv_step(PlanBuilder& builder, VertexId id) {
                 .geometry = attributes.geometry,
                 .allow_tf32 = attributes.allow_tf32 != 0,
                 .fixed_filter = attributes.fixed_filter != 0};
+  if (step.pass != ConvPass::Forward)
+    step.y_density = expected_density(builder.graph, vertex.inputs[step.pass == ConvPass::WeightGrad]);
   step.row_major = stays_row_major(builder, id, step);
   const Axes filter = channels_last_order(vertex.shape.size());
   const Axes image = step.row_major ? row_major_order(vertex.shape.size()) : filter;
