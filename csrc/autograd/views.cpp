@@ -97,12 +97,31 @@ std::optional<ViewStep> joined(const Place& view, ViewStep next) {
   return next;
 }
 
+// Turns a reshape of a permutation into a permutation of a reshape, where strides could express it. Both can
+// then join their neighbours.
+void reshape_before_permuting(TensorImpl& impl) {
+  const Place& parent = *impl.place->parent();
+  if (impl.place->step().kind != ViewStep::Kind::Reshape || parent.step().kind != ViewStep::Kind::Permute)
+    return;
+  const Shape& shape = impl.place->shape();
+  const std::optional<Strides> strides = reshaped_strides(
+      parent.shape(), permuted(row_major_strides(parent.parent()->shape()), parent.step().sizes), shape);
+  if (!strides) return;
+  const Axes order = memory_order(*strides);
+  const Tensor source =
+      impl.viewed ? impl.viewed.impl()->viewed : Tensor(make_ref<TensorImpl>(parent.parent()));
+  const Tensor reshaped = view(source, {ViewStep::Kind::Reshape, permuted(shape, order)});
+  impl.place =
+      make_ref<Place>(reshaped.impl()->place, ViewStep{ViewStep::Kind::Permute, inverse_permutation(order)});
+  if (impl.viewed) impl.viewed = reshaped;
+}
+
 // Gives a new view an earlier parent. Its history still passes through the old one, until the cell changes.
 void shorten(TensorImpl& view) {
   while (is_deep(view.place.get()) && (!view.viewed || follows(*view.viewed.impl()))) {
     const Place& parent = *view.place->parent();
     std::optional<ViewStep> step = joined(parent, view.place->step());
-    if (!step) return;
+    if (!step) return reshape_before_permuting(view);
     view.place = make_ref<Place>(parent.parent(), std::move(*step));
     if (view.viewed) view.viewed = Tensor(view.viewed.impl()->viewed);
   }

@@ -57,6 +57,12 @@ struct Node : Counted, Operation, RingLink {
   Ref<Composite> composite;
   /// What its cell held before an in-place update. A provisional node goes back to that if its step fails.
   Value replaced;
+  /// For a SliceUpdate that has not been traced: it and the writes under it along its axis, which change
+  /// nothing of `*base` outside [first, last].
+  struct {
+    int64_t first, last;
+    const Value* base = nullptr;
+  } writes;
 
   // Once stored. The value fills the buffer, in some order of its axes.
   Ref<Buffer> buffer;

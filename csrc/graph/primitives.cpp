@@ -31,23 +31,40 @@ bool is_write_to(const Node& node, const Range& range) {
          written->length == range.length && (range.length == 1 || written->step == range.step);
 }
 
+int64_t last_of(const Range& range) {
+  return range.start + std::max<int64_t>(range.length - 1, 0) * range.step;
+}
+
 // A write whose base has another reader must copy all of it. So reads go round the writes that they can, or
 // filling a table row by row, and its gradient, would take quadratic time. Only a gradient's writes, which
 // clear or add, are worth a long search.
 Value before_writes_elsewhere(const Value& whole, const Range& read) {
-  const auto last = [](const Range& range) {
-    return range.start + std::max<int64_t>(range.length - 1, 0) * range.step;
-  };
+  const auto misses = [&](int64_t first, int64_t last) { return last_of(read) < first || last < read.start; };
   const Value* value = &whole;
   int patience = 16;
   while (const std::optional<Range> written = written_range(**value)) {
-    if (written->axis != read.axis || (written->start <= last(read) && read.start <= last(*written))) break;
-    const bool of_gradient =
-        (*value)->variant_as<SliceWrite>() == SliceWrite::Add || is_zero(*(*value)->inputs[1]);
+    const Node& write = **value;
+    if (written->axis != read.axis || !misses(written->start, last_of(*written))) break;
+    const bool of_gradient = write.variant_as<SliceWrite>() == SliceWrite::Add || is_zero(*write.inputs[1]);
     if (!of_gradient && patience-- == 0) break;
-    value = &(*value)->inputs[0];
+    const bool misses_all =
+        write.trace_id == 0 && write.writes.base && misses(write.writes.first, write.writes.last);
+    value = misses_all ? write.writes.base : &write.inputs[0];
   }
   return *value;
+}
+
+Value with_writes_summed_up(Value write) {
+  // A write that is never traced would not notice when those under it are evaluated, and drop their inputs.
+  const std::optional<Range> own = written_range(*write);
+  if (!own || write->symbolic) return write;
+  const Node& base = *write->inputs[0];
+  const std::optional<Range> before = written_range(base);
+  write->writes = {own->start, last_of(*own), &write->inputs[0]};
+  if (before && before->axis == own->axis && base.trace_id == 0 && base.writes.base)
+    write->writes = {std::min(own->start, base.writes.first), std::max(last_of(*own), base.writes.last),
+                     base.writes.base};
+  return write;
 }
 
 }  // namespace
@@ -119,7 +136,8 @@ Value slice(const Value& whole, const Range& range) {
   if (range.length == whole->shape[range.axis]) return whole;
   const Value value = before_writes_elsewhere(whole, range);
   if (is_write_to(*value, range)) {
-    const Value &base = value->inputs[0], &update = value->inputs[1];
+    // Copies, because recording may evaluate the write, which then drops its inputs.
+    const Value base = value->inputs[0], update = value->inputs[1];
     if (value->variant_as<SliceWrite>() == SliceWrite::Replace) return update;
     if (!is_write_to(*before_writes_elsewhere(base, range), range))
       return elementwise("add", Opcode::Add, value->dtype, {slice(base, range), update});
@@ -148,15 +166,17 @@ Value slice_update(const Value& base, const Range& range, const Value& update) {
   if (update->shape == base->shape) return update;
   if (update->size() == 0) return base;
   const SliceAttributes attributes{range.axis, range.length > 1 ? range.step : 1};
-  return record({Op::SliceUpdate, SliceWrite::Replace, base->dtype, base->shape, pack(attributes)},
-                base->device, {base, update}, {{.integer = range.start}});
+  return with_writes_summed_up(
+      record({Op::SliceUpdate, SliceWrite::Replace, base->dtype, base->shape, pack(attributes)}, base->device,
+             {base, update}, {{.integer = range.start}}));
 }
 
 Value add_gradients(const Value& total, const Value& part) {
   if (!part->opens_as(Op::SliceUpdate) || !is_zero(*part->inputs[0]) || part->dtype == DType::BFloat16)
     return elementwise("add", Opcode::Add, total->dtype, {total, part});
-  return record({Op::SliceUpdate, SliceWrite::Add, part->dtype, part->shape, part->attributes}, part->device,
-                {total, part->inputs[1]}, part->arguments);
+  return with_writes_summed_up(
+      record({Op::SliceUpdate, SliceWrite::Add, part->dtype, part->shape, part->attributes}, part->device,
+             {total, part->inputs[1]}, part->arguments));
 }
 
 }  // namespace fl

@@ -11,6 +11,9 @@ STEPS = {
     "transpose": lambda x, i: x.t(),
     "slice": lambda x, i: x[i % 2 :: 1 + (i == 20)],
     "there and back": lambda x, i: x.t().unsqueeze(0)[0],
+    "split and merged": lambda x, i: (
+        x.t().view(x.shape[1], 2, -1).permute(1, 0, 2).transpose(0, 1).flatten(1)
+    ),
     "detached": lambda x, i: x.detach().view(-1, 2 + i % 3),
 }
 
@@ -28,7 +31,7 @@ def test_a_write_costs_the_same_at_any_depth(name):
     np.testing.assert_array_equal(bases[0].numpy(), bases[1].numpy())
 
 
-@pytest.mark.parametrize("name", list(STEPS)[:4])
+@pytest.mark.parametrize("name", list(STEPS)[:5])
 @pytest.mark.parametrize("writes", [False, True])
 def test_gradients_reach_the_base_and_the_views_between(name, writes):
     found = []

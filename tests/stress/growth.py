@@ -149,6 +149,14 @@ def rows_filled_in_without_gradients(count):
     table.tolist()
 
 
+@usually(100)
+def reshapes_and_permutes_in_turn(count):
+    x = fl.zeros(4, 6)
+    for _ in range(count):
+        x = x.view(4, 2, 3).permute(1, 0, 2).view(2, 4, 3, 1).permute(1, 0, 2, 3).view(4, 6)
+        x.sum().item()
+
+
 @usually(300)
 def sequences_packed(count):
     packed = nn.utils.rnn.pack_sequence([fl.ones(1 + i % 20, 4) for i in range(count)], enforce_sorted=False)
