@@ -78,7 +78,7 @@ struct Loan {
 
 template <class Managed>
 py::capsule lend(const Value& value, Managed managed) {
-  value->buffer->lent = true;
+  (value->buffer->whole ? value->buffer->whole : value->buffer)->lent = true;
   auto* loan = new Loan<Managed>{managed, value->buffer, value->device, value->shape, value->strides};
   const auto [type, index] = dl_device(value->device);
   loan->managed.tensor = {value->buffer->address(),

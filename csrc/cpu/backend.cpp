@@ -97,9 +97,11 @@ class CpuBackend final : public Backend {
 
   Traits traits() const override {
     return {.long_epilogues = true,
-            .prefers_row_major = [](const ConvStep& step, int64_t transposed_elements) {
-              return kernel_set().prefers_row_major(step, transposed_elements, thread_count());
-            }};
+            .prefers_row_major =
+                [](const ConvStep& step, int64_t transposed_elements) {
+                  return kernel_set().prefers_row_major(step, transposed_elements, thread_count());
+                },
+            .aligns_to_elements = true};
   }
   uint64_t configuration() const override {
     return uint64_t(thread_count()) << 9 | is_on(shared_.profiler) << 8 | instruction_set_index();

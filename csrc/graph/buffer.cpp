@@ -27,7 +27,12 @@ Buffer::Buffer(BufferPool& pool, std::byte* address, int64_t capacity)
   join_ring(pool.buffers_);
 }
 
-Buffer::~Buffer() { pool_.recycle(address_, capacity_); }
+Buffer::Buffer(Ref<Buffer> owner, std::byte* address, int64_t bytes)
+    : whole(owner->whole ? owner->whole : owner), pool_(owner->pool_), address_(address), capacity_(bytes) {}
+
+Buffer::~Buffer() {
+  if (!whole) pool_.recycle(address_, capacity_);
+}
 
 Ref<Buffer> BufferPool::allocate(int64_t bytes, const std::byte* preferred) {
   const int64_t capacity = kAddressSanitizer ? bytes + kBufferSlack : size_class(bytes + kBufferSlack);

@@ -17,6 +17,8 @@ class BufferPool;
 class Buffer : public Counted, private RingLink {
  public:
   Buffer(BufferPool& pool, std::byte* address, int64_t capacity);
+  /// A part of another buffer, which it keeps alive and never overwrites.
+  Buffer(Ref<Buffer> owner, std::byte* address, int64_t bytes);
   ~Buffer() override;
 
   std::byte* address() const { return address_; }
@@ -26,6 +28,8 @@ class Buffer : public Counted, private RingLink {
   std::unique_ptr<Derived> derived;
   /// Another library has had its address, and may write to it unseen.
   bool lent = false;
+  /// Null unless this is a part of it.
+  const Ref<Buffer> whole;
 
  private:
   friend class BufferPool;

@@ -65,7 +65,7 @@ void bind_slots(Runtime& runtime, CachedPlan& cached, Scratch& scratch) {
     const Node& node = *scratch.trace.nodes[input.node].node;
     raise_if_failed(node);
     scratch.buffers[input.slot] = node.buffer;
-    if (!node.buffer->lent) scratch.derived[input.slot] = &node.buffer->derived;
+    if (!node.buffer->lent && !node.buffer->whole) scratch.derived[input.slot] = &node.buffer->derived;
   }
   for (size_t id = 0; id < plan.slots.size(); ++id) {
     const Slot& slot = plan.slots[id];
@@ -100,12 +100,16 @@ void launch(Runtime& runtime, const CachedPlan& cached, const Scratch& scratch) 
 
 // A commit on a device that defers checks keeps the old value if need be, so it is as sound as that was.
 void store_results(const Runtime& runtime, const CachedPlan& cached, Scratch& scratch) {
+  const Plan& plan = cached.planned.plan;
   for (const Binding& result : cached.planned.results) {
     const TracedNode& traced = scratch.trace.nodes[result.node];
     Node& node = *traced.node;
     if (runtime.traits.defers_checks && node.is_pending() && node.provisional)
       node.serial = node.replaced && traced.holder == Holder::User ? node.replaced->serial : runtime.launches;
-    node.store(scratch.buffers[result.slot], result.strides);
+    Ref<Buffer> buffer = scratch.buffers[plan.owner(result.slot)];
+    if (const Slot& slot = plan.slots[result.slot]; slot.kind == Slot::Kind::Part)
+      buffer = make_ref<Buffer>(std::move(buffer), cached.addresses[result.slot], slot.bytes);
+    node.store(std::move(buffer), result.strides);
   }
   for (SlotId slot : cached.overwritten) scratch.buffers[slot]->derived.reset();
   // What stays a recipe has now taken effect too.

@@ -51,7 +51,7 @@ void find_holder(TracedNode& traced) {
   if (node.is_pending()) {
     traced.holder = outside > node.weak_holders ? Holder::User : outside > 0 ? Holder::Weak : Holder::Nobody;
   } else {
-    traced.exclusive = outside == 0 && node.buffer && node.buffer->references() == 1;
+    traced.exclusive = outside == 0 && node.buffer && node.buffer->references() == 1 && !node.buffer->whole;
   }
 }
 

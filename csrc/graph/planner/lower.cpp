@@ -71,7 +71,7 @@ class Lowering {
     bind_results(false);
 
     std::vector<bool> pinned(builder_.plan.slots.size());
-    for (const Binding& result : planned_.results) pinned[result.slot] = true;
+    for (const Binding& result : planned_.results) pinned[builder_.plan.owner(result.slot)] = true;
     for (const Binding& input : planned_.inputs)
       pinned[input.slot] = pinned[input.slot] || kept_nodes_[input.node];
     lower_commits(builder_, std::span(first_commit, tasks.end()), pinned);
@@ -103,7 +103,7 @@ class Lowering {
   }
 
   void bind_result(size_t node, const Location& location) {
-    Slot& slot = builder_.plan.slots[location.slot];
+    Slot& slot = builder_.plan.slots[builder_.plan.owner(location.slot)];
     if (slot.kind == Slot::Kind::Arena) slot.kind = Slot::Kind::Output;
     // A patch may have been made to the flattened value.
     const Shape& shape = trace_.nodes[node].node->shape;
@@ -111,13 +111,23 @@ class Lowering {
                                 location.shape == shape ? location.strides : row_major_strides(shape)});
   }
 
+  // A stored value has no gaps. It keeps all its memory alive, so it must also be a good share of that, as
+  // the gradient of a piece of a concatenation is.
+  bool may_stay_in_place(const Location& part) const {
+    constexpr int64_t kLeastBytes = 64 << 10, kLeastShare = 8;
+    const Plan& plan = builder_.plan;
+    const int64_t bytes = element_count(part.shape) * size_of(part.dtype);
+    return builder_.traits.aligns_to_elements &&
+           is_dense(part.shape, part.strides, memory_order(part.strides)) && bytes >= kLeastBytes &&
+           kLeastShare * bytes >= plan.slots[plan.owner(part.slot)].bytes;
+  }
+
   void bind_results(bool commits) {
     for (size_t index = 0; index < trace_.nodes.size(); ++index) {
       const VertexId id = graph_.vertex_of[index];
       if (!kept_nodes_[index] || graph_[id].op == Op::Stored || graph_[id].commits != commits) continue;
-      // A stored value fills its buffer, so a slice needs its own.
       Location location = builder_.locations[id];
-      if (builder_.plan.slots[location.slot].kind == Slot::Kind::Part)
+      if (builder_.plan.slots[location.slot].kind == Slot::Kind::Part && !may_stay_in_place(location))
         location = builder_.copy_to_new(location);
       bind_result(index, location);
     }
