@@ -3,6 +3,7 @@
 #include "cpu/index.h"
 
 #include "cpu/elements.h"
+#include "cpu/map/map.h"
 #include "cpu/threads.h"
 #include "formulas/elementwise.h"
 
@@ -148,11 +149,6 @@ class Index final : public Kernel {
         }
         move_run(row, items, count);
       });
-    } else if (across.index == 0 && across.table == -1 && across.items == 1 && count >= 8) {
-      for_each_whole_row([=](T* __restrict row, T* __restrict items) {
-#pragma GCC unroll 2
-        for (int64_t i = 0; i < count; ++i) move(row[-i], items[i]);
-      });
     } else if (across.index == 0) {
       for_each_whole_row([=](T* __restrict row, T* __restrict items) {
 #pragma GCC unroll 4
@@ -206,9 +202,40 @@ class Index final : public Kernel {
   bool divides_table_;  ///< Each task then passes over every row, and skips those of the others.
 };
 
+/// A gather with a single index, as a flip is, only copies from a place that is known when it runs.
+class ShiftedCopy final : public Kernel {
+ public:
+  ShiftedCopy(const IndexStep& step, int threads, const MapRoutines& routines) : step_(step) {
+    Loop loop{.inputs = {{0}}, .outputs = {{1}}};
+    for (const Axis& axis : merged_axes(step)) {
+      if (axis.extent == 1) continue;
+      loop.extents.push_back(axis.extent);
+      loop.inputs[0].strides.push_back(axis.table);
+      loop.outputs[0].strides.push_back(axis.items);
+    }
+    copy_ = make_kernel(MapStep{{{{Opcode::Load, step.dtype}}, {{0}}}, {loop}}, threads, routines);
+  }
+
+  int64_t workspace_bytes() const override { return copy_->workspace_bytes(); }
+
+  void run(const Frame& frame) const override {
+    const int64_t shift = *frame.at<int64_t>(step_.index.slot) * step_.axis_stride * size_of(step_.dtype);
+    std::byte* const addresses[] = {frame.addresses[step_.table.slot] + shift,
+                                    frame.addresses[step_.items.slot]};
+    copy_->run({addresses, frame.arguments, frame.workspace});
+  }
+
+ private:
+  const IndexStep& step_;
+  std::unique_ptr<Kernel> copy_;
+};
+
 }  // namespace
 
-std::unique_ptr<Kernel> make_kernel(const IndexStep& step, int threads) {
+std::unique_ptr<Kernel> make_kernel(const IndexStep& step, int threads, const MapRoutines& routines) {
+  if (step.kind == Kind::Gather && element_count(step.extents) > 1 &&
+      std::ranges::max(step.index.strides) == 0)
+    return std::make_unique<ShiftedCopy>(step, threads, routines);
   if (step.kind == Kind::ScatterAdd)
     return with_element_type(step.dtype, [&]<class T>() -> std::unique_ptr<Kernel> {
       return std::make_unique<Index<Kind::ScatterAdd, T>>(step, threads);

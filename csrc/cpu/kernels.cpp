@@ -13,7 +13,7 @@ std::unique_ptr<Kernel> make(const Step& step, int threads) {
   using FUSELET_ISA::make_kernel;
   return std::visit(
       [&]<class S>(const S& s) {
-        if constexpr (std::is_same_v<S, MapStep>)
+        if constexpr (std::is_same_v<S, MapStep> || std::is_same_v<S, IndexStep>)
           return make_kernel(s, threads, map_routines());
         else if constexpr (std::is_same_v<S, RoutineStep>)
           return with_routine(s.routine, [&](auto tag) { return make_kernel(tag, s, threads); });

@@ -56,9 +56,12 @@ std::pair<Tensor, Tensor> running_extreme(const char* op, ScanKind kind, const T
   const int axis = wrap_axis(op, given_axis, x.rank());
   if (x.rank() == 0) return {clone(x), full({}, 0, DType::Int64, x.device())};
   const Tensor extremes(record_scan(kind, x, axis));
-  const Tensor leads =
-      where(eq(x, extremes) | isnan(x), positions(x.shape()[axis], axis, x.rank(), x.device()), 0);
-  const Tensor places(record_scan(ScanKind::Max, leads, axis));
+  // Positions are quickest to handle in float32, so long as that holds them exactly.
+  const int64_t length = x.shape()[axis];
+  const Tensor own =
+      to(positions(length, axis, x.rank(), x.device()), length <= 1 << 24 ? DType::Float32 : DType::Int64);
+  const Tensor leads = where(eq(x, extremes), own, where(isnan(x), own, 0));
+  const Tensor places(cast(record_scan(ScanKind::Max, leads, axis), DType::Int64));
   return {track(op, extremes.value(), {x}, {places},
                 [axis](const Backward& b, size_t) {
                   return put(zeros_like(b.grad()), axis, b.saved(0), b.grad(), true);

@@ -44,6 +44,9 @@ class Assembler {
     for (int value = 0; value < values_.size(); ++value) classify(value);
     add_outputs(squares);
     for (Section section : {kFixedSection, kPeriodicSection, kVaryingSection}) assemble_section(section);
+    for (int i = 0; i < is_filled_.size(); ++i)
+      if (tiling_.operands[i].placement < Placement::Staged)
+        (is_filled_[i] ? assembly_.filled : assembly_.in_place).push_back(i);
     return std::move(assembly_);
   }
 
@@ -63,6 +66,7 @@ class Assembler {
       // Rows that are run one by one need room for the last row's last strip.
       if (operand.placement >= Placement::Staged) elements = tiling_.tile_elements() + routines_.strip;
       add_buffer(elements, operand.size);
+      is_filled_.push_back(operand.placement == Placement::Periodic);
     }
   }
 
@@ -104,18 +108,30 @@ class Assembler {
     for (int i = 0; i < program_.outputs.size(); ++i)
       if (program_.outputs[i].reduction == Reduction::None)
         add_sink(program_.outputs[i].value, first_output() + i);
+    // The first to read a tile waits for memory, which the dearest one can best put to use.
+    std::vector<bool> added(program_.outputs.size());
     for (int i = 0; i < program_.outputs.size(); ++i) {
       const auto [value, reduction] = program_.outputs[i];
-      if (reduction == Reduction::None) continue;
-      const Instruction& source = instruction(value);
-      const bool is_input = source.opcode == Opcode::Load && values_[value].section == kVaryingSection;
-      if (!is_input && values_[value].sinks.empty()) add_sink(value, first_output() + i);
-      assembly_.reductions.push_back({routines_.reducer(reduction, source.dtype, squares), first_output() + i,
-                                      is_input ? source.immediate : values_[value].sinks[0]});
-      // The first to read a tile waits for memory, which the dearest one can best put to use.
-      if (reduction == Reduction::Variance)
-        std::swap(assembly_.reductions.front(), assembly_.reductions.back());
+      if (reduction != Reduction::Variance) continue;
+      add_reduction(i, routines_.reducer(reduction, instruction(value).dtype, false));
+      added[i] = true;
+      const size_t mean =
+          std::ranges::find(program_.outputs, Output{value, Reduction::Mean}) - program_.outputs.begin();
+      if (mean == added.size() || added[mean] || instruction(value).dtype != DType::Float32) continue;
+      add_reduction(mean, routines_.mean_after_variance);
+      added[mean] = true;
     }
+    for (int i = 0; i < program_.outputs.size(); ++i)
+      if (const auto [value, reduction] = program_.outputs[i]; reduction != Reduction::None && !added[i])
+        add_reduction(i, routines_.reducer(reduction, instruction(value).dtype, squares));
+  }
+
+  void add_reduction(int output, const Reducer& reducer) {
+    const int value = program_.outputs[output].value, operand = first_output() + output;
+    const Instruction& source = instruction(value);
+    const bool is_input = source.opcode == Opcode::Load && values_[value].section == kVaryingSection;
+    if (!is_input && values_[value].sinks.empty()) add_sink(value, operand);
+    assembly_.reductions.push_back({reducer, operand, is_input ? source.immediate : values_[value].sinks[0]});
   }
 
   void assemble_section(Section section) {
@@ -195,8 +211,18 @@ class Assembler {
 
   Source source_in_memory(int value) const {
     if (values_[value].section == kFixedSection) return Source::Scalar;
-    const bool short_rows = routines_.strip / 2 % tiling_.tile[tiling_.column_axis] == 0;
+    const bool short_rows = routines_.strip / 2 % tiling_.length(tiling_.columns) == 0;
     return values_[value].section == kPeriodicSection && short_rows ? Source::HalfStrip : Source::Strip;
+  }
+
+  void emit(const Operation& operation) {
+    if (!code_->empty() && code_->back().handler == operation.handler) code_->push_back({routines_.spacer});
+    code_->push_back(operation);
+  }
+
+  void need_whole_strip(int value) {
+    if (instruction(value).opcode == Opcode::Load && values_[value].section == kFixedSection)
+      is_filled_[instruction(value).immediate] = true;
   }
 
   void compute(int index, int next) {
@@ -217,6 +243,7 @@ class Assembler {
     for (int i = 0; i < operands.size(); ++i) {
       if (i != held) operation.operands[i] = *values_[operands[i]].location;
       --values_[operands[i]].uses_left;
+      if (held_ != index || values_[index].section != kVaryingSection) need_whole_strip(operands[i]);
     }
     Value& value = values_[index];
     if (value.section == kVaryingSection && !value.sinks.empty() && may_store(value.sinks[0])) {
@@ -228,7 +255,7 @@ class Assembler {
     }
     operation.stores = value.location.has_value();
     operation.result = value.location.value_or(Location{});
-    code_->push_back(operation);
+    emit(operation);
 
     for (int operand : operands)
       if (values_[operand].uses_left == 0 && std::exchange(values_[operand].temporary, false))
@@ -236,12 +263,13 @@ class Assembler {
   }
 
   void emit_copy(int value, Location to) {
+    need_whole_strip(value);
     const DType dtype = instruction(value).dtype;
     const Handler handler =
         dtype == DType::Float32
             ? routines_.in_registers(Opcode::Load, {held_ == value ? Source::Accumulator : Source::Strip})
             : routines_.in_memory(Opcode::Load, dtype, dtype);
-    code_->push_back({handler, {*values_[value].location}, to});
+    emit({handler, {*values_[value].location}, to});
     held_ = dtype == DType::Float32 ? value : kNoValue;
   }
 
@@ -256,6 +284,7 @@ class Assembler {
   const MapRoutines& routines_;
   Assembly assembly_;
   std::vector<Value> values_;
+  std::vector<bool> is_filled_;  ///< By operand.
   std::vector<Location> free_;
   std::vector<Operation>* code_ = nullptr;
   int held_ = kNoValue;  ///< The value in the accumulator.

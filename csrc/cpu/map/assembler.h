@@ -28,6 +28,9 @@ struct Assembly {
   /// A direct one uses its buffer only for a last strip that is not whole.
   std::vector<int64_t> buffers;
   int64_t buffer_bytes = 0;
+  /// The operands whose buffers are filled with them, and those that the machine uses where they lie: the
+  /// direct ones, and fixed ones that it reads only as scalars.
+  std::vector<int> filled, in_place;
   std::vector<Scalar> scalars;
   std::vector<ReducedOutput> reductions;
 };

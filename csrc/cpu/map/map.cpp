@@ -193,6 +193,7 @@ class SlicedMap final : public SlicedKernel {
 }  // namespace
 
 std::unique_ptr<Kernel> make_kernel(const MapStep& step, int threads, const MapRoutines& routines) {
+  if (std::unique_ptr<Kernel> kernel = make_splice_kernel(step, threads, routines)) return kernel;
   std::vector<CompiledLoop> loops;
   loops.reserve(step.loops.size());
   int64_t cycles = 0;

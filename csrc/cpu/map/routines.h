@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <exception>
+#include <span>
 
 #include "graph/backend.h"
 
@@ -54,11 +55,47 @@ struct CheckError : std::exception {
   CheckFailure failure;
 };
 
-/// A matrix in memory. Steps are in bytes.
-struct Block {
-  std::byte* data;
-  int64_t row_step, column_step;
-  int64_t next_step = 0;  ///< To the block that is likely to follow it.
+/// What the machine covers in one call: elements [begin, end) of each of some runs. They are below 2^16.
+struct Sweep {
+  /// Tables of pointers are padded to a multiple of this.
+  static constexpr int kPadding = 4;
+
+  int begin, end;
+  /// Where the last strip starts. It may overlap the one before, or reach past the end.
+  int last;
+  int period;  ///< A multiple of the strip, whose end no strip straddles. Zero for none.
+  int runs = 1;
+  /// For each run, the first so many pointers are set to their origins plus the next so many offsets.
+  int moving = 0;
+  std::byte* const* origins = nullptr;
+  const int64_t* offsets = nullptr;
+};
+
+/// How a stack of matrices lies in memory, in elements.
+struct Spacing {
+  int64_t plane, row, column;
+};
+
+/// Moves elements of `size` bytes, bit for bit.
+struct Copy {
+  int64_t size;
+  Spacing to, from;
+  int64_t next = 0;  ///< From the source to the one that is likely to follow it.
+};
+
+/// Rows that follow one another, each put together from a few runs of bytes.
+struct SplicedRows {
+  static constexpr int kMostRuns = 4;
+  /// A run may be read, and written, up to this many bytes too far.
+  static constexpr int kSpill = 32;
+  struct Run {
+    int source;
+    int64_t from, bytes, row_step = 0;
+  };
+
+  int64_t rows;
+  int runs_in_row;
+  Run runs[kMostRuns];
 };
 
 /// Running results of one reduction, in double precision or int64. Each has up to `kFields` fields.
@@ -88,7 +125,7 @@ struct Reducer {
   void (*clear)(Totals totals, int64_t count);
   /// Adds column i to total i, for up to `kMaxColumns`.
   void (*add_columns)(Totals totals, const Values& values);
-  /// Adds row i to total i.
+  /// Adds row i to total i, for as many.
   void (*add_rows)(Totals totals, const Values& values);
   void (*merge)(Totals totals, Totals others, int64_t count);
   /// `terms` is the number of values in each total.
@@ -101,7 +138,7 @@ struct Reducer {
 enum class Source : uint8_t {
   Strip,        ///< In memory.
   HalfStrip,    ///< In memory, in a strip that never changes and has two equal halves.
-  Scalar,       ///< In memory, in a strip of equal elements.
+  Scalar,       ///< In memory, as one element.
   Accumulator,  ///< At most one operand.
 };
 using Sources = std::array<Source, 3>;
@@ -109,11 +146,12 @@ using Sources = std::array<Source, 3>;
 struct MapRoutines {
   int strip;  ///< In elements, of any type.
 
-  /// Runs `code` on the strips that cover elements [begin, end), which are below 2^16. It may touch the whole
-  /// of the last strip. `period` is a multiple of the strip, and no strip straddles its end.
-  void (*run)(const Operation* code, std::byte* const* pointers, int begin, int end, int period);
+  void (*run)(const Operation* code, std::byte** pointers, const Sweep& sweep);
   /// Ends a program.
   Handler stop;
+  /// Does nothing. Some processors mispredict the jumps of a handler that follows itself, so this goes
+  /// between.
+  Handler spacer;
   /// A float32 operation that leaves its result in the accumulator.
   /// `Opcode::Load` copies its operand. Null if the operation has no such form.
   /// Comparisons give, and `Opcode::Where` takes, masks of 32 bits in place of bools.
@@ -123,8 +161,11 @@ struct MapRoutines {
 
   /// A float32 Sum or Mean can take the `squares` of its values.
   Reducer (*reducer)(Reduction reduction, DType dtype, bool squares);
-  /// Moves elements of `size` bytes, bit for bit.
-  void (*copy)(int64_t size, Block to, Block from, int64_t rows, int64_t columns);
+  /// For a float32 Mean that comes right after a Variance of the same values, and need not read them.
+  Reducer mean_after_variance;
+  void (*copy)(const Copy& how, std::byte* to, const std::byte* from, int64_t planes, int64_t rows,
+               int64_t columns);
+  void (*splice)(std::byte* to, std::byte* const* sources, std::span<const SplicedRows> parts);
   /// Fills a strip with one element of `size` bytes.
   void (*fill)(int64_t size, std::byte* strip, const std::byte* element);
 };

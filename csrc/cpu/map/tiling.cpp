@@ -3,16 +3,21 @@
 #include <algorithm>
 #include <numeric>
 
+#include "cpu/kernel.h"
+
 namespace fl::cpu {
 namespace {
 
 /// Tile sizes in elements, for a tile that is copied, or read again by a reduction, and for one that is not.
 constexpr int64_t kCachedTile = 2048, kStreamedTile = 8192;
-/// A tile below this size costs more to set up than to run.
-constexpr int64_t kTinyTile = 256;
-/// The bytes that a tile may straddle, if later tiles fill its gaps.
-constexpr int64_t kCachedSpan = 32 << 10;
-constexpr int64_t kShortRow = 16;
+/// One that is transposed outgrows the L1 cache, for the sake of rows that are long enough to prefetch.
+constexpr int64_t kTransposedTile = 16384;
+/// A tile below this size takes in more axes, since setting it up would cost as much as running it.
+constexpr int64_t kSmallTile = 1024;
+/// The bytes that a tile of a copy may straddle, so that the next piece of a concatenation finds them cached.
+constexpr int64_t kCachedSpan = 16 << 10;
+/// Folding the lanes of a row this short costs more than transposing, which puts a row in each lane.
+constexpr int64_t kShortRow = 8;
 /// Rows in a tile that is transposed, which fill a cache line, and in one whose rows are reduced.
 constexpr int64_t kTransposedRows = 16, kReducedRows = 4;
 /// Rows in a tile that is reduced where it lies, and need not fit the cache.
@@ -45,15 +50,14 @@ class Chooser {
         strip_(strip),
         inputs_(loop.inputs.size()),
         operands_(operands_of(program, loop)),
-        reduced_(loop.reduced << 1),
-        column_(static_cast<int>(loop.extents.size())) {
+        reduced_(loop.reduced << 1) {
     extents_.append(loop.extents.begin(), loop.extents.end());
     if (reduces(program) && reduced_ == 0) reduced_ = 1;
-    row_ = choose_row_axis();
-    // Folding the lanes of each short row costs more than transposing, which puts a row in each lane.
-    if (has_axis(reduced_, column_) && !has_axis(reduced_, row_) && columns() <= kShortRow &&
-        rows() >= kTinyTile)
-      std::swap(row_, column_);
+    choose_columns();
+    if (reduced_)
+      choose_rows_of_reduction();
+    else
+      choose_rows();
   }
 
   Tiling choose() {
@@ -61,145 +65,210 @@ class Chooser {
     tiling.flat = suits_flat_tiles();
     for (size_t i = 0; i < operands_.size(); ++i) operands_[i].placement = place(i, tiling.flat);
     tile_ = Shape(extents_.size(), 1);
+    for (int64_t axis : tile_axes()) tile_[axis] = extents_[axis];
     if (tiling.flat)
       size_flat_tile(tiling);
     else
       size_tile_of_rows();
-    if (skips_axes()) tile_[row_] = std::min(tile_[row_], rows_that_stay_cached(tiling.period_rows));
     order_axes(tiling);
     return tiling;
   }
 
  private:
-  int64_t rows() const { return extents_[row_]; }
-  int64_t columns() const { return extents_[column_]; }
-  bool reduces_rows() const { return reduced_ != 0 && !has_axis(reduced_, column_); }
+  int64_t length(const Side& side) const { return extents_[side.first()] * side.inner; }
+  int64_t rows() const { return length(rows_); }
+  int64_t columns() const { return length(columns_); }
+  bool is_reduced(int axis) const { return has_axis(reduced_, axis); }
+  bool reduces_rows() const { return reduced_ != 0 && !is_reduced(columns_.first()); }
   bool is_reduction(size_t i) const {
     return i >= inputs_ && program_.outputs[i - inputs_].reduction != Reduction::None;
-  }
-  bool runs_along(size_t i, int axis) const {
-    return !is_reduction(i) && operands_[i].steps[axis] == operands_[i].size;
   }
   bool any_operand(Placement placement) const {
     return std::ranges::any_of(operands_, [&](const Operand& o) { return o.placement == placement; });
   }
-
-  /// The axis along which some operand is contiguous, if it strides along the columns.
-  int transposed_axis() const {
-    for (size_t i = 0; i < operands_.size(); ++i)
-      for (int axis = 1; axis < extents_.size(); ++axis)
-        if (runs_along(i, axis) && operands_[i].steps[column_] > operands_[i].size) return axis;
-    return -1;
+  Axes tile_axes() const {
+    Axes axes = rows_.axes;
+    axes.append(columns_.axes.begin(), columns_.axes.end());
+    return axes;
   }
 
-  int choose_row_axis() const {
-    const auto allowed = [&](int axis) { return !reduces_rows() || has_axis(reduced_, axis); };
-    int row = transposed_axis();
-    if (row < 0 || !allowed(row)) row = column_ - 1;
-    while (!allowed(row)) --row;
-    for (int axis = column_ - 1; axis > 0; --axis)
-      if (allowed(axis) && extents_[row] * columns() < kTinyTile && extents_[axis] > extents_[row])
-        row = axis;
-    return row;
+  void widen(Side& side, int axis) const {
+    if (!side.axes.empty()) side.inner = length(side);
+    side.axes.insert_at(0, axis);
+  }
+
+  /// Whether some operand finds its neighbours along `axis` in the same cache lines, and nearer than along
+  /// `other`.
+  bool is_finer(int axis, int other) const {
+    for (size_t i = 0; i < operands_.size(); ++i)
+      if (const Shape& steps = operands_[i].steps;
+          !is_reduction(i) && steps[axis] > 0 && steps[axis] <= kCacheLine && steps[axis] < steps[other])
+        return true;
+    return false;
+  }
+
+  /// For the rows: the innermost axis that is left, unless a transposed operand needs another.
+  int next_axis() const {
+    const Axes taken = tile_axes();
+    int next = 0;
+    for (int axis = static_cast<int>(extents_.size()) - 1; axis > 0; --axis)
+      if (!taken.contains(axis) && (!reduces_rows() || is_reduced(axis)) && (!next || is_finer(axis, next)))
+        next = axis;
+    return next;
+  }
+
+  /// Short columns take in the axes before them, until one of those can give a flat tile its rows.
+  void choose_columns() {
+    widen(columns_, static_cast<int>(extents_.size()) - 1);
+    for (int axis = columns_.first() - 1; axis > 0 && columns() < strip_; --axis) {
+      const bool fills_tile = next_axis() == axis && (axis == 1 || extents_[axis] * columns() >= kSmallTile);
+      if (fills_tile || is_reduced(axis) != is_reduced(columns_.first())) break;
+      widen(columns_, axis);
+    }
+  }
+
+  void choose_rows() {
+    widen(rows_, next_axis());
+    for (int axis; (axis = next_axis()) > 0; widen(rows_, axis)) {
+      const bool splits_lines = rows() < kTransposedRows && is_finer(axis, columns_.first());
+      if (rows() * columns() >= kSmallTile && !splits_lines) break;
+    }
+  }
+
+  void choose_rows_of_reduction() {
+    const int before = columns_.first() - 1;
+    const int64_t least_tile = columns() < kShortRow ? kSmallTile : kSmallTile / 4;
+    if (before > 1 && columns() < strip_ && extents_[before] * columns() < least_tile) {
+      // Kept and reduced axes alternate. Staging sorts them into rows and columns.
+      widen(rows_, before);
+      for (int axis = before - 1; axis > 0 && rows() * columns() < kSmallTile; --axis)
+        widen(is_reduced(axis) == is_reduced(before) ? rows_ : columns_, axis);
+      if (rows() > columns()) std::swap(rows_, columns_);
+      return;
+    }
+    widen(rows_, next_axis());
+    if (!reduces_rows() && !is_reduced(rows_.first()) && columns() <= kShortRow && rows() >= 4 * strip_)
+      std::swap(rows_, columns_);
+  }
+
+  /// Whether an operand moves by `step` from each position along these axes to the next.
+  bool moves_by(const Operand& operand, const Axes& axes, int64_t step) const {
+    for (size_t i = axes.size(); i-- > 0; step *= extents_[axes[i]])
+      if (extents_[axes[i]] > 1 && operand.steps[axes[i]] != step) return false;
+    return true;
   }
 
   Placement place(size_t i, bool flat) const {
     if (is_reduction(i)) return Placement::Reduced;
     const Operand& operand = operands_[i];
-    const int64_t row_step = operand.steps[row_], column_step = operand.steps[column_];
-    const bool one_row = !flat || rows() == 1;
-    const bool dense_rows = columns() == 1 || column_step == operand.size;
-    if (dense_rows && (one_row || row_step == columns() * operand.size)) return Placement::Direct;
-    if (i < inputs_ && column_step == 0 && (one_row || row_step == 0)) return Placement::Fixed;
-    if (i < inputs_ && !one_row && row_step == 0) return Placement::Periodic;
+    const Axes run = flat ? tile_axes() : columns_.axes;
+    const bool reducer_can_read = !reduced_ || moves_by(operand, rows_.axes, operand.steps[rows_.last()]);
+    if (moves_by(operand, run, operand.size) && reducer_can_read) return Placement::Direct;
+    if (i < inputs_ && moves_by(operand, run, 0)) return Placement::Fixed;
+    if (i < inputs_ && flat && moves_by(operand, rows_.axes, 0)) return Placement::Periodic;
     return Placement::Staged;
+  }
+
+  int64_t count_placed(Placement placement, bool flat) const {
+    int64_t count = 0;
+    for (size_t i = 0; i < operands_.size(); ++i) count += place(i, flat) == placement;
+    return count;
   }
 
   /// The fewest rows that make up whole strips.
   int64_t rows_in_whole_strips() const { return strip_ / std::gcd(columns(), strip_); }
 
   /// The periods of all operands share the cache.
-  int64_t longest_period() const {
-    const auto repeats = [&](const Operand& operand) {
-      return operand.steps[row_] == 0 && operand.steps[column_] != 0;
-    };
-    return std::count_if(operands_.begin(), operands_.begin() + inputs_, repeats) <= 2 ? 2048 : 1024;
+  int64_t longest_period() const { return count_placed(Placement::Periodic, true) <= 2 ? 2048 : 1024; }
+
+  bool period_is_cut_short() const {
+    return count_placed(Placement::Periodic, true) > 0 &&
+           rows_in_whole_strips() * columns() > longest_period();
   }
 
+  /// Weighs the cycles that a row loses by itself against those that it loses in a flat tile.
   bool suits_flat_tiles() const {
     // A chain may shorten the outermost axis, and flat tiles rely on the length of their rows.
-    if (rows() == 1 || column_ == 1 || columns() > Reducer::kMaxColumns) return false;
-    if (columns() < (columns() % strip_ == 0 ? 4 : 6) * strip_) return true;
-    // Rows this long can be run one by one, which is better than copying.
-    for (size_t i = 0; i < operands_.size(); ++i) {
-      const Placement placement = place(i, true);
-      if (placement == Placement::Staged) return false;
-      if (placement == Placement::Periodic && rows_in_whole_strips() * columns() > longest_period())
-        return false;
-    }
-    return true;
-  }
-
-  /// Whether short axes lie between the rows and the columns. The walk then visits those first, while the
-  /// memory between a tile's rows is in the cache.
-  bool skips_axes() const { return !reduced_ && row_ < column_ - 1 && row_ != transposed_axis(); }
-
-  int64_t rows_that_stay_cached(int64_t period_rows) const {
-    int64_t widest = 1;
-    for (const Operand& operand : operands_) widest = std::max(widest, operand.steps[row_]);
-    const int64_t rows = std::max(kCachedSpan / widest, ceil_div(kTinyTile, columns()));
-    return round_up(rows, std::max<int64_t>(period_rows, 1));
+    if (rows() == 1 || columns_.first() == 1 || columns() > Reducer::kMaxColumns) return false;
+    if (columns() < strip_) return true;
+    constexpr int64_t kRowCycles = 10, kTailCycles = 10, kTileCycles = 100;
+    int64_t strip_cycles = 10;
+    for (const Instruction& instruction : program_.code) strip_cycles += 5 * cost_of(instruction.opcode);
+    const int64_t spare = round_up(columns(), strip_) - columns();
+    const int64_t alone = kRowCycles + (spare > 0) * kTailCycles + strip_cycles * spare / strip_;
+    const int64_t copies = count_placed(Placement::Staged, true) - count_placed(Placement::Staged, false);
+    const int64_t in_flat_tile = copies * (4 + 14 * columns() / strip_) +
+                                 period_is_cut_short() * kTileCycles * columns() / longest_period();
+    return in_flat_tile < alone;
   }
 
   int64_t tile_elements() const {
+    if (only_copies(program_)) return kStreamedTile;
     if (any_operand(Placement::Staged)) return kCachedTile;
     if (!reduced_) return kStreamedTile;
-    // A lone reduction of an input reads it once, and needs no buffer.
-    return kCachedTile * (program_.code.size() == 1 ? 2 : 1) * (program_.outputs.size() == 1 ? 2 : 1);
+    // Reductions of an input need no buffer.
+    return kCachedTile * (program_.code.size() == 1 ? 4 : program_.outputs.size() == 1 ? 2 : 1);
   }
 
+  /// Gives the tile up to `wanted` along a side, in a multiple of `unit` if one fits. Returns how many.
+  int64_t cut(const Side& side, int64_t wanted, int64_t unit = 1) {
+    int64_t count = std::max<int64_t>(wanted / side.inner, 1);
+    if (const int64_t step = unit / std::gcd(unit, side.inner); step <= count) count -= count % step;
+    tile_[side.first()] = std::min(count, extents_[side.first()]);
+    return tile_[side.first()] * side.inner;
+  }
+
+  int64_t cut_rows(int64_t wanted, int64_t unit) {
+    if (only_copies(program_) && !transposes()) {
+      const int64_t step = std::max<int64_t>(operands_[1].steps[rows_.first()], 1);
+      if (!moves_by(operands_[1], tile_axes(), operands_[1].size))
+        wanted = std::min(wanted, kCachedSpan / step * rows_.inner);
+    }
+    if (reduced_ && !is_reduced(rows_.first())) wanted = std::min(wanted, Reducer::kMaxColumns);
+    // Reducers fold as many rows at once as a vector has lanes.
+    return cut(rows_, wanted, unit <= wanted ? unit : strip_ / 8);
+  }
+
+  bool transposes() const { return is_finer(rows_.last(), columns_.first()); }
+
   void size_flat_tile(Tiling& tiling) {
-    int64_t tile_rows = tile_elements() / columns();
+    int64_t wanted = tile_elements() / columns();
     // Each tile updates the totals of all its columns, which takes as long as several rows do.
     if (reduces_rows())
-      tile_rows = std::max(tile_rows, program_.code.size() == 1 ? kStreamedRows : 2 * kReducedRows);
-    const int64_t whole = rows_in_whole_strips();
-    tiling.period_rows = whole;
-    if (whole * columns() > longest_period() && any_operand(Placement::Periodic))
-      tile_rows = tiling.period_rows = longest_period() / columns();
-    else if (whole <= tile_rows)
-      tile_rows -= tile_rows % whole;
-    tile_[row_] = std::min(tile_rows, rows());
-    tile_[column_] = columns();
-    tiling.period_rows = std::min(tiling.period_rows, tile_[row_]);
+      wanted = std::max(wanted, program_.code.size() == 1 ? kStreamedRows : 2 * kReducedRows);
+    if (transposes()) wanted = std::max(wanted, kTransposedRows);
+    if (period_is_cut_short()) wanted = longest_period() / columns();
+    const int64_t tile_rows = cut_rows(wanted, rows_in_whole_strips());
+    tiling.period_rows = period_is_cut_short() ? tile_rows : std::min(rows_in_whole_strips(), tile_rows);
 
     if (!reduces_rows() || finds_positions(program_)) return;
+    constexpr int64_t kWidestBands = 256;
     const int64_t panel = strip_ / 2;
     tiling.bands = panel / std::gcd(columns(), panel);
-    if (tiling.bands * columns() > kTinyTile) tiling.bands = ceil_div(2 * panel, columns());
-    if (4 * tiling.bands > tile_[row_]) tiling.bands = 1;
+    if (tiling.bands * columns() > kWidestBands) tiling.bands = ceil_div(2 * panel, columns());
+    if (4 * tiling.bands > tile_rows) tiling.bands = 1;
   }
 
   void size_tile_of_rows() {
-    const int64_t least_rows = row_ == transposed_axis() ? kTransposedRows
-                               : reduces_rows()          ? kReducedRows
-                                                         : 1;
-    const int64_t elements = least_rows > 1 ? 2 * kCachedTile : tile_elements();
-    const int64_t pieces = ceil_div(columns(), elements / least_rows);
-    tile_[column_] = std::min(columns(), round_up(ceil_div(columns(), pieces), strip_));
+    int64_t least_rows = transposes() ? kTransposedRows : reduces_rows() ? kReducedRows : 1;
+    const int64_t elements = transposes()     ? kTransposedTile
+                             : least_rows > 1 ? 2 * kCachedTile
+                                              : tile_elements();
+    least_rows = std::max(least_rows, rows_.inner);
+    const int64_t widest = std::max(elements / least_rows / strip_, int64_t{1}) * strip_;
+    const int64_t even = round_up(ceil_div(columns(), ceil_div(columns(), widest)), strip_);
+    const int64_t tile_columns = cut(columns_, even, even < columns() ? strip_ : 1);
     const bool streams = reduces_rows() && program_.code.size() == 1 && !any_operand(Placement::Staged);
-    tile_[row_] =
-        std::min(rows(), std::max(streams ? kStreamedRows : least_rows, tile_elements() / tile_[column_]));
+    cut_rows(std::max(streams ? kStreamedRows : least_rows, tile_elements() / tile_columns), strip_ / 8);
   }
 
   void order_axes(Tiling& tiling) const {
+    const Axes in_tile = tile_axes();
     Axes order;
     for (int axis = 0; axis < extents_.size(); ++axis)
-      if (axis != row_ && axis != column_ && (axis > 0 || has_axis(reduced_, 0))) order.push_back(axis);
-    order.push_back(row_);
-    order.push_back(column_);
-    if (skips_axes()) std::ranges::sort(order);
-    const auto kept = [&](int64_t axis) { return !has_axis(reduced_, axis); };
+      if (!in_tile.contains(axis) && (axis > 0 || is_reduced(0))) order.push_back(axis);
+    order.append(in_tile.begin(), in_tile.end());
+    const auto kept = [&](int64_t axis) { return !is_reduced(axis); };
     tiling.kept_axes =
         static_cast<int>(std::stable_partition(order.begin(), order.end(), kept) - order.begin());
 
@@ -208,22 +277,17 @@ class Chooser {
       for (int64_t axis : order) result.push_back(values[axis]);
       return result;
     };
-    const auto position = [&](int axis) {
+    const auto position = [&](int64_t axis) {
       return static_cast<int>(std::ranges::find(order, axis) - order.begin());
     };
     tiling.extents = reordered(extents_);
     tiling.tile = reordered(tile_);
-    tiling.row_axis = position(row_);
-    tiling.column_axis = position(column_);
+    tiling.rows = rows_, tiling.columns = columns_;
+    for (Side* side : {&tiling.rows, &tiling.columns})
+      for (int64_t& axis : side->axes) axis = position(axis);
     tiling.leading_axis = position(1);
     tiling.operands = operands_;
-    for (Operand& operand : tiling.operands) {
-      for (int64_t axis : order)
-        if (tile_[axis] < extents_[axis]) operand.tile_step = tile_[axis] * operand.steps[axis];
-      operand.row_step = operand.steps[row_];
-      operand.column_step = operand.steps[column_];
-      operand.steps = reordered(operand.steps);
-    }
+    for (Operand& operand : tiling.operands) operand.steps = reordered(operand.steps);
   }
 
   const Program& program_;
@@ -233,7 +297,7 @@ class Chooser {
   /// The leading axis of one element supplies the rows of a loop that has none.
   Shape extents_{1}, tile_;
   AxisMask reduced_;
-  int column_, row_;
+  Side rows_, columns_;
 };
 
 }  // namespace
@@ -247,6 +311,11 @@ int cost_of(Opcode opcode) {
 
 bool reduces(const Program& program) {
   return std::ranges::any_of(program.outputs, [](const Output& o) { return o.reduction != Reduction::None; });
+}
+
+bool only_copies(const Program& program) {
+  return program.code.size() == 1 && program.code[0].opcode == Opcode::Load && program.outputs.size() == 1 &&
+         !reduces(program);
 }
 
 bool finds_positions(const Program& program) {

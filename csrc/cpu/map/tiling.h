@@ -21,16 +21,23 @@ struct Operand {
   int64_t size;  ///< Of a value in the program.
   Shape steps;   ///< In bytes, for each axis of the tiling.
   Placement placement;
-  int64_t row_step = 0, column_step = 0;  ///< Those of the steps that a tile spans.
-  int64_t tile_step = 0;                  ///< From most tiles to the next.
+};
+
+/// A tile is a matrix. Its rows, and its columns, count through some axes, of which it may cut only the
+/// first.
+struct Side {
+  Axes axes;
+  int64_t inner = 1;  ///< The product of the extents of all but the first.
+
+  int first() const { return static_cast<int>(axes[0]); }
+  int last() const { return static_cast<int>(axes.back()); }
 };
 
 struct Tiling {
-  /// The loop's axes in the order of the walk, which puts the reduced ones last. A tile spans two of them.
-  Shape extents, tile;
+  Shape extents, tile;  ///< For the loop's axes in the order of the walk, which puts the reduced ones last.
   int kept_axes;
-  int row_axis, column_axis;
-  int leading_axis;  ///< The loop's outermost.
+  Side rows, columns;  ///< The axes of each are all kept or all reduced.
+  int leading_axis;    ///< The loop's outermost.
 
   bool flat;            ///< Tiles span whole rows, which the machine runs through without a break.
   int64_t period_rows;  ///< Rows in a period, if the tiling is flat.
@@ -40,13 +47,16 @@ struct Tiling {
   std::vector<Operand> operands;  ///< The inputs, and then the outputs.
 
   bool keeps(int axis) const { return axis < kept_axes; }
-  int64_t tile_elements() const { return tile[row_axis] * tile[column_axis]; }
-  int64_t period_elements() const { return period_rows * tile[column_axis]; }
+  bool keeps(const Side& side) const { return keeps(side.first()); }
+  int64_t length(const Side& side) const { return tile[side.first()] * side.inner; }
+  int64_t tile_elements() const { return length(rows) * length(columns); }
+  int64_t period_elements() const { return period_rows * length(columns); }
 };
 
 /// In units of one addition.
 int cost_of(Opcode opcode);
 bool reduces(const Program& program);
+bool only_copies(const Program& program);
 /// Whether it has an ArgMax or ArgMin.
 bool finds_positions(const Program& program);
 /// The bytes in a value of each input, and then of each output.

@@ -20,16 +20,79 @@ int64_t estimate_cycles(const Program& program, const Loop& loop, const Tiling& 
   return kSetupCycles + element_count(loop.extents) / kLanes * for_each_vector;
 }
 
-/// The axis of the tile that has a total for each index, or -1 if the whole tile has one.
-int axis_of_totals(const Tiling& tiling) {
-  return tiling.keeps(tiling.column_axis) ? tiling.column_axis
-         : tiling.keeps(tiling.row_axis)  ? tiling.row_axis
-                                          : -1;
+/// The side of the tile that has a total for each index. Null if the whole tile has one.
+const Side* side_of_totals(const Tiling& tiling) {
+  return tiling.keeps(tiling.columns) ? &tiling.columns : tiling.keeps(tiling.rows) ? &tiling.rows : nullptr;
 }
 
 int64_t totals_in_band(const Tiling& tiling) {
-  const int axis = axis_of_totals(tiling);
-  return axis < 0 ? 1 : tiling.tile[axis];
+  const Side* side = side_of_totals(tiling);
+  return side ? tiling.length(*side) : 1;
+}
+
+Shape steps_in_dense_tile(const Tiling& tiling, int64_t size) {
+  Shape steps(tiling.extents.size(), 0);
+  for (const Side* side : {&tiling.columns, &tiling.rows})
+    for (size_t i = side->axes.size(); i-- > 0; size *= tiling.tile[side->axes[i]])
+      steps[side->axes[i]] = size;
+  return steps;
+}
+
+std::vector<Mover> make_movers(const Program& program, const Tiling& tiling, size_t inputs) {
+  const std::vector<Operand>& operands = tiling.operands;
+  if (only_copies(program)) return {Mover(tiling, operands[0].size, operands[1].steps, operands[0].steps)};
+  // Its rows are counted along one axis, which is always cut.
+  Tiling period = tiling;
+  for (int64_t axis : tiling.rows.axes) period.tile[axis] = 1;
+  period.tile[tiling.rows.first()] = tiling.period_rows;
+  period.extents[tiling.rows.first()] = tiling.period_rows + 1;
+  std::vector<Mover> movers(operands.size());
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const auto& [slot, size, steps, placement] = operands[i];
+    const Shape dense = steps_in_dense_tile(tiling, size);
+    if (placement == Placement::Periodic)
+      movers[i] = Mover(period, size, steps_in_dense_tile(period, size), steps);
+    if (placement == Placement::Staged)
+      movers[i] = i < inputs ? Mover(tiling, size, dense, steps) : Mover(tiling, size, steps, dense);
+  }
+  return movers;
+}
+
+/// From a tile's first row to another, in an operand's slot.
+int64_t offset_of_row(const Tiling& tiling, const Operand& operand, int64_t row) {
+  int64_t offset = 0;
+  for (size_t i = tiling.rows.axes.size(); i-- > 0; row /= tiling.tile[tiling.rows.axes[i]])
+    offset += row % tiling.tile[tiling.rows.axes[i]] * operand.steps[tiling.rows.axes[i]];
+  return offset;
+}
+
+int64_t runs_in_tile(const Tiling& tiling) { return tiling.flat ? 1 : tiling.length(tiling.rows); }
+
+std::vector<int64_t> find_run_offsets(const Tiling& tiling, const Assembly& assembly) {
+  std::vector<int64_t> offsets;
+  for (int64_t row = 0; row < runs_in_tile(tiling); ++row) {
+    for (int i = 0; i < tiling.operands.size(); ++i) {
+      const Operand& operand = tiling.operands[i];
+      offsets.push_back(operand.placement >= Placement::Staged
+                            ? row * tiling.length(tiling.columns) * operand.size
+                        : std::ranges::count(assembly.filled, i) ? 0
+                                                                 : offset_of_row(tiling, operand, row));
+    }
+    offsets.resize(round_up(offsets.size(), Sweep::kPadding));
+  }
+  return offsets;
+}
+
+std::vector<int64_t> find_fill_offsets(const Tiling& tiling, const Assembly& assembly) {
+  std::vector<int64_t> offsets;
+  for (int64_t row = 0; row < runs_in_tile(tiling); ++row)
+    for (int i : assembly.filled) offsets.push_back(offset_of_row(tiling, tiling.operands[i], row));
+  return offsets;
+}
+
+int period_of(const Tiling& tiling, int strip) {
+  const bool any = std::ranges::count(tiling.operands, Placement::Periodic, &Operand::placement) > 0;
+  return any ? static_cast<int>(round_up(tiling.period_elements(), strip)) : 0;
 }
 
 /// As a norm does. The reducer can then read the input where it lies.
@@ -41,13 +104,13 @@ bool sums_squares(const Program& program) {
 }
 
 bool tiles_can_write_reductions(const Tiling& tiling, const Assembly& assembly) {
-  const bool one_run =
-      tiling.kept_axes + 1 == tiling.extents.size() && tiling.keeps(tiling.column_axis) &&
-      tiling.bands == 1 &&
-      tiling.extents[tiling.row_axis] <= std::min(tiling.tile[tiling.row_axis], Reducer::kRunLength);
+  const int first_row = tiling.rows.first();
+  const bool one_run = tiling.keeps(tiling.columns) && first_row == tiling.kept_axes && tiling.bands == 1 &&
+                       tiling.tile[first_row] == tiling.extents[first_row] &&
+                       tiling.length(tiling.rows) <= Reducer::kRunLength;
   return std::ranges::all_of(assembly.reductions, [&](const Assembly::ReducedOutput& output) {
     const Operand& operand = tiling.operands[output.operand];
-    return one_run && output.reducer.write_columns && operand.column_step == operand.size;
+    return one_run && output.reducer.write_columns && operand.steps[tiling.columns.last()] == operand.size;
   });
 }
 
@@ -63,16 +126,18 @@ CompiledLoop::CompiledLoop(const Program& program, bool squares, const Loop& loo
     : routines(routines),
       tiling(choose_tiling(program, loop, routines.strip)),
       assembly(assemble(program, squares, loop, tiling, routines)),
+      movers(make_movers(program, tiling, loop.inputs.size())),
+      run_offsets(find_run_offsets(tiling, assembly)),
+      fill_offsets(find_fill_offsets(tiling, assembly)),
       inputs(static_cast<int>(loop.inputs.size())),
-      only_copies(program.code.size() == 1 && inputs == 1 && program.outputs.size() == 1 &&
-                  !reduces(program)),
+      only_copies(cpu::only_copies(program)),
+      refills_runs(std::ranges::any_of(fill_offsets, std::identity())),
       needs_totals(!tiles_can_write_reductions(tiling, assembly)),
       cycles(estimate_cycles(program, loop, tiling)),
       totals_capacity(round_up(totals_in_band(tiling) * tiling.bands, kCacheLine / Totals::kFieldBytes)),
       totals_bytes(assembly.reductions.size() * totals_capacity * Totals::kFields * Totals::kFieldBytes),
-      scratch_bytes(round_up(assembly.buffer_bytes + totals_bytes +
-                                 (assembly.buffers.size() + 2 * tiling.operands.size()) * sizeof(std::byte*),
-                             kCacheLine)) {}
+      scratch_bytes(
+          round_up(assembly.buffer_bytes + totals_bytes + 4 * pointers() * sizeof(std::byte*), kCacheLine)) {}
 
 TileCounts CompiledLoop::count_tiles(int64_t leading_extent) const {
   TileCounts counts;
@@ -87,16 +152,17 @@ Walker::Walker(const CompiledLoop& loop, const Frame& frame, std::byte* scratch,
     : loop_(loop),
       tiling_(loop.tiling),
       operands_(static_cast<int>(tiling_.operands.size())),
-      period_(tiling_.flat ? round_up(tiling_.period_elements(), loop.routines.strip) : loop.routines.strip),
+      period_(period_of(tiling_, loop.routines.strip)),
       extents_(tiling_.extents),
       position_(extents_.size(), 0),
       buffers_(scratch),
       own_totals_(scratch + loop.assembly.buffer_bytes),
       pointers_(reinterpret_cast<std::byte**>(own_totals_ + loop.totals_bytes)),
-      addresses_(pointers_ + loop.assembly.buffers.size()),
-      filled_from_(addresses_ + operands_) {
+      addresses_(pointers_ + loop.pointers()),
+      origins_(addresses_ + loop.pointers()),
+      filled_from_(origins_ + loop.pointers()) {
   extents_[tiling_.leading_axis] = leading_extent;
-  for (int i = 0; i < loop.assembly.buffers.size(); ++i) pointers_[i] = buffer(i);
+  for (int i = 0; i < loop.assembly.buffers.size(); ++i) origins_[i] = pointers_[i] = buffer(i);
   for (int i = 0; i < operands_; ++i) {
     addresses_[i] = frame.addresses[tiling_.operands[i].slot];
     filled_from_[i] = nullptr;
@@ -152,93 +218,79 @@ void Walker::run_tiles(int64_t tiles, std::byte* totals) {
   }
 }
 
-Block Walker::in_slot(int operand) const {
-  const Operand& o = tiling_.operands[operand];
-  return {addresses_[operand], o.row_step, o.column_step, o.tile_step};
-}
-
-Block Walker::in_tile(int operand) const {
-  if (tiling_.operands[operand].placement == Placement::Direct) return in_slot(operand);
-  const int64_t size = tiling_.operands[operand].size;
-  return {buffer(operand), columns_ * size, size};
-}
-
 void Walker::run_tile(std::byte* totals) {
-  rows_ = span(tiling_.row_axis);
-  columns_ = span(tiling_.column_axis);
-  const auto copy = loop_.routines.copy;
-  if (loop_.only_copies) return copy(tiling_.operands[0].size, in_slot(1), in_slot(0), rows_, columns_);
+  const Spans spans{span(tiling_.rows.first()), span(tiling_.columns.first())};
+  if (loop_.only_copies) return loop_.movers[0].move(loop_.routines, addresses_[1], addresses_[0], spans);
 
+  rows_ = spans.rows * tiling_.rows.inner, columns_ = spans.columns * tiling_.columns.inner;
+  for (int i : loop_.assembly.in_place) origins_[i] = addresses_[i];
   for (int i = 0; i < loop_.inputs; ++i)
-    if (const Operand& input = tiling_.operands[i]; input.placement == Placement::Staged)
-      copy(input.size, in_tile(i), in_slot(i), rows_, columns_);
+    if (tiling_.operands[i].placement == Placement::Staged)
+      loop_.movers[i].move(loop_.routines, origins_[i], addresses_[i], spans);
   reduce(totals, true);
-  if (!loop_.assembly.code[kVaryingSection].empty()) {
-    for (int64_t row = 0; row < (tiling_.flat ? 1 : rows_); ++row) {
-      point_at_row(row);
-      run_elements(tiling_.flat ? rows_ * columns_ : columns_);
-    }
-  }
+  if (!loop_.assembly.code[kVaryingSection].empty()) run_machine(spans);
   reduce(totals, false);
   for (int i = loop_.inputs; i < operands_; ++i)
-    if (const Operand& output = tiling_.operands[i]; output.placement == Placement::Staged)
-      copy(output.size, in_slot(i), in_tile(i), rows_, columns_);
+    if (tiling_.operands[i].placement == Placement::Staged)
+      loop_.movers[i].move(loop_.routines, addresses_[i], origins_[i], spans);
 }
 
-/// Also refills the fixed and periodic operands that have moved, and repeats the code that depends on them.
-void Walker::point_at_row(int64_t row) {
-  const int strip = loop_.routines.strip;
+void Walker::run_machine(Spans spans) {
+  const int runs = tiling_.flat ? 1 : rows_, count = tiling_.flat ? rows_ * columns_ : columns_;
+  const int strip = loop_.routines.strip, rest = count & (strip - 1), whole = count - rest;
+  // The machine touches whole strips, so the last overlaps the one before if it can.
+  const bool overlaps = may_repeat_ && whole > 0 && (period_ == 0 || count <= period_);
+  const int end = overlaps ? count : whole, together = end < count || loop_.refills_runs ? 1 : runs;
+  Sweep sweep{0,       end,      end - strip,
+              period_, together, static_cast<int>(round_up(operands_, Sweep::kPadding)),
+              origins_};
+  for (int run = 0; run < runs; run += together) {
+    sweep.offsets = &loop_.run_offsets[run * sweep.moving];
+    if (run == 0 || loop_.refills_runs) refill(run, spans);
+    if (end > 0) loop_.routines.run(loop_.assembly.code[kVaryingSection].data(), pointers_, sweep);
+    if (end < count) run_rest_in_buffers(sweep.offsets, whole, rest);
+  }
+}
+
+/// Fills the fixed and periodic operands that have moved, and repeats the code that depends on them.
+void Walker::refill(int run, Spans spans) {
   bool fixed_changed = !std::exchange(hoisted_, true), periodic_changed = false;
-  for (int i = 0; i < operands_; ++i) {
-    const Operand& operand = tiling_.operands[i];
-    if (operand.placement >= Placement::Direct) {
-      const Block block = in_tile(i);
-      pointers_[i] = block.data + row * block.row_step;
-      continue;
-    }
-    std::byte* const source = addresses_[i] + row * operand.row_step;
+  const int64_t* offset = loop_.fill_offsets.data() + run * loop_.assembly.filled.size();
+  for (int i : loop_.assembly.filled) {
+    std::byte* const source = addresses_[i] + *offset++;
     if (std::exchange(filled_from_[i], source) == source) continue;
-    if (operand.placement == Placement::Fixed) {
-      loop_.routines.fill(operand.size, pointers_[i], source);
+    const int64_t size = tiling_.operands[i].size;
+    if (tiling_.operands[i].placement == Placement::Fixed) {
+      loop_.routines.fill(size, buffer(i), source);
       fixed_changed = true;
     } else {
-      loop_.routines.copy(operand.size, in_tile(i), in_slot(i), tiling_.period_rows, columns_);
+      loop_.movers[i].move(loop_.routines, buffer(i), source, {tiling_.period_rows, spans.columns});
       periodic_changed = true;
     }
   }
-  if (fixed_changed) run_section(kFixedSection, 0, strip);
+  if (fixed_changed) run_section(kFixedSection, 0, loop_.routines.strip);
   if (fixed_changed || periodic_changed) run_section(kPeriodicSection, 0, tiling_.period_elements());
 }
 
-void Walker::run_section(Section section, int64_t begin, int64_t end) const {
+void Walker::run_section(Section section, int begin, int end) const {
   const std::vector<Operation>& code = loop_.assembly.code[section];
-  if (!code.empty()) loop_.routines.run(code.data(), pointers_, begin, end, period_);
+  if (!code.empty())
+    loop_.routines.run(code.data(), pointers_, {begin, end, (end - 1) & -loop_.routines.strip, period_});
 }
 
-void Walker::run_elements(int64_t count) {
-  const int64_t rest = count & (loop_.routines.strip - 1), whole = count - rest;
-  if (whole > 0) run_section(kVaryingSection, 0, whole);
-  if (rest == 0) return;
-  // The machine touches whole strips, so the last overlaps the one before if it can.
-  if (may_repeat_ && whole > 0 && (!tiling_.flat || count <= period_))
-    run_section(kVaryingSection, count - loop_.routines.strip, count);
-  else
-    run_rest_in_buffers(whole, rest);
-}
-
-void Walker::run_rest_in_buffers(int64_t whole, int64_t rest) {
-  const auto for_each_direct = [&](int first, int last, const auto& body) {
-    for (int i = first; i < last; ++i)
-      if (tiling_.operands[i].placement == Placement::Direct) body(i, tiling_.operands[i].size);
-  };
-  for_each_direct(0, operands_, [&](int i, int64_t size) {
-    filled_from_[i] = pointers_[i] + whole * size;
-    if (i < loop_.inputs) std::memcpy(buffer(i), filled_from_[i], rest * size);
+void Walker::run_rest_in_buffers(const int64_t* offsets, int whole, int rest) {
+  const auto is_direct = [&](int i) { return tiling_.operands[i].placement == Placement::Direct; };
+  for (int i = 0; i < operands_; ++i) {
+    pointers_[i] = origins_[i] + offsets[i];
+    if (!is_direct(i)) continue;
+    const int64_t size = tiling_.operands[i].size;
+    if (i < loop_.inputs) std::memcpy(buffer(i), pointers_[i] + whole * size, rest * size);
     pointers_[i] = buffer(i) - whole * size;
-  });
+  }
   run_section(kVaryingSection, whole, whole + rest);
-  for_each_direct(loop_.inputs, operands_,
-                  [&](int i, int64_t size) { std::memcpy(filled_from_[i], buffer(i), rest * size); });
+  for (int i = loop_.inputs; i < operands_; ++i)
+    if (const int64_t size = tiling_.operands[i].size; is_direct(i))
+      std::memcpy(origins_[i] + offsets[i] + whole * size, buffer(i), rest * size);
 }
 
 Totals Walker::totals_of(std::byte* totals, size_t reduction) const {
@@ -252,19 +304,24 @@ void Walker::reduce(std::byte* all_totals, bool from_inputs) const {
   for (size_t r = 0; r < loop_.assembly.reductions.size(); ++r) {
     const auto& [reducer, operand, source] = loop_.assembly.reductions[r];
     if ((source < loop_.inputs) != from_inputs) continue;
-    const Block block = in_tile(source);
+    const Operand& values = tiling_.operands[source];
+    const bool in_rows = values.placement == Placement::Direct && !tiling_.flat;
+    const Values block{
+        origins_[source],
+        in_rows ? values.steps[tiling_.rows.last()] : tiling_.length(tiling_.columns) * values.size, rows_,
+        columns_};
     if (!all_totals) {
-      reducer.write_columns(addresses_[operand], {block.data, block.row_step, rows_, columns_});
+      reducer.write_columns(addresses_[operand], block);
       continue;
     }
     const Totals totals = totals_of(all_totals, r);
     const int64_t position = position_.back(), bands = tiling_.bands;
-    if (tiling_.keeps(tiling_.column_axis)) {
+    if (tiling_.keeps(tiling_.columns)) {
       const int64_t rest = rows_ % bands, whole = rows_ - rest;
       reducer.add_columns(totals,
                           {block.data, bands * block.row_step, whole / bands, bands * columns_, position});
       if (rest > 0) reducer.add_columns(totals, {block.data + whole * block.row_step, 0, 1, rest * columns_});
-    } else if (tiling_.keeps(tiling_.row_axis)) {
+    } else if (tiling_.keeps(tiling_.rows)) {
       reducer.add_rows(totals, {block.data, block.row_step, rows_, columns_, position});
     } else if (tiling_.flat) {
       reducer.add_rows(totals, {block.data, 0, 1, rows_ * columns_});
@@ -289,15 +346,15 @@ void Walker::merge(std::byte* totals, std::byte* others) const {
 void Walker::write(std::byte* all_totals) const {
   int64_t terms = 1;
   for (size_t axis = tiling_.kept_axes; axis < extents_.size(); ++axis) terms *= extents_[axis];
-  const int axis = axis_of_totals(tiling_);
-  const int64_t count = axis < 0 ? 1 : span(axis);
+  const Side* side = side_of_totals(tiling_);
+  const int64_t count = side ? length(*side) : 1;
   for (size_t r = 0; r < loop_.assembly.reductions.size(); ++r) {
     const auto& [reducer, operand, source] = loop_.assembly.reductions[r];
     const Totals totals = totals_of(all_totals, r);
     for (int64_t band = 1; band < tiling_.bands; ++band)
       reducer.merge(totals, totals.from(band * count), count);
-    reducer.write(addresses_[operand], axis < 0 ? 0 : tiling_.operands[operand].steps[axis], totals, count,
-                  terms);
+    reducer.write(addresses_[operand], side ? tiling_.operands[operand].steps[side->last()] : 0, totals,
+                  count, terms);
   }
 }
 

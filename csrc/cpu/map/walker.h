@@ -3,6 +3,7 @@
 
 #include "cpu/kernel.h"
 #include "cpu/map/assembler.h"
+#include "cpu/map/mover.h"
 #include "cpu/threads.h"
 
 namespace fl::cpu {
@@ -19,12 +20,19 @@ struct CompiledLoop {
   /// For the first `leading_extent` indices of the loop's outermost axis.
   TileCounts count_tiles(int64_t leading_extent) const;
   int64_t leading_extent() const { return tiling.extents[tiling.leading_axis]; }
+  int64_t pointers() const { return round_up(assembly.buffers.size(), Sweep::kPadding); }
 
   const MapRoutines& routines;
   Tiling tiling;
   Assembly assembly;
+  /// For each operand that is staged or periodic. A loop that only copies has one, from slot to slot.
+  std::vector<Mover> movers;
+  /// For each run of a tile, the bytes from the first run: to where the machine finds each operand, and to
+  /// the source of each that is filled.
+  std::vector<int64_t> run_offsets, fill_offsets;
   int inputs;
   bool only_copies;
+  bool refills_runs;        ///< Whether a filled operand differs between the runs of a tile.
   bool needs_totals;        ///< Whether it has reductions that a tile cannot write at once.
   int64_t cycles;           ///< A rough estimate for the whole loop.
   int64_t totals_capacity;  ///< For each reduction.
@@ -56,21 +64,20 @@ class Walker {
   int64_t span(int axis) const { return std::min(tiling_.tile[axis], extents_[axis] - position_[axis]); }
   std::byte* buffer(int pointer) const { return buffers_ + loop_.assembly.buffers[pointer]; }
   Totals totals_of(std::byte* totals, size_t reduction) const;
-  Block in_slot(int operand) const;
-  Block in_tile(int operand) const;
+  int64_t length(const Side& side) const { return span(side.first()) * side.inner; }
 
   void fill_scalars(const Argument* arguments) const;
   void run_tile(std::byte* totals);
-  void point_at_row(int64_t row);
-  void run_section(Section section, int64_t begin, int64_t end) const;
-  void run_elements(int64_t count);
-  void run_rest_in_buffers(int64_t whole, int64_t rest);
+  void run_machine(Spans spans);
+  void refill(int run, Spans spans);
+  void run_section(Section section, int begin, int end) const;
+  void run_rest_in_buffers(const int64_t* offsets, int whole, int rest);
   void reduce(std::byte* totals, bool from_inputs) const;
 
   const CompiledLoop& loop_;
   const Tiling& tiling_;
   const int operands_;
-  const int period_;
+  const int period_;  ///< Zero if no operand is periodic.
   Shape extents_, position_;
   int64_t rows_ = 0, columns_ = 0;  ///< Of the current tile.
   int64_t tiles_run_ = 0;
@@ -81,7 +88,8 @@ class Walker {
   std::byte* own_totals_;
   std::byte** pointers_;     ///< The machine's table.
   std::byte** addresses_;    ///< For each operand, the current tile's first element in its slot.
-  std::byte** filled_from_;  ///< For each operand that is not staged, the address that its buffer reflects.
+  std::byte** origins_;      ///< For each operand, where the machine finds the first run of the tile.
+  std::byte** filled_from_;  ///< For each operand that is filled, the address that its buffer reflects.
 };
 
 }  // namespace fl::cpu

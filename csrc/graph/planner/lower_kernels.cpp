@@ -275,7 +275,7 @@ void lower_concat(PlanBuilder& builder, VertexId id) {
   (any_channels_last ? new_channels_last : new_row_major)(builder, id);
   std::vector<std::pair<Location, Location>> pairs;
   pair_pieces(builder, builder.graph[id], builder.locations[id], pairs);
-  builder.copy(pairs);
+  builder.join(pairs);
 }
 
 }  // namespace

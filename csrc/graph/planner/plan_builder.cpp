@@ -52,6 +52,16 @@ void PlanBuilder::copy(const std::vector<std::pair<Location, Location>>& pairs) 
   plan.steps.push_back(std::move(step));
 }
 
+void PlanBuilder::join(const std::vector<std::pair<Location, Location>>& pairs) {
+  copy(pairs);
+  for (const auto& [source, target] : pairs) {
+    int64_t offset = 0;
+    for (SlotId slot = target.slot; plan.slots[slot].kind == Slot::Kind::Part; slot = plan.slots[slot].parent)
+      offset += plan.slots[slot].offset;
+    std::get<MapStep>(plan.steps.back()).joins_at.push_back(offset / size_of(target.dtype));
+  }
+}
+
 Location PlanBuilder::copy_to_new(const Location& source, const Axes& order) {
   Location target = allocate(source.dtype, source.shape, order);
   copy({{source, target}});

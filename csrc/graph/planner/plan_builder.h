@@ -37,6 +37,8 @@ class PlanBuilder {
 
   /// One step that copies each first location to its second, all of one type.
   void copy(const std::vector<std::pair<Location, Location>>& pairs);
+  /// The same, where the second locations are fixed parts that fill one slot, and the first of them opens it.
+  void join(const std::vector<std::pair<Location, Location>>& pairs);
   Location copy_to_new(const Location& source, const Axes& order);
   Location copy_to_new(const Location& source) { return copy_to_new(source, memory_order(source.strides)); }
   /// The vertex, dense in the given order. It is copied at most once for each order.

@@ -11,26 +11,21 @@ namespace {
 template <class T>
 struct Grid {
   T* data;
-  int64_t row_stride, column_stride, next_stride;
+  int64_t row_stride, column_stride;
 
-  static Grid of(Block block) {
-    constexpr int64_t size = sizeof(T);
-    return {reinterpret_cast<T*>(block.data), block.row_step / size, block.column_step / size,
-            block.next_step / size};
-  }
   T* at(int64_t row, int64_t column) const { return data + row * row_stride + column * column_stride; }
-  Grid transposed() const { return {data, column_stride, row_stride, next_stride}; }
-  Grid from_row(int64_t row) const { return {at(row, 0), row_stride, column_stride, next_stride}; }
+  Grid transposed() const { return {data, column_stride, row_stride}; }
+  Grid from_row(int64_t row) const { return {at(row, 0), row_stride, column_stride}; }
 };
 
 template <class T>
-void copy_elements(Grid<T> to, Grid<T> from, int64_t rows, int64_t columns) {
+FUSELET_INLINE void copy_elements(Grid<T> to, Grid<const T> from, int64_t rows, int64_t columns) {
   if (columns < 8 && rows > columns) {
     to = to.transposed(), from = from.transposed();
     std::swap(rows, columns);
   }
   for (int64_t row = 0; row < rows; ++row) {
-    T* out = to.at(row, 0);
+    T* __restrict out = to.at(row, 0);
     const T* in = from.at(row, 0);
     if (to.column_stride == 1 && from.column_stride == 2) {
       for (int64_t i = 0; i < columns; ++i) out[i] = in[2 * i];
@@ -41,70 +36,92 @@ void copy_elements(Grid<T> to, Grid<T> from, int64_t rows, int64_t columns) {
   }
 }
 
-/// Writes rows of at least N contiguous elements. A row's last vector overlaps the one before.
-template <class T, int N>
-void copy_rows(Grid<T> to, Grid<T> from, int64_t rows, int64_t columns) {
-  const auto write_rows = [&](const auto& vector_at) __attribute__((always_inline)) {
-    const int64_t last = columns - N;
-    const auto for_each_row = [&](const auto& body) __attribute__((always_inline)) {
-      for (int64_t row = 0; row < rows; ++row) {
-        const auto source = vector_at(from.data + row * from.row_stride);
-        body([source, out = to.data + row * to.row_stride](int64_t i) { store(out + i, source(i)); });
+template <int N>
+struct Backwards {
+  static constexpr int lane(int i) { return N - 1 - i; }
+};
+
+template <class V>
+FUSELET_INLINE V reversed(V v) {
+  return shuffle<Backwards<kLengthOf<V>>, kLengthOf<V>>(v, v);
+}
+
+/// Writes contiguous rows of at least two elements, from columns that are `Stride` apart, in the widest
+/// vectors that fit. A row's last vector overlaps the one before.
+template <class T, int Stride, int N = kLanes<T>>
+void copy_rows(const Copy& how, T* to, const T* from, int64_t planes, int64_t rows, int64_t columns) {
+  if constexpr (N > 2)
+    if (columns < N) return copy_rows<T, Stride, N / 2>(how, to, from, planes, rows, columns);
+  const int64_t last = columns - N, to_row = how.to.row, from_row = how.from.row;
+  const auto for_each_row = [&](const auto& body) __attribute__((always_inline)) {
+    for (; planes > 0; --planes, to += how.to.plane, from += how.from.plane) {
+      T* out = to;
+      const T* in = from;
+      for (int64_t row = rows; row > 0; --row, out += to_row, in += from_row) {
+        body(out, [=, first = splat<T, N>(*in)](int64_t i) {
+          store(out + i, Stride == 0   ? first
+                         : Stride == 1 ? load<T, N>(in + i)
+                                       : reversed(load<T, N>(in - i - (N - 1))));
+        });
       }
-    };
-    if (last == 0) return for_each_row([](const auto& write) { write(0); });
-    if (last <= N) return for_each_row([=](const auto& write) { write(0), write(last); });
-    for_each_row([=](const auto& write) {
-      int64_t i = 0;
+    }
+  };
+  if (last == 0) return for_each_row([](T*, const auto& write) { write(0); });
+  if (N < kLanes<T> || last <= N) return for_each_row([=](T*, const auto& write) { write(0), write(last); });
+  if constexpr (N == kLanes<T>) {
+    // A long row repays a first vector that brings the rest to a boundary.
+    const uintptr_t misfit = columns >= 16 * N ? kVectorBytes - 1 : 0;
+    for_each_row([=](T* out, const auto& write) {
+      write(0);
+      int64_t i = N - (reinterpret_cast<uintptr_t>(out) & misfit) / sizeof(T);
       for (; i + N < last; i += 2 * N) write(i), write(i + N);
       if (i < last) write(i);
       write(last);
     });
-  };
-  if (from.column_stride == 0)
-    write_rows([](const T* in) { return [value = splat<T, N>(*in)](int64_t) { return value; }; });
-  else
-    write_rows([](const T* in) { return [in](int64_t i) { return load<T, N>(in + i); }; });
+  }
 }
 
-/// Repeats each of a run of elements `columns` times, which is fewer than the lanes. Returns how many are
-/// done.
+/// Repeats each of whole vectors of elements `columns` times, which is fewer than the lanes.
 template <class T>
-int64_t repeat_elements(T* to, const T* from, int64_t rows, int columns) {
+void repeat_elements(T* to, const T* from, int64_t rows, int columns) {
   constexpr int n = kLanes<T>;
   MaskOf<Vec<T>> sources[n];
   for (int k = 0; k < columns; ++k)
     sources[k] =
         __builtin_convertvector((lane_indices<float>() + (k * n + 0.5f)) / float(columns), MaskOf<Vec<T>>);
-  int64_t row = 0;
-  for (; row + n <= rows; row += n) {
+  for (int64_t row = 0; row < rows; row += n) {
     const Vec<T> elements = load(from + row);
     for (int k = 0; k < columns; ++k, to += n) store(to, permute(elements, sources[k]));
   }
-  return row;
 }
 
-/// Rows of fewer than N elements that follow each other are written whole, spilling over into the next.
-template <class T, int N>
-void copy_short_rows(Grid<T> to, Grid<T> from, int64_t rows, int64_t columns) {
-  const int64_t spilling = to.row_stride == columns ? std::max<int64_t>(rows - N, 0) : 0;
-  copy_rows<T, N>(to, from, spilling, N);
-  to = to.from_row(spilling), from = from.from_row(spilling);
-  if (columns >= 2 && columns <= 4) return copy_rows<T, 2>(to, from, rows - spilling, columns);
-  copy_elements(to, from, rows - spilling, columns);
+/// Transposes between `Count` rows that are `pitch` apart and their elements in turn, in loops that the
+/// compiler vectorizes.
+template <int Count, class T>
+void weave(T* __restrict to, const T* __restrict from, int64_t length, int64_t pitch, bool apart) {
+  if (apart) {
+#pragma GCC ivdep
+    for (int64_t i = 0; i < length; ++i)
+#pragma GCC unroll 4
+      for (int k = 0; k < Count; ++k) to[k * pitch + i] = from[i * Count + k];
+  } else {
+    for (int64_t i = 0; i < length; ++i)
+#pragma GCC unroll 4
+      for (int k = 0; k < Count; ++k) to[i * Count + k] = from[k * pitch + i];
+  }
 }
 
 /// Moves `loads` vectors down the columns of `from` to `stores` vectors along the rows of `to`. Neither is
 /// above the template's bound. The next tile is prefetched, since the hardware cannot follow so many streams.
 template <class T, int MostLoads, int MostStores>
-FUSELET_INLINE void transpose_block(Grid<T> to, Grid<T> from, int64_t row, int64_t column, int loads,
-                                    int stores) {
+FUSELET_INLINE void transpose_block(Grid<T> to, Grid<const T> from, int64_t next, int64_t row, int64_t column,
+                                    int loads, int stores) {
   Vec<T> block[kLanes<T>]{};
   const T* in = from.data + column * from.column_stride + row;
 #pragma GCC unroll 16
   for (int i = 0; i < MostLoads; ++i, in += from.column_stride) {
     if (i < loads) block[i] = load(in);
-    if (MostStores == kLanes<T> && i < loads) __builtin_prefetch(in + from.next_stride);
+    if (MostStores == kLanes<T> && i < loads) __builtin_prefetch(in + next);
   }
   transpose<T>(block);
   T* out = to.data + row * to.row_stride + column;
@@ -115,57 +132,113 @@ FUSELET_INLINE void transpose_block(Grid<T> to, Grid<T> from, int64_t row, int64
 
 /// `to` has contiguous rows and `from` contiguous columns. Returns how many rows are done.
 template <class T>
-int64_t transpose_blocks(Grid<T> to, Grid<T> from, int64_t rows, int64_t columns) {
+FUSELET_INLINE int64_t transpose_blocks(Grid<T> to, Grid<const T> from, int64_t next, int64_t rows,
+                                        int64_t columns) {
   constexpr int n = kLanes<T>, half = n / 2;
   if (columns < n) {
     if (to.row_stride != columns) return 0;
     // Each row spills over into the next.
     int64_t row = 0;
     for (; row + 2 * n <= rows; row += n)
-      (columns <= half ? transpose_block<T, half, n>(to, from, row, 0, columns, n)
-                       : transpose_block<T, n, n>(to, from, row, 0, columns, n));
+      (columns <= half ? transpose_block<T, half, n>(to, from, next, row, 0, columns, n)
+                       : transpose_block<T, n, n>(to, from, next, row, 0, columns, n));
     return row;
   }
   for (int64_t next_column = 0; next_column < columns; next_column += n) {
     const int64_t column = std::min(next_column, columns - n);
     if (rows <= half)
-      transpose_block<T, n, half>(to, from, 0, column, n, rows);
+      transpose_block<T, n, half>(to, from, next, 0, column, n, rows);
     else if (rows < n)
-      transpose_block<T, n, n - 1>(to, from, 0, column, n, rows);
+      transpose_block<T, n, n - 1>(to, from, next, 0, column, n, rows);
     else
       for (int64_t row = 0; row < rows; row += n)
-        transpose_block<T, n, n>(to, from, std::min(row, rows - n), column, n, n);
+        transpose_block<T, n, n>(to, from, next, std::min(row, rows - n), column, n, n);
   }
   return rows;
 }
 
 template <class T>
-void copy_grid(Grid<T> to, Grid<T> from, int64_t rows, int64_t columns) {
-  if (columns == 1 || (to.column_stride != 1 && to.row_stride == 1 && rows > 1)) {
-    to = to.transposed(), from = from.transposed();
-    std::swap(rows, columns);
-  }
-  const auto skip = [&](int64_t done) { to = to.from_row(done), from = from.from_row(done), rows -= done; };
-  if (to.column_stride == 1 && from.column_stride <= 1) {
-    if constexpr (sizeof(T) == 4)
-      if (columns < kLanes<T> && to.row_stride == columns && from.column_stride == 0 && from.row_stride == 1)
-        skip(repeat_elements(to.data, from.data, rows, columns));
-    constexpr int kNarrow = 16 / sizeof(T);
-    if (columns >= kLanes<T>) return copy_rows<T, kLanes<T>>(to, from, rows, columns);
-    if (columns >= kNarrow) return copy_rows<T, kNarrow>(to, from, rows, columns);
-    if (columns > 1) return copy_short_rows<T, kNarrow>(to, from, rows, columns);
-  }
+FUSELET_INLINE void copy_grid(Grid<T> to, Grid<const T> from, int64_t next, int64_t rows, int64_t columns) {
+  int64_t done = 0;
   if constexpr (sizeof(T) >= 4) {
-    if (to.column_stride == 1 && from.row_stride == 1 && rows > 1)
-      skip(transpose_blocks(to, from, rows, columns));
+    if (to.column_stride == 1 && from.row_stride == 1 && rows > 1) {
+      if constexpr (sizeof(T) == 4) {
+        const bool apart = from.column_stride == rows && rows < columns;
+        const int64_t count = apart ? rows : columns, pitch = apart ? to.row_stride : from.column_stride;
+        if (count >= 2 && count <= 3 && (apart || to.row_stride == columns))
+          return (count == 2 ? weave<2, T> : weave<3, T>)(to.data, from.data, apart ? columns : rows, pitch,
+                                                          apart);
+      }
+      done = transpose_blocks(to, from, next, rows, columns);
+    }
   }
-  copy_elements(to, from, rows, columns);
+  if (done < rows) copy_elements(to.from_row(done), from.from_row(done), rows - done, columns);
+}
+
+template <class T>
+void copy_planes(const Copy& how, T* to, const T* from, int64_t planes, int64_t rows, int64_t columns) {
+  if constexpr (sizeof(T) == 4) {
+    if (columns > 1 && columns < kLanes<T> && rows >= 4 * kLanes<T> && how.to.column == 1 &&
+        how.to.row == columns && how.from.column == 0 && how.from.row == 1) {
+      const int64_t done = rows / kLanes<T> * kLanes<T>;
+      for (int64_t i = 0; i < planes; ++i)
+        repeat_elements(to + i * how.to.plane, from + i * how.from.plane, done, columns);
+      to += done * columns, from += done, rows -= done;
+    }
+  }
+  if (how.to.column == 1 && columns > 1) {
+    if (how.from.column == 1) return copy_rows<T, 1>(how, to, from, planes, rows, columns);
+    if (how.from.column == 0) return copy_rows<T, 0>(how, to, from, planes, rows, columns);
+    if constexpr (sizeof(T) >= 4)
+      if (how.from.column == -1) return copy_rows<T, -1>(how, to, from, planes, rows, columns);
+  }
+  for (; planes > 0; --planes, to += how.to.plane, from += how.from.plane)
+    copy_grid<T>({to, how.to.row, how.to.column}, {from, how.from.row, how.from.column}, how.next, rows,
+                 columns);
+}
+
+template <int Runs>
+FUSELET_INLINE uint8_t* splice_rows(uint8_t* to, std::byte* const* sources, const SplicedRows& part) {
+  constexpr int n = std::min(kVectorBytes, SplicedRows::kSpill);
+  const uint8_t* from[Runs];
+  int64_t bytes[Runs], steps[Runs];
+#pragma GCC unroll 4
+  for (int k = 0; k < Runs; ++k) {
+    const SplicedRows::Run& run = part.runs[k];
+    from[k] = reinterpret_cast<uint8_t*>(sources[run.source]) + run.from;
+    bytes[k] = run.bytes, steps[k] = run.row_step;
+  }
+  for (int64_t rows = part.rows; rows > 0; --rows) {
+#pragma GCC unroll 4
+    for (int k = 0; k < Runs; ++k) {
+      int64_t i = 0;
+      do store(to + i, load<uint8_t, n>(from[k] + i));
+      while ((i += n) < bytes[k]);
+      to += bytes[k], from[k] += steps[k];
+    }
+  }
+  return to;
 }
 
 }  // namespace
 
-void copy(int64_t size, Block to, Block from, int64_t rows, int64_t columns) {
-  with_element_size(size, [&]<class T>() { copy_grid(Grid<T>::of(to), Grid<T>::of(from), rows, columns); });
+void copy(const Copy& how, std::byte* to, const std::byte* from, int64_t planes, int64_t rows,
+          int64_t columns) {
+  with_element_size(how.size, [&]<class T>() {
+    copy_planes(how, reinterpret_cast<T*>(to), reinterpret_cast<const T*>(from), planes, rows, columns);
+  });
+}
+
+void splice(std::byte* to, std::byte* const* sources, std::span<const SplicedRows> parts) {
+  auto* out = reinterpret_cast<uint8_t*>(to);
+  for (const SplicedRows& part : parts) {
+    switch (part.runs_in_row) {
+      case 1: out = splice_rows<1>(out, sources, part); break;
+      case 2: out = splice_rows<2>(out, sources, part); break;
+      case 3: out = splice_rows<3>(out, sources, part); break;
+      default: out = splice_rows<4>(out, sources, part);
+    }
+  }
 }
 
 void fill(int64_t size, std::byte* strip, const std::byte* element) {

@@ -109,4 +109,38 @@ FUSELET_INLINE std::array<T, sizeof...(Maps)> fold_chunk(const T* x, int64_t cou
   }(std::index_sequence_for<Maps...>{});
 }
 
+/// Whether `fold_rows` can take these rows, which is quicker than folding the lanes of each.
+template <class T>
+bool folds_abreast(const Values& values) {
+  return values.rows >= kLanes<T> && values.columns <= kRunLength * kLanes<T>;
+}
+
+/// Calls `body(first)` on groups of a row for each lane. The last group overlaps the one before.
+template <class T, class Body>
+FUSELET_INLINE void for_each_group(int64_t rows, const Body& body) {
+  for (int64_t first = 0; first < rows; first += kLanes<T>) body(std::min(first, rows - kLanes<T>));
+}
+
+/// Lane i combines `map(vector, first + i, column)` over the first `count` values of that row.
+template <class Op, class T, class Map>
+FUSELET_INLINE Vec<T> fold_rows(const Values& values, int64_t first, int64_t count, const Map& map) {
+  constexpr int n = kLanes<T>;
+  const auto term = [&](int i, int64_t column) {
+    return map(load(row_of<T>(values, first + i) + column), first + i, column);
+  };
+  const int64_t last = (count - 1) / n * n;
+  const auto inside = lane_indices<T>() < T(count - last);
+  Vec<T> parts[n];
+#pragma GCC unroll 16
+  for (int i = 0; i < n; ++i) parts[i] = inside ? term(i, last) : splat(Op::template kIdentity<T>);
+  for (int64_t column = 0; column < last; column += n) {
+#pragma GCC unroll 16
+    for (int i = 0; i < n; ++i) parts[i] = Op::apply(parts[i], term(i, column));
+  }
+  transpose<T>(parts);
+#pragma GCC unroll 16
+  for (int i = n - 1; i > 0; --i) parts[(i - 1) / 2] = Op::apply(parts[(i - 1) / 2], parts[i]);
+  return parts[0];
+}
+
 }  // namespace fl::cpu::FUSELET_ISA

@@ -2,6 +2,7 @@
 #include "cpu/map/routines/machine.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "cpu/kernels.h"
 
@@ -26,7 +27,7 @@ FUSELET_INLINE Floats operand(Location location, std::byte* const* pointers, Cur
                               Floats held) {
   if constexpr (source == Source::Accumulator) return held;
   const float* first = reinterpret_cast<float*>(pointers[location.pointer()]);
-  if constexpr (source == Source::Scalar) return load(first);
+  if constexpr (source == Source::Scalar) return splat(*first);
   if constexpr (source == Source::HalfStrip) return load(first + index % (kStripVectors / 2) * kLanes<float>);
   return load(strip_at<float>(location, pointers, cursor) + index * kLanes<float>);
 }
@@ -90,11 +91,35 @@ Handler formula_reading(Sources sources) {
 void stop(const Operation*, std::byte* const*, Cursor, Floats, Floats, Floats, Floats, Floats, Floats, Floats,
           Floats) {}
 
-void run(const Operation* code, std::byte* const* pointers, int begin, int end, int period) {
-  for (int element = begin, phase = begin ? begin % period : 0; element < end; element += kStrip) {
-    const Cursor count = std::min(kStrip, end - element);
-    jump_to(code, pointers, count << 48 | static_cast<Cursor>(phase) << 16 | element);
-    phase = phase + kStrip == period ? 0 : phase + kStrip;
+void spacer(const Operation* operation, std::byte* const* pointers, Cursor cursor, Floats a0, Floats a1,
+            Floats a2, Floats a3, Floats a4, Floats a5, Floats a6, Floats a7) {
+  ++operation;
+  reinterpret_cast<HandlerFunction>(operation->handler)(operation, pointers, cursor, a0, a1, a2, a3, a4, a5,
+                                                        a6, a7);
+}
+
+void run(const Operation* code, std::byte** pointers, const Sweep& sweep) {
+  constexpr int n = std::min(kLanes<int64_t>, Sweep::kPadding);
+  const Cursor whole = Cursor{kStrip} << 48, wrapped = Cursor(sweep.period) << 16;
+  const int phase = sweep.begin && sweep.period ? sweep.begin % sweep.period : 0;
+  const Cursor first = whole | Cursor(phase) << 16 | sweep.begin;
+  const int last = sweep.last;
+  const int64_t* offsets = sweep.offsets;
+  for (int runs = sweep.runs; runs > 0; --runs) {
+    for (int i = 0; i < sweep.moving; i += n, offsets += n) {
+      Vec<int64_t, n> moved;
+      std::memcpy(&moved, sweep.origins + i, sizeof moved);
+      moved += load<int64_t, n>(offsets);
+      std::memcpy(pointers + i, &moved, sizeof moved);
+    }
+    Cursor cursor = first;
+    for (; static_cast<uint16_t>(cursor) < last; cursor += kStrip << 16 | kStrip) {
+      if ((cursor & 0xffff0000) == wrapped) cursor -= wrapped;
+      jump_to(code, pointers, cursor);
+    }
+    if ((cursor & 0xffff0000) == wrapped) cursor -= wrapped;
+    const Cursor back = static_cast<uint16_t>(cursor) - last;
+    jump_to(code, pointers, cursor - (back << 16 | back) - (Cursor(last + kStrip - sweep.end) << 48));
   }
 #if defined(__AVX__)
   // Compilers leave this out after passing vectors, and the caller's SSE code would run many times slower.
@@ -116,8 +141,17 @@ Handler in_registers(Opcode opcode, Sources sources) {
 }
 
 const MapRoutines& map_routines() {
-  static const MapRoutines routines{kStrip, run, as_handler(stop), in_registers, in_memory, reducer,
-                                    copy,   fill};
+  static const MapRoutines routines{kStrip,
+                                    run,
+                                    as_handler(stop),
+                                    as_handler(spacer),
+                                    in_registers,
+                                    in_memory,
+                                    reducer,
+                                    mean_after_variance(),
+                                    copy,
+                                    splice,
+                                    fill};
   return routines;
 }
 

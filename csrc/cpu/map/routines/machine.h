@@ -67,7 +67,10 @@ inline constexpr bool kInRegisters =
 Handler in_registers(Opcode opcode, Sources sources);
 Handler in_memory(Opcode opcode, DType result, DType operand);
 Reducer reducer(Reduction reduction, DType dtype, bool squares);
-void copy(int64_t size, Block to, Block from, int64_t rows, int64_t columns);
+Reducer mean_after_variance();
+void copy(const Copy& how, std::byte* to, const std::byte* from, int64_t planes, int64_t rows,
+          int64_t columns);
+void splice(std::byte* to, std::byte* const* sources, std::span<const SplicedRows> parts);
 void fill(int64_t size, std::byte* strip, const std::byte* element);
 
 }  // namespace fl::cpu::FUSELET_ISA

@@ -85,6 +85,16 @@ struct Fold {
 
   static void add_rows(Totals totals, const Values& values) {
     Wide<T>* total = totals.field<Wide<T>>(0);
+    if constexpr (std::is_same_v<T, float>) {
+      if (folds_abreast<T>(values)) {
+        T parts[Reducer::kMaxColumns];
+        for_each_group<T>(values.rows, [&](int64_t first) {
+          store(parts + first, fold_rows<Op, T>(values, first, values.columns,
+                                                [](Vec<T> v, int64_t, int64_t) { return Term::apply(v); }));
+        });
+        return absorb(total, parts, values.rows);
+      }
+    }
     for (int64_t row = 0; row < values.rows; ++row)
       total[row] = fold_row(total[row], row_of<T>(values, row), values.columns);
   }
@@ -172,14 +182,36 @@ struct Variance {
   }
 
   /// A chunk is centred on the mean of its first eighth, which lies within three deviations of its own.
+  static int64_t sample_of(int64_t count) { return std::min(count, round_up(ceil_div(count, 8), kLanes<T>)); }
+
+  static void add_rows_abreast(Totals totals, const Values& values) {
+    T centres[Reducer::kMaxColumns], sums[Reducer::kMaxColumns], squares[Reducer::kMaxColumns];
+    const int64_t n = values.columns, sample = sample_of(n);
+    const auto distance = [&](Vec<T> v, int64_t row, int64_t) { return v - centres[row]; };
+    const auto square = [&](Vec<T> v, int64_t row, int64_t) { return Square::apply(v - centres[row]); };
+    for_each_group<T>(values.rows, [&](int64_t first) {
+      Vec<T> start;
+      for (int i = 0; i < kLanes<T>; ++i) start[i] = *row_of<T>(values, first + i);
+      store(centres + first, start);
+      store(centres + first, start + fold_rows<Add, T>(values, first, sample, distance) * (T(1) / sample));
+    });
+    for_each_group<T>(values.rows, [&](int64_t first) {
+      store(sums + first, fold_rows<Add, T>(values, first, n, distance));
+      store(squares + first, fold_rows<Add, T>(values, first, n, square));
+    });
+    absorb<T>(totals, values.rows, each(n), centres, sums, squares);
+  }
+
   static void add_rows(Totals totals, const Values& values) {
+    if constexpr (std::is_same_v<T, float>)
+      if (folds_abreast<T>(values)) return add_rows_abreast(totals, values);
     constexpr int64_t kRows = 64;
     T centres[kRows], sums[kRows], squares[kRows];
     for (int64_t first = 0; first < values.rows; first += kRows) {
       const int64_t rows = std::min(kRows, values.rows - first);
       for (int64_t i = 0; i < values.columns; i += kChunk<T>) {
         const int64_t n = std::min(kChunk<T>, values.columns - i);
-        const int64_t sample = std::min(n, round_up(ceil_div(n, 8), kLanes<T>));
+        const int64_t sample = sample_of(n);
         const T share = T(1) / sample;
         for (int64_t row = 0; row < rows; ++row) {
           const T* x = row_of<T>(values, first + row) + i;
@@ -204,6 +236,38 @@ struct Variance {
     write_each<T>(out, step, count, [=](int64_t i) {
       const double offset = totals.field<double>(Sum)[i] / terms;
       return formulas::relu(totals.field<double>(Squares)[i] / terms - offset * offset);
+    });
+  }
+};
+
+/// A mean that is read off the totals of a variance of the same values, which lie just before its own. Those
+/// are useless once they have met an infinity or NaN, so from then on it adds up the values itself.
+struct MeanAfterVariance : Fold<Add, float> {
+  static Totals variance_before(Totals totals) { return totals.from(-Totals::kFields * totals.capacity); }
+
+  static bool is_spoilt(Totals totals, int64_t count) {
+    const double* sums = variance_before(totals).field<double>(Variance<float>::Sum);
+    int64_t spoilt = 0;
+    for (int64_t i = 0; i < count; ++i) spoilt |= sums[i] - sums[i] != 0;
+    return spoilt;
+  }
+
+  static void add_columns(Totals totals, const Values& values) {
+    if (is_spoilt(totals, values.columns)) Fold::add_columns(totals, values);
+  }
+
+  static void add_rows(Totals totals, const Values& values) {
+    if (is_spoilt(totals, values.rows)) Fold::add_rows(totals, values);
+  }
+
+  static void write(std::byte* out, int64_t step, Totals totals, int64_t count, int64_t terms) {
+    const Totals variance = variance_before(totals);
+    const double *centres = variance.field<double>(Variance<float>::Centre),
+                 *sums = variance.field<double>(Variance<float>::Sum);
+    write_each<float>(out, step, count, [=](int64_t i) {
+      const double own = totals.field<double>(0)[i], centre = centres[i], sum = sums[i];
+      const bool sound = sum - sum == 0;
+      return (sound ? centre : 0) + (sound ? sum : own) / terms;
     });
   }
 };
@@ -255,7 +319,22 @@ struct Winner {
     }
   }
 
+  static void add_rows_abreast(Totals totals, const Values& values) {
+    T best[Reducer::kMaxColumns], places[Reducer::kMaxColumns];
+    const auto itself = [](Vec<T> v, int64_t, int64_t) { return v; };
+    const auto place = [&](Vec<T> v, int64_t row, int64_t column) {
+      return (v == best[row]) | (v != v) ? lane_indices<T>() + T(column) : splat(T(values.columns));
+    };
+    for_each_group<T>(values.rows, [&](int64_t first) {
+      store(best + first, fold_rows<Op, T>(values, first, values.columns, itself));
+      store(places + first, fold_rows<Smaller, T>(values, first, values.columns, place));
+    });
+    challenge(totals, best, values.rows, [&](int64_t i) { return values.position + int(places[i]); });
+  }
+
   static void add_rows(Totals totals, const Values& values) {
+    if constexpr (std::is_same_v<T, float>)
+      if (folds_abreast<T>(values)) return add_rows_abreast(totals, values);
     for (int64_t row = 0; row < values.rows; ++row) {
       const T* x = row_of<T>(values, row);
       const T best = Fold<Op, T>::fold_row(x[0], x, values.columns);
@@ -304,6 +383,11 @@ Reducer reducer(Reduction reduction, DType dtype, bool squares) {
     return reduction == Reduction::Sum ? table_of<Fold<Add, float, Square>>()
                                        : table_of<Mean<float, Square>>();
   return with_element_type(dtype, [&]<class T>() { return reducer_on<T>(reduction); });
+}
+
+Reducer mean_after_variance() {
+  using R = MeanAfterVariance;
+  return {R::clear, R::add_columns, R::add_rows, R::merge, R::write};
 }
 
 }  // namespace fl::cpu::FUSELET_ISA
