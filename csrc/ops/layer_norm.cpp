@@ -86,28 +86,22 @@ Tensor standardised(const Tensor& x, const Tensor& center, const Tensor& r, cons
   return rescaled(sets, x - center, r, weight, bias ? sets.aligned(bias) : bias);
 }
 
-Tensor set_bias_gradient(const Tensor& grad, double code) {
-  const Sets sets(code, grad);
-  return sets.total(sets.sum_planes(grad));
+Tensor plane_sums(const Tensor& grad, double code) { return Sets(code, grad).sum_planes(grad); }
+
+Tensor deviation_sums(const Tensor& grad, const Tensor& x, const Tensor& center, double code) {
+  return plane_sums(grad * (x - center), code);
 }
 
-Tensor set_weight_gradient(const Tensor& grad, const Tensor& x, const Tensor& center, const Tensor& r,
-                           double code) {
-  const Sets sets(code, x);
-  return sets.total(sets.sum_planes(grad * (x - center)) * r);
+Tensor set_bias_gradient(const Tensor& sums, double code) { return Sets(code, sums).total(sums); }
+
+Tensor set_weight_gradient(const Tensor& deviations, const Tensor& r, double code) {
+  return Sets(code, deviations).total(deviations * r);
 }
 
-// -mean(t * weight) over each set.
-Tensor negated_mean(const Tensor& t, const Tensor& weight, double code) {
-  const Sets sets(code, t);
-  const Tensor sums = sets.sum_planes(t);
-  return sets.mean_of(weight ? sums * sets.aligned(weight) : sums) *
-         (-1.0 * sums.size() / std::max<int64_t>(t.size(), 1));
-}
-
-Tensor negated_covariance(const Tensor& grad, const Tensor& x, const Tensor& center, const Tensor& weight,
-                          double code) {
-  return negated_mean(grad * (x - center), weight, code);
+// -mean(t * weight) over each set, from the sums of t over planes that have 1 / `share` elements.
+Tensor negated_mean(const Tensor& sums, const Tensor& weight, double code, double share) {
+  const Sets sets(code, sums);
+  return sets.mean_of(weight ? sums * sets.aligned(weight) : sums) * -share;
 }
 
 Tensor set_input_gradient(const Tensor& grad, const Tensor& x, const Tensor& center, const Tensor& r,
@@ -121,10 +115,13 @@ std::vector<Tensor> set_gradients(const Backward& b, double code, double eps) {
   // A second derivative also flows through the statistics.
   const Tensor center = grad_enabled() ? set_mean(x, code) : b.saved(2);
   const Tensor r = grad_enabled() ? set_inverse_spread(x, center, code, eps) : b.saved(3);
-  const Tensor level = fused<negated_mean>(grad, weight, code);
-  const Tensor slope = fused<negated_covariance>(grad, x, center, weight, code);
-  const Tensor of_bias = fused<set_bias_gradient>(grad, code);
-  const Tensor of_weight = fused<set_weight_gradient>(grad, x, center, r, code);
+  const Tensor sums = fused<plane_sums>(grad, code),
+               deviations = fused<deviation_sums>(grad, x, center, code);
+  const double share = 1.0 * sums.size() / std::max<int64_t>(x.size(), 1);
+  const Tensor level = fused<negated_mean>(sums, weight, code, share);
+  const Tensor slope = fused<negated_mean>(deviations, weight, code, share);
+  const Tensor of_bias = fused<set_bias_gradient>(sums, code);
+  const Tensor of_weight = fused<set_weight_gradient>(deviations, r, code);
   return {fused<set_input_gradient>(grad, x, center, r, weight, level, slope, code), of_weight, of_bias};
 }
 

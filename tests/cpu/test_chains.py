@@ -62,6 +62,33 @@ def test_results_and_gradients(net, threads, batch, instruction_set):
         assert_close(got, wanted, 2e-4)
 
 
+ROW_WISE = {
+    "softmax": ((3001, 7, 11), lambda functional, x, w: (x * w[:, None]).softmax(1)),
+    "log_softmax": ((701, 300), lambda functional, x, w: (x + w).log_softmax(1)),
+    "layer_norm": ((2503, 83), lambda functional, x, w: functional.layer_norm(x, w.shape, w, w / 2)),
+}
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("name", ROW_WISE)
+def test_maps_over_rows(name, threads):
+    fl.set_num_threads(threads)
+    torch.manual_seed(0)
+    shape, formula = ROW_WISE[name]
+    values = [torch.randn(shape), torch.rand(shape[1]) + 0.5, torch.randn(shape)]
+
+    def results(library, x, w, cotangent):
+        out = formula(library.nn.functional, x.requires_grad_(), w.requires_grad_())
+        out.backward(cotangent)
+        return [out, x.grad, w.grad]
+
+    actual = results(fl, *(to_fuselet(value, "cpu") for value in values))
+    fl.synchronize()
+    assert "chain" in _core.describe_last_plan()
+    for got, wanted in zip(actual, results(torch, *(value.double() for value in values)), strict=True):
+        assert_close(got, wanted, 2e-5)
+
+
 @pytest.mark.parametrize("window", [(2, 2, 0), (3, 2, 1)])
 def test_a_relu_before_a_max_pool_is_undone_on_the_pooled_map(window):
     torch.manual_seed(0)

@@ -18,6 +18,9 @@ using SlicedKernelMaker = std::function<std::unique_ptr<SlicedKernel>(size_t ste
 /// Finds the chains that pay, and moves other steps out from between their members.
 void form_chains(Plan& plan, int threads, const SlicedKernelMaker& make_kernel);
 
+/// The part of `form_chains` that joins maps over rows, among the steps that are left.
+void chain_rows(Plan& plan, int threads, const SlicedKernelMaker& make_kernel);
+
 /// The last part of `form_chains`. It may repeat a cheap step in a later chain.
 void find_scratch_slots(Plan& plan);
 

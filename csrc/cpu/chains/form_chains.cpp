@@ -80,8 +80,7 @@ class ChainFinder {
 
   std::optional<Demand> demand_of(size_t step, const SlotUse& use) const {
     const int64_t batch = batch_of(plan_.steps[step], use);
-    // Threads take whole images, so they must get nearly equal numbers.
-    if (batch < 2 || 8 * batch < 7 * round_up(batch, threads_)) return {};
+    if (!divides_evenly(batch, threads_)) return {};
     auto uses = image_uses(plan_.steps[step], batch);
     if (!uses) return {};
     Demand demand{.batch = batch, .uses = std::move(*uses)};
@@ -126,13 +125,9 @@ class ChainFinder {
   }
 
   void close_chain() {
-    if (members_.size() > 1) {
-      std::vector<SlotId> batched;
-      for (const ImageUse& use : chain_.uses)
-        if (use.image_bytes * chain_.batch == plan_.slots[use.slot].bytes) batched.push_back(use.slot);
-      plan_.chains.push_back(
-          {order_.size(), order_.size() + members_.size(), chain_.batch, std::move(batched)});
-    }
+    if (members_.size() > 1)
+      plan_.chains.push_back({order_.size(), order_.size() + members_.size(), chain_.batch,
+                              batched_slots(plan_, chain_.uses, chain_.batch)});
     order_.insert(order_.end(), members_.begin(), members_.end());
     order_.insert(order_.end(), postponed_.begin(), postponed_.end());
     members_.clear();
@@ -156,9 +151,9 @@ class ChainFinder {
 }  // namespace
 
 void form_chains(Plan& plan, int threads, const SlicedKernelMaker& make_kernel) {
-  if (std::ranges::none_of(plan.steps, stated_batch)) return;
-  ChainFinder(plan, threads, make_kernel).run();
-  find_scratch_slots(plan);
+  if (std::ranges::any_of(plan.steps, stated_batch)) ChainFinder(plan, threads, make_kernel).run();
+  chain_rows(plan, threads, make_kernel);
+  if (!plan.chains.empty()) find_scratch_slots(plan);
 }
 
 }  // namespace fl::cpu

@@ -67,6 +67,13 @@ Uses image_uses(const Step& step, int64_t batch) {
   return uses;
 }
 
+std::vector<SlotId> batched_slots(const Plan& plan, const std::vector<ImageUse>& uses, int64_t batch) {
+  std::vector<SlotId> batched;
+  for (const ImageUse& use : uses)
+    if (use.image_bytes * batch == plan.slots[use.slot].bytes) batched.push_back(use.slot);
+  return batched;
+}
+
 bool can_interleave(const Plan& plan, const std::vector<ImageUse>& uses) {
   for (const ImageUse& a : uses) {
     for (const ImageUse& b : uses) {
