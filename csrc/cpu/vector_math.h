@@ -84,9 +84,12 @@ struct FloatMath : Exponentials<float> {
     const Floats size = fabs(x);
     const Floats below_one = x * polynomial(x * x, 0.12837917f, -0.37612626f, 0.112836f, -0.026854444f,
                                             0.005189535f, -0.0008020841f, 7.889119e-05f);
-    const Floats log_erfc = polynomial(clamp(size, 1, 4) - 1, -1.8496056f, -2.6389668f, -0.8431183f,
-                                       -0.04150069f, 0.009890896f, -0.0018261664f, 0.0001855749f);
-    return size >= 1 ? copysign(1 - exp_within_range(log_erfc), x) : x + below_one;
+    // The fourth root of 1 - erf on [1, 4] is nearly a polynomial, which spares an exponential.
+    const Floats root =
+        polynomial(smaller(splat(4.f), size) - 1, 0.6297695f, -0.41548592f, 0.004333362f, 0.050755426f,
+                   -0.003580064f, -0.005700367f, 0.0014819924f, -3.481581e-05f, -1.687995e-05f);
+    const Floats square = root * root;
+    return size >= 1 ? copysign(1 - square * square, x) : x + below_one;
   }
 
   FUSELET_INLINE static Floats sin(Floats x) {

@@ -1,3 +1,4 @@
+#include <limits>
 #include <numbers>
 
 #include "ops/creation.h"
@@ -48,6 +49,8 @@ Tensor leaked(const Tensor& value, const Tensor& x, double slope) {
   return where(gt(x, 0), value, value * slope);
 }
 
+Tensor gently_leaked(const Tensor& x, double slope) { return maximum(x * slope, x); }
+
 // A formula of several steps rounds to bfloat16 only at its end.
 template <class Formula>
 Tensor composed(const Tensor& x, Formula formula) {
@@ -80,7 +83,10 @@ Tensor relu(const Tensor& x) { return from_result("relu", Opcode::Relu, x, gate)
 
 Tensor leaky_relu(const Tensor& x, double slope) {
   require_floating("leaky_relu", x);
-  return track("leaky_relu", fused<leaked>(x.detach(), x.detach(), slope).value(), {x}, {x},
+  const bool is_gentle = slope >= std::numeric_limits<float>::min() && slope <= 1;
+  const Tensor result =
+      is_gentle ? fused<gently_leaked>(x.detach(), slope) : fused<leaked>(x.detach(), x.detach(), slope);
+  return track("leaky_relu", result.value(), {x}, {x},
                [slope](const Backward& b, size_t) { return fused<leaked>(b.grad(), b.saved(0), slope); });
 }
 

@@ -28,6 +28,8 @@ def idiom(w: Writer, node: Node) -> str | None:
             x is same is also and _number(zero) == 0 and _number(slope) is not None
         ):
             return w.op("LeakyRelu", x, alpha=_number(slope))
+        case Node("maximum", [Node("mul", [x, slope]), same]) if x is same and 0 < (_number(slope) or 0) <= 1:
+            return w.op("LeakyRelu", x, alpha=_number(slope))
         case Node("minimum", [Node("maximum", [x, low]), high]) if None not in (_number(low), _number(high)):
             return w.op("Clip", x, low, high)
         case Node("div", [Node("exp", [shifted]) as powers, Node("sum", [same], {"axes": [axis]})]) if (
