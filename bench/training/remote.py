@@ -9,6 +9,8 @@ from collections.abc import Callable
 from multiprocessing.connection import Connection
 from typing import Any
 
+WAKING_SECONDS = 0.01  # After a pause, cores take some milliseconds to reach their full speed.
+
 
 class RemoteError(Exception):
     """The process raised, died or did not answer in time."""
@@ -65,10 +67,11 @@ def median_seconds(
     runners: list[Remote], case: Any, seconds: float, rounds: int, pause: float
 ) -> list[float]:
     """The runners take turns at their `seconds(case, count)`, for about `seconds` each in all."""
-    counts = [1 + int(seconds / rounds / runner.call("seconds", case, 1)) for runner in runners]
-    turns: list[list[float]] = [[] for _ in runners]
+    turns = [[runner.call("seconds", case, 1)] for runner in runners]  # These only size the first turn.
     for _ in range(rounds):
-        for runner, count, times in zip(runners, counts, turns, strict=True):
+        for runner, times in zip(runners, turns, strict=True):
             time.sleep(pause)
-            times.append(runner.call("seconds", case, count))
-    return [statistics.median(times) for times in turns]
+            if pause and times[-1] < WAKING_SECONDS:
+                runner.call("seconds", case, int(WAKING_SECONDS / times[-1]))
+            times.append(runner.call("seconds", case, 1 + int(seconds / rounds / times[-1])))
+    return [statistics.median(times[1:]) for times in turns]

@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing
 
 import numpy as np
 
-from engines import PAUSE
+from engines import pause
 from op_runner import Runner
 from remote import Remote, median_seconds
 from report import cpu_name, print_table
@@ -77,11 +77,11 @@ RANDOM += ["a.abs().multinomial(100)", "a.abs().multinomial(200, True)"]
 CASES = [*FORWARD, *RANDOM, *(f"backward({expression})" for expression in BACKWARD)]
 
 
-def race(case: str, runners: list[Remote], seconds: float, pause: float) -> list[str]:
+def race(case: str, runners: list[Remote], seconds: float, rest: float) -> list[str]:
     ours, theirs, *_ = [runner.call("norms", case) for runner in runners]
     if not np.allclose(ours, theirs, rtol=1e-2 if case in RANDOM else 1e-3):
         return [case, *["-"] * len(runners), "wrong"]
-    medians = median_seconds(runners, case, seconds, ROUNDS, pause)
+    medians = median_seconds(runners, case, seconds, ROUNDS, rest)
     return [case, *(f"{1e6 * t:.0f}" for t in medians), f"{min(medians[1:]) / medians[0]:.2f}x"]
 
 
@@ -101,7 +101,9 @@ def main() -> None:
         for runner in runners:
             cleanup.enter_context(closing(runner))
         cases = [case for case in CASES if re.search(options.pattern, case)]
-        rows = [race(case, runners, options.seconds, PAUSE[options.device]) for case in cases]
+        rows = [
+            race(case, runners, options.seconds, pause(options.device, options.threads)) for case in cases
+        ]
     print(f"Microseconds on {options.device}, with {cpu_name(options.threads)}; the target is 0.9x")
     print_table(["operation", *engines, "ratio"], rows)
 

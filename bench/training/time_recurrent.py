@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from engines import PAUSE, keep_freed_memory
+from engines import keep_freed_memory, pause
 from remote import Remote, median_seconds
 from report import cpu_name, print_table
 
@@ -74,13 +74,13 @@ class Runner:
 
 
 def race(
-    source: str, shape: tuple[int, ...], runners: list[Remote], seconds: float, pause: float
+    source: str, shape: tuple[int, ...], runners: list[Remote], seconds: float, rest: float
 ) -> list[str]:
     row = [source, str(shape[0]), str(shape[1])]
     if not np.allclose(*(runner.call("build", source, shape) for runner in runners), rtol=1e-2):
         return [*row, "wrong", "wrong"]
     for trains in (True, False):
-        ours, theirs = median_seconds(runners, trains, seconds, ROUNDS, pause)
+        ours, theirs = median_seconds(runners, trains, seconds, ROUNDS, rest)
         row.append(f"{1e3 * ours:.2f} / {1e3 * theirs:.2f} ({theirs / ours:.1f}x)")
     return row
 
@@ -97,7 +97,9 @@ def main() -> None:
         for runner in runners:
             cleanup.enter_context(closing(runner))
         layers = [layer for layer in LAYERS if re.search(options.pattern, layer[0])]
-        rows = [race(*layer, runners, options.seconds, PAUSE[options.device]) for layer in layers]
+        rows = [
+            race(*layer, runners, options.seconds, pause(options.device, options.threads)) for layer in layers
+        ]
     print(f"Milliseconds of Fuselet / PyTorch on {options.device}, with {cpu_name(options.threads)}")
     print_table(["layer", "times", "batch", "forward and backward", "inference"], rows)
 
