@@ -2,8 +2,11 @@
 
 import argparse
 import sys
+from pathlib import Path
 
-from stress import calls, files, growth, programs, soak, subjects
+sys.path.append(str(Path(__file__).parents[1] / "bench/training"))
+
+from stress import calls, files, growth, programs, shapes, soak, subjects
 from stress.confinement import findings
 
 
@@ -30,6 +33,12 @@ def hunt_programs(seeds, only):
         print(f"done: seeds below {part.stop}", file=sys.stderr)
 
 
+def hunt_shapes(seeds, only):
+    for family in (family for family in shapes.FAMILIES if only in family):
+        yield from findings([shapes.trial(family, seed) for seed in seeds], shapes.SPARE_BYTES)
+        print(f"done: {family}", file=sys.stderr)
+
+
 def hunt_memory(steps, only):
     for name in (name for name in soak.TRAINERS if only in name):
         for through in ("fit", "step"):
@@ -52,6 +61,7 @@ HUNTS = {
     "calls": (hunt_calls, 20),
     "files": (hunt_files, 1000),
     "programs": (hunt_programs, 100_000),
+    "shapes": (hunt_shapes, 200),
     "memory": (hunt_memory, 100_000),
     "growth": (hunt_growth, 0),
 }

@@ -51,7 +51,7 @@ def unclear(error):
     return f"unclear {error!r:.200} in {place.name}, line {place.lineno}"
 
 
-def findings(trials):
+def findings(trials, spare_bytes=SPARE_BYTES):
     """A trial is called with `announce`, which names what it does next and restarts the clock. It yields
     what it finds wrong. If the process dies after `announce(None)`, the reference was to blame."""
     context, done = multiprocessing.get_context("fork"), 0
@@ -59,7 +59,9 @@ def findings(trials):
     while done < len(trials):
         reader, writer = context.Pipe(duplex=False)
         with tempfile.TemporaryDirectory() as folder:
-            child = context.Process(target=_work, args=(trials, done, position, doing, writer, folder))
+            child = context.Process(
+                target=_work, args=(trials, done, position, doing, writer, folder, spare_bytes)
+            )
             child.start()
             writer.close()
             try:
@@ -80,7 +82,7 @@ def _cause_of_death(code):
     return f"crash ({signal.Signals(-code).name if code < 0 else f'exit code {code}'})"
 
 
-def _work(trials, first, position, doing, writer, folder):
+def _work(trials, first, position, doing, writer, folder, spare_bytes):
     def announce(text, seconds=CPU_SECONDS):
         doing.value = (text or "").encode(errors="replace")[:4000]
         signal.setitimer(signal.ITIMER_PROF, seconds * (10 if SANITIZED else 1))
@@ -92,7 +94,7 @@ def _work(trials, first, position, doing, writer, folder):
     fl.set_num_threads(1)
     if not SANITIZED:  # It maps terabytes, and takes its own limits from ASAN_OPTIONS.
         mapped = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
-        resource.setrlimit(resource.RLIMIT_AS, (mapped + SPARE_BYTES,) * 2)
+        resource.setrlimit(resource.RLIMIT_AS, (mapped + spare_bytes,) * 2)
     for position.value in range(first, len(trials)):
         announce("the test itself")
         for finding in trials[position.value](announce):

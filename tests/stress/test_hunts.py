@@ -6,7 +6,7 @@ import time
 import pytest
 
 import fuselet as fl
-from stress import calls, files, soak, subjects
+from stress import calls, files, shapes, soak, subjects
 from stress.confinement import findings
 
 FAMILIES = subjects.families()
@@ -29,6 +29,11 @@ def test_any_call_gives_a_right_result_or_a_clear_error(family):
 @pytest.mark.parametrize("kind", files.KINDS)
 def test_a_damaged_file_is_read_right_or_named(kind):
     assert_none(findings([files.trial(kind, range(30 if "checkpoint" in kind else 100))]))
+
+
+@pytest.mark.parametrize("family", shapes.FAMILIES)
+def test_large_operations_are_right_in_any_layout(family):
+    assert_none(findings([shapes.trial(family, seed) for seed in range(3)], shapes.SPARE_BYTES))
 
 
 @pytest.mark.parametrize("through", ["fit", "step"])
