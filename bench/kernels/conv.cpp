@@ -37,6 +37,23 @@ struct Reference {
     return result + pixel * stride;
   }
 
+  /// Where the step has an element of x or y, which formulas number channels-last.
+  int64_t place(int64_t index, int64_t channels, Length length) const {
+    const int64_t pixel = index / channels, pixels = count(length);
+    return row_major ? (pixel / pixels * channels + index % channels) * pixels + pixel % pixels : index;
+  }
+  /// The inverse of `place`.
+  int64_t number(int64_t place, int64_t channels, Length length) const {
+    const int64_t pixels = count(length), plane = place / pixels;
+    return row_major ? (plane / channels * pixels + place % pixels) * channels + plane % channels : place;
+  }
+  double x_at(int64_t pixel, int64_t c) const {
+    return trial.at(x, place(pixel * g.in_channels + c, g.in_channels, &WindowAxis::input));
+  }
+  double y_at(int64_t pixel, int64_t k) const {
+    return trial.at(y, place(pixel * g.out_channels + k, g.out_channels, &WindowAxis::output));
+  }
+
   double forward(int64_t index) const {
     const int64_t k = index % g.out_channels, first = k / outputs * inputs;
     double sum = 0;
@@ -44,7 +61,7 @@ struct Reference {
       const int64_t pixel =
           follow(index / g.out_channels, tap, &WindowAxis::output, &WindowAxis::input, input_of);
       for (int64_t c = 0; pixel >= 0 && c < inputs; ++c)
-        sum += trial.at(x, pixel * g.in_channels + first + c) * trial.at(w, (k * taps + tap) * inputs + c);
+        sum += x_at(pixel, first + c) * trial.at(w, (k * taps + tap) * inputs + c);
     }
     return sum;
   }
@@ -56,7 +73,7 @@ struct Reference {
       const int64_t pixel =
           follow(index / g.in_channels, tap, &WindowAxis::input, &WindowAxis::output, output_of);
       for (int64_t k = first; pixel >= 0 && k < first + outputs; ++k)
-        sum += trial.at(y, pixel * g.out_channels + k) * trial.at(w, (k * taps + tap) * inputs + c);
+        sum += y_at(pixel, k) * trial.at(w, (k * taps + tap) * inputs + c);
     }
     return sum;
   }
@@ -67,14 +84,14 @@ struct Reference {
     double sum = 0;
     for (int64_t output = 0; output < g.batch * count(&WindowAxis::output); ++output) {
       const int64_t pixel = follow(output, tap, &WindowAxis::output, &WindowAxis::input, input_of);
-      if (pixel >= 0)
-        sum += trial.at(x, pixel * g.in_channels + c) * trial.at(y, output * g.out_channels + k);
+      if (pixel >= 0) sum += x_at(pixel, c) * y_at(output, k);
     }
     return sum;
   }
 
   const Trial& trial;
   ConvGeometry g;
+  bool row_major;
   SlotId x = kNoSlot, w = kNoSlot, y = kNoSlot;
   int64_t inputs = g.in_channels / g.groups, outputs = g.out_channels / g.groups,
           taps = count(&WindowAxis::kernel);
@@ -86,11 +103,12 @@ struct Layer {
   DType dtype = DType::Float32;
   bool constant = false;  ///< Equal terms round the same way, which is the worst case for a long sum.
   double y_density = 1;
+  bool row_major = false;
 };
 
 void set_up(Trial& trial, const Layer& layer, ConvPass pass) {
   const ConvGeometry& g = layer.geometry;
-  Reference r{trial, g};
+  Reference r{trial, g, layer.row_major};
   const int64_t x_size = g.batch * r.count(&WindowAxis::input) * g.in_channels;
   const int64_t y_size = g.batch * r.count(&WindowAxis::output) * g.out_channels;
   const int64_t w_size = g.out_channels * r.taps * r.inputs;
@@ -114,10 +132,15 @@ void set_up(Trial& trial, const Layer& layer, ConvPass pass) {
     epilogue.ceiling = trial.argument({.real = ceiling});
   }
   const auto output = [&](int64_t size, double (Reference::*formula)(int64_t) const) {
-    return trial.output(layer.dtype, size, [=](int64_t index) {
+    return trial.output(layer.dtype, size, [=](int64_t place) {
+      const int64_t index =
+          pass == ConvPass::WeightGrad
+              ? place
+              : r.number(place, channels,
+                         pass == ConvPass::Forward ? &WindowAxis::output : &WindowAxis::input);
       double sum = (r.*formula)(index);
       if (terms > 1) sum *= r.trial.at(epilogue.scale, index % channels);
-      if (terms > 2) sum += r.trial.at(epilogue.addend, index);
+      if (terms > 2) sum += r.trial.at(epilogue.addend, place);
       if (terms > 0) sum = std::max(sum + r.trial.at(epilogue.bias, index % channels), 0.0);
       return terms > 2 ? std::min(sum, ceiling) : sum;
     });
@@ -127,8 +150,8 @@ void set_up(Trial& trial, const Layer& layer, ConvPass pass) {
   if (pass == ConvPass::WeightGrad) r.w = output(w_size, &Reference::weight_grad);
   trial.flops = 2.0 * y_size * r.taps * r.inputs;
   trial.tolerance = layer.dtype == DType::Float64 ? 1e-13 : 5e-5;
-  trial.compile(
-      ConvStep{pass, layer.dtype, g, r.x, r.w, r.y, epilogue, false, terms > 1, false, layer.y_density});
+  trial.compile(ConvStep{pass, layer.dtype, g, r.x, r.w, r.y, epilogue, false, terms > 1, layer.row_major,
+                         layer.y_density});
 }
 
 void add_passes(std::vector<Case>& cases, const std::string& label, const Layer& layer) {
@@ -311,11 +334,40 @@ void add_random_layers(std::vector<Case>& cases) {
   }
 }
 
+/// Strided ones are small enough for their input gradients to have a row-major algorithm.
+void add_row_major_layers(std::vector<Case>& cases) {
+  std::minstd_rand random;
+  const auto one_of = [&](std::initializer_list<int64_t> values) {
+    return values.begin()[random() % values.size()];
+  };
+  for (int i = 0; i < 150; ++i) {
+    const bool is_depthwise = i % 3 == 0;
+    const int64_t axes = one_of({1, 2, 2, 2, 3}),
+                  groups = is_depthwise ? one_of({1, 5, 19}) : one_of({1, 1, 1, 3});
+    const int64_t kernel = one_of({1, 1, 2, 3, 3, 5, 7}), stride = one_of({1, 1, 1, 2, 2, 3});
+    const auto channels = [&] {
+      return groups * (is_depthwise ? 1 : one_of({1, 2, 3, 7, 13, 20, kernel == 1 ? 150 : 4}));
+    };
+    ConvGeometry g{one_of({1, 2, 19}), channels(), channels() * (i % 15 ? 1 : 2), groups};
+    for (int axis = kSpatialAxes - axes; axis < kSpatialAxes; ++axis) {
+      const int64_t dilation = axes < 3 ? one_of({1, 1, 1, 1, 2}) : 1;
+      const int64_t longest = axes == 1 ? 700 : axes == 3 && (axis < 2 || stride > 1) ? 3 : one_of({6, 40});
+      g.axes[axis] = window(kernel * dilation + 2 + random() % longest, kernel, stride,
+                            one_of({0, kernel / 2, kernel / 2, 2}), dilation);
+    }
+    add_passes(cases, "row-major", {.geometry = g, .terms = i % 4, .row_major = true});
+  }
+  const WindowAxis axis = window(256, 3, 1, 1);
+  add_passes(cases, "row-major long",
+             {.geometry = {32, 1, 1, 1, {{}, axis, axis}}, .constant = true, .row_major = true});
+}
+
 }  // namespace
 
 void add_conv_cases(Cases& cases) {
   add_network_layers(cases.timed);
   add_random_layers(cases.awkward);
+  add_row_major_layers(cases.awkward);
 }
 
 }  // namespace fl::bench

@@ -6,8 +6,10 @@
 
 namespace fl::cpu::FUSELET_ISA {
 
-/// Calls `body(i, pixel)` for `count` pixels of some planes that start `pitch` apart, and for as many more as
-/// make a whole square. The lanes past `planes` are zero.
+using Square = Vec<float>[kLanes<float>];
+
+/// Calls `body(first pixel, square)` until the squares cover `count` pixels of some planes that start `pitch`
+/// apart. The lanes past `planes` are zero.
 template <class F>
 FUSELET_INLINE void stack_planes(const float* from, int64_t pitch, int planes, int64_t count, const F& body) {
   constexpr int lanes = kLanes<float>;
@@ -20,7 +22,7 @@ FUSELET_INLINE void stack_planes(const float* from, int64_t pitch, int planes, i
         square[i] = i < planes ? load(from + i * pitch + first) : Vec<float>{};
       });
     transpose<float>(square);
-    unrolled<lanes>([&](int i) FUSELET_INLINED { body(first + i, square[i]); });
+    body(first, square);
   }
 }
 

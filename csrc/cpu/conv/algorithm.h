@@ -91,6 +91,12 @@ std::unique_ptr<WeightGradient<float>> make_batched_gradient(const Correlation& 
 std::unique_ptr<Convolution<float>> make_row_major(const Correlation& problem, int threads);
 std::unique_ptr<WeightGradient<float>> make_row_major_gradient(const Correlation& forward, int threads);
 
+/// Candidates come in order of accuracy, so a later one has to win clearly.
+template <class Algorithm>
+void keep_faster(std::unique_ptr<Algorithm>& best, std::unique_ptr<Algorithm> other) {
+  if (other && other->cycles < 0.95 * best->cycles) best = std::move(other);
+}
+
 /// Adds the time that threads spend waiting to the cycles of some equal tasks.
 inline double with_idling(double cycles, int64_t tasks, int threads) {
   return cycles * round_up(tasks, threads) / tasks;

@@ -13,12 +13,6 @@ constexpr int64_t kUnitsPerPart = 512;
 /// Slices are pointless once the weights alone crowd them out of the cache.
 constexpr int64_t kSlicedWeightBytes = kLevel2Bytes * 7 / 4;
 
-/// Candidates come in order of accuracy, so a later one has to win clearly.
-template <class Algorithm>
-void keep_faster(std::unique_ptr<Algorithm>& best, std::unique_ptr<Algorithm> other) {
-  if (other && other->cycles < 0.95 * best->cycles) best = std::move(other);
-}
-
 template <class T>
 std::unique_ptr<Convolution<T>> fastest_convolution(const ConvStep& step, int threads) {
   const Correlation problem(step, step.pass);

@@ -35,8 +35,8 @@ class Planes {
       offsets.push_back(offset % channels * step + offset / channels);
     for (int64_t offset : phase.list_weights())
       for (int64_t c = 0; c < channels; ++c) weights.push_back(offset + c * problem.source.weight_stride);
-    vectors_ = list_offsets({1, 1, 1, ceil_div(span(boxes.largest()), kStep)}, {0, 0, 0, kStep});
-    pad_for_tiles(vectors_);
+    vectors_ =
+        list_offsets({1, 1, 1, ceil_div(span(boxes.largest()), kStep) + kMostPlaneVectors}, {0, 0, 0, kStep});
   }
 
   static bool applies(const Correlation& problem) {
@@ -76,17 +76,9 @@ class Planes {
 
   PlaneProduct product(const Box& box, const float* source, float* target, float* weights, Range depth,
                        int64_t channels) const {
-    return {source,
-            vectors_.data(),
-            &offsets[depth.begin],
-            target,
-            vectors_.data(),
-            step,
-            weights + depth.begin * channels,
-            1,
-            ceil_div(span(box.size), kStep),
-            depth.size(),
-            channels};
+    const Places places{vectors_.data(), vectors_.data(), ceil_div(span(box.size), kStep)};
+    return {source, &offsets[depth.begin], target,  step, weights + depth.begin * channels, 1,
+            places, depth.size(),          channels};
   }
 
   /// Calls `body(position, offset in the target, pixels left in the row)` for each vector of each row of a
@@ -130,7 +122,7 @@ class Planar final : public Convolution<float> {
     pieces = prepare_tasks = problem.groups;
     prepared_size = problem.groups * group_size();
     form = problem.form(Layout::Planar, 0);
-    scratch = planes_.scratch();
+    scratch = planes_.scratch() + Carry::size(planes_.step / kStep, problem.target.channels);
     cycles = planes_.cycles(threads);
   }
 
@@ -148,12 +140,12 @@ class Planar final : public Convolution<float> {
     const Box box = planes_.boxes.at(operands.images, unit);
     float* const sums = planes_.gather(operands.source, group, box, scratch);
     const int64_t channels = planes_.problem.target.channels, depth = planes_.offsets.size();
-    Prefetcher idle;
+
     for (int64_t pass = 0; pass * kPanelDepth < depth; ++pass) {
       if (pass > 0) check_interrupt();
       multiply(planes_.product(box, scratch, sums, operands.prepared + group * group_size(),
                                block_of(depth, kPanelDepth, pass), channels),
-               pass > 0, idle);
+               {scratch + planes_.scratch(), pass == 0, (pass + 1) * kPanelDepth >= depth});
     }
     with_constant<kMaxChannels>(
         channels, [&]<int Channels>() { store_pixels<Channels>(operands, group * Channels, box, sums); });
@@ -215,11 +207,9 @@ class PlanarGradient final : public WeightGradient<float> {
     load_pixels(operands.target + group * channels, box, target);
     if (first) std::fill_n(sums, sums_size, 0.f);
     const int64_t depth = planes_.offsets.size();
-    Prefetcher idle;
     for_each_block([&](Range k) {
       add_weight_gradient(planes_.product(box, scratch, target + k.begin * planes_.step,
-                                          sums + k.begin * depth, {0, depth}, k.size()),
-                          idle);
+                                          sums + k.begin * depth, {0, depth}, k.size()));
     });
   }
 

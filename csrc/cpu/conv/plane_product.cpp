@@ -1,5 +1,6 @@
 #include "cpu/conv/plane_product.h"
 
+#include "cpu/matmul/prefetcher.h"
 #include "cpu/threads.h"
 
 namespace fl::cpu::FUSELET_ISA {
@@ -8,15 +9,19 @@ namespace {
 using V = Vec<float>;
 
 template <int Channels, bool ByLane>
-[[gnu::noinline]] void multiply_tiles(const PlaneProduct& p, bool accumulate, Prefetcher& ahead) {
+[[gnu::noinline]] void multiply_tiles(const PlaneProduct& p, Carry carry) {
   // The shorter side of the tile is the one that stays in registers.
   constexpr int vectors = plane_vectors(Channels);
   constexpr bool wide = vectors > Channels;
   const int64_t weight_step = ByLane ? p.weight_step : 1, target_step = p.target_step;
-  for (int64_t first = 0; first < p.vectors; first += vectors) {
-    ahead.step();
+  for (int64_t first = 0; first < p.places.vectors; first += vectors) {
+    if (Channels > 3 && carry.is_last) {
+      const float* const last = p.target + p.places.targets[first + vectors - 1] + kLanes<float> - 1;
+      unrolled<Channels>([&](int k) FUSELET_INLINED { prefetch_for_writing(last + k * target_step); });
+    }
     const float* rows[vectors];
-    unrolled<vectors>([&](int j) FUSELET_INLINED { rows[j] = opaque(p.source + p.sources[first + j]); });
+    unrolled<vectors>([&](int j)
+                          FUSELET_INLINED { rows[j] = opaque(p.source + p.places.sources[first + j]); });
     Tile<float, std::max(vectors, Channels), std::min(vectors, Channels)> tile{};
     const float* weights = p.weights;
     const int64_t *tap = p.taps, *const end = tap + p.depth;
@@ -33,12 +38,19 @@ template <int Channels, bool ByLane>
       weights += Channels * weight_step;
     } while (++tap != end);
 
+    float* const sums = carry.sums + first * Channels * kLanes<float>;
+    const auto carried = [&](int i, int j) FUSELET_INLINED {
+      return sums + (i * std::min(vectors, Channels) + j) * kLanes<float>;
+    };
+    if (!carry.is_first) tile.each([&](int i, int j, V& sum) FUSELET_INLINED { sum += load(carried(i, j)); });
+    if (!carry.is_last) {
+      tile.each([&](int i, int j, V sum) FUSELET_INLINED { store(carried(i, j), sum); });
+      continue;
+    }
     float* targets[vectors];
-    unrolled<vectors>([&](int j) FUSELET_INLINED { targets[j] = p.target + p.targets[first + j]; });
-    const auto at = [&](int i, int j)
-                        FUSELET_INLINED { return targets[wide ? i : j] + (wide ? j : i) * target_step; };
-    if (accumulate) tile.each([&](int i, int j, V& sum) FUSELET_INLINED { sum += load(at(i, j)); });
-    tile.each([&](int i, int j, V sum) FUSELET_INLINED { store(at(i, j), sum); });
+    unrolled<vectors>([&](int j) FUSELET_INLINED { targets[j] = p.target + p.places.targets[first + j]; });
+    tile.each([&](int i, int j, V sum)
+                  FUSELET_INLINED { store(targets[wide ? i : j] + (wide ? j : i) * target_step, sum); });
   }
 }
 
@@ -48,11 +60,11 @@ template <int Taps, int Channels>
   float* const weights = p.weights + tap * Channels * step;
   const float* rows[Taps];
   unrolled<Taps>([&](int i) FUSELET_INLINED { rows[i] = opaque(p.source + p.taps[tap + i]); });
-  for (int64_t j = 0; j < p.vectors;) {
+  for (int64_t j = 0; j < p.places.vectors;) {
     Tile<float, Taps, Channels> tile{};
-    for (const int64_t end = std::min(j + kPanelDepth, p.vectors); j < end; ++j) {
-      const float* const target = p.target + p.targets[j];
-      const int64_t offset = p.sources[j];
+    for (const int64_t end = std::min(j + kPanelDepth, p.places.vectors); j < end; ++j) {
+      const float* const target = p.target + p.places.targets[j];
+      const int64_t offset = p.places.sources[j];
       tile.add([&](int i) FUSELET_INLINED { return opaque(load(rows[i] + offset)); },
                [&](int k) FUSELET_INLINED { return load(target + k * target_step); });
     }
@@ -67,20 +79,19 @@ template <int Taps, int Channels>
 
 }  // namespace
 
-void multiply(const PlaneProduct& product, bool accumulate, Prefetcher& ahead) {
+void multiply(const PlaneProduct& product, Carry carry) {
   with_constant<kMostPlanes>(product.channels, [&]<int Channels>() {
-    if (product.weight_step == 1) return multiply_tiles<Channels, false>(product, accumulate, ahead);
-    multiply_tiles<Channels, true>(product, accumulate, ahead);
+    if (product.weight_step == 1) return multiply_tiles<Channels, false>(product, carry);
+    multiply_tiles<Channels, true>(product, carry);
   });
 }
 
-void add_weight_gradient(const PlaneProduct& product, Prefetcher& ahead) {
+void add_weight_gradient(const PlaneProduct& product) {
   with_constant<kMostGradientPlanes>(product.channels, [&]<int Channels>() {
     for_row_tiles<std::min(kPlaneSums / Channels, 9)>(product.depth,
                                                       [&]<int Taps>(int64_t tap, int64_t tiles) {
                                                         for (; tiles > 0; --tiles, tap += Taps) {
                                                           if (tiles % 32 == 0) check_interrupt();
-                                                          ahead.step();
                                                           add_dot_products<Taps, Channels>(product, tap);
                                                         }
                                                       });

@@ -5,10 +5,7 @@
 // Both sides are whole vectors. d runs over the taps of some of the source's channels.
 #pragma once
 
-#include <vector>
-
 #include "cpu/matmul/panel.h"
-#include "cpu/matmul/prefetcher.h"
 
 namespace fl::cpu::FUSELET_ISA {
 
@@ -23,27 +20,39 @@ constexpr int plane_vectors(int channels) {
   return std::min(kPlaneSums / channels, channels > 3 ? 4 : kMostPlaneVectors);
 }
 
-/// Repeats the last entry of `sources` or `targets`, so that the last tile can be a whole one.
-inline void pad_for_tiles(std::vector<int64_t>& places) {
-  places.resize(places.size() + kMostPlaneVectors, places.back());
-}
+/// Where the vectors of a product lie. Both tables repeat their last entry `kMostPlaneVectors` times, so that
+/// the last tile can be a whole one.
+struct Places {
+  const int64_t *sources, *targets;
+  int64_t vectors;
+};
 
 struct PlaneProduct {
   const float* source;
-  const int64_t *sources, *taps;
+  const int64_t* taps;
   float* target;
-  const int64_t* targets;
   int64_t target_step;
   /// weight(d, k) lies at `(d * channels + k) * weight_step`. It is one number if that step is 1, and
   /// otherwise a vector, with a number for each lane.
   float* weights;
   int64_t weight_step;
-  int64_t vectors, depth, channels;
+  Places places;
+  int64_t depth, channels;
 };
 
-/// Replaces the target or adds to it. It takes a step of `ahead` for each tile.
-void multiply(const PlaneProduct& product, bool accumulate, Prefetcher& ahead);
+/// Passes sums on from one product to the next, where the depth is cut into several.
+struct Carry {
+  float* sums;
+  bool is_first, is_last;
+
+  static int64_t size(int64_t vectors, int64_t channels) {
+    return (vectors + kMostPlaneVectors) * channels * kLanes<float>;
+  }
+};
+
+/// The last product writes the target.
+void multiply(const PlaneProduct& product, Carry carry);
 /// Adds to each weight the sum over i of its target times its source.
-void add_weight_gradient(const PlaneProduct& product, Prefetcher& ahead);
+void add_weight_gradient(const PlaneProduct& product);
 
 }  // namespace fl::cpu::FUSELET_ISA

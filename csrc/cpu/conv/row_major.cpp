@@ -17,7 +17,8 @@ class Products {
 
   /// A stack's last square may reach past its planes.
   int64_t scratch_size() const {
-    return target_start() + a.held_targets() * a.target_step + kLanes<float> * kLanes<float>;
+    return target_start() +
+           whole_lines<float>(a.target_block * a.target_step + kLanes<float> * kLanes<float>);
   }
 
   Job open(int64_t images, int64_t piece, int64_t unit, float* scratch) const {
@@ -36,18 +37,15 @@ class Products {
   }
 
   /// Moves `weights` on to those of the next product.
-  PlaneProduct product(const Job& job, const Arrangement::Tables& phase, Range sources, Range targets,
-                       float* target, float*& weights) const {
-    const int64_t depth = sources.size() * phase.weights.size();
+  PlaneProduct product(const Job& job, size_t phase, Range sources, Range targets, float*& weights) const {
+    const int64_t depth = sources.size() * a.phases[phase].weights.size();
     return {job.source,
-            phase.sources.data(),
-            phase.taps.data(),
-            target,
-            phase.targets.data(),
+            a.phases[phase].offsets.data(),
+            job.target,
             a.target_step,
             std::exchange(weights, weights + depth * targets.size() * a.weight_step),
             a.weight_step,
-            std::min(job.vectors, phase.vectors()),
+            job.places[phase],
             depth,
             targets.size()};
   }
@@ -67,7 +65,7 @@ class Products {
     const int64_t first = group % problem.groups * problem.group_weights, step = a.weight_step;
     int64_t laid = 0;
     for_each_target_block([&](Range targets) {
-      for (const Arrangement::Tables& phase : a.phases)
+      for (const Arrangement::Taps& phase : a.phases)
         for (int64_t c = channels.begin; c < channels.end; ++c)
           for (int64_t tap : phase.weights)
             for (int64_t k = targets.begin; k < targets.end; ++k, laid += step)
@@ -94,7 +92,8 @@ class RowMajor final : public Convolution<float>, Products {
     prepare_tasks = pieces * blocks;
     prepared_size = size_of(a.groups_of(pieces - 1).end, problem.source.channels);
     form = problem.form(Layout::RowMajor, a.source_block * 2 + (a.weight_step > 1));
-    scratch = scratch_size();
+    scratch = scratch_size() + (blocks > 1) * Carry::size(a.vectors + a.phases.size() * kMostPlaneVectors,
+                                                          problem.target.channels);
     cycles = a.cycles + problem.cycles_to_prepare(2.0 * prepared_size, prepared_size * sizeof(float));
   }
 
@@ -111,24 +110,25 @@ class RowMajor final : public Convolution<float>, Products {
 
   void compute(const Operands<float>& operands, int64_t piece, int64_t unit, float* memory) const override {
     const Job job = open(operands.images, piece, unit, memory);
-    const int64_t tiles = ceil_div(a.problem.target.channels, a.target_block) * a.phases.size() *
-                          ceil_div(job.vectors, plane_vectors(a.target_block));
     for (int64_t item = job.items.begin; item < job.items.end; ++item) {
       float* weights = weights_of(operands, a.group_of(item));
       for (int64_t block = 0; block < blocks; ++block) {
         if (block % 16 == 15) check_interrupt();
         const Range sources = channels_of(block);
-        const bool is_last = block + 1 == blocks;
+        Carry carry{memory + scratch_size(), block == 0, block + 1 == blocks};
         a.load_source(job, item, sources, operands.source);
-        Prefetcher ahead;
-        if (item + is_last < job.items.end)
-          a.fetch_source(ahead, job, item + is_last, channels_of(is_last ? 0 : block + 1), operands.source);
-        ahead.spread_over(tiles);
         for_each_target_block([&](Range targets) {
-          float* const sums = job.target + (blocks > 1) * targets.begin * a.target_step;
-          for (const Arrangement::Tables& phase : a.phases)
-            multiply(product(job, phase, sources, targets, sums, weights), block > 0, ahead);
-          if (is_last) a.store_target(job, item, targets, sums, operands);
+          for (size_t phase = 0; phase < a.phases.size(); ++phase) {
+            PlaneProduct p = product(job, phase, sources, targets, weights);
+            if (job.is_direct) {
+              p.target =
+                  operands.target + (item * a.problem.target.channels + targets.begin) * a.target_plane;
+              p.target_step = a.target_plane;
+            }
+            multiply(p, carry);
+            if (blocks > 1) carry.sums += Carry::size(p.places.vectors, targets.size());
+          }
+          if (carry.is_last) a.store_target(job, item, targets, operands);
         });
       }
     }
@@ -162,8 +162,7 @@ class RowMajorGradient final : public WeightGradient<float>, Products {
       a.load_source(job, item, sources, operands.source);
       for_each_target_block([&](Range targets) {
         a.load_target(job, item, targets, operands.target);
-        Prefetcher idle;
-        add_weight_gradient(product(job, a.phases[0], sources, targets, job.target, weights), idle);
+        add_weight_gradient(product(job, 0, sources, targets, weights));
       });
     }
   }
@@ -217,23 +216,30 @@ double Arrangement::product_cycles(int64_t vectors, int64_t phase_taps, double l
          (sources * phase_taps * each + 1.5 * ceil_div(sources, source_block));
 }
 
-int64_t Arrangement::items_in_task(double item_cycles, int64_t items, int64_t other_tasks, int threads) {
+int64_t items_in_task(double item_cycles, int64_t items, int64_t other_tasks, int threads) {
   constexpr double kTaskCycles = 40000;
   const int64_t most = threads == 1 ? items : items / ceil_div(4 * threads, other_tasks);
   return even_block(items, std::min<int64_t>(kTaskCycles / item_cycles, most));
 }
 
-void Arrangement::finish(const Operands<float>& operands, int64_t first, int64_t count, int64_t channel) {
+void finish_plane(const Operands<float>& operands, int64_t first, int64_t count, int64_t channel) {
   const Ending<float>& ending = operands.ending;
   const float scale = ending.scale ? ending.scale[channel] : 1,
               bias = ending.bias ? ending.bias[channel] : -0.f;
-  const Ending<float> own{&scale, &bias, ending.addend, ending.relu, ending.ceiling};
-  float* const target = operands.target;
-  for (int64_t i = first; i < first + count; ++i) target[i] = own(target[i], i, 0);
+  const Ending<float> rest{.addend = ending.addend, .relu = ending.relu, .ceiling = ending.ceiling};
+  for (int64_t i = first; i < first + count; i += kLanes<float>) {
+    const int lanes = std::min<int64_t>(kLanes<float>, first + count - i);
+    float* const at = operands.target + i;
+    Tile<float, 1, 1> pixels{{{(lanes == kLanes<float> ? load(at) : load_first(at, lanes)) * scale + bias}}};
+    rest.apply(pixels, 0, [&](int) { return i; });
+    store_lanes(at, pixels.sums[0][0], lanes);
+  }
 }
 
 std::unique_ptr<Convolution<float>> make_row_major(const Correlation& problem, int threads) {
-  return make_faster<RowMajor>(problem, false, threads);
+  std::unique_ptr<Convolution<float>> best = make_faster<RowMajor>(problem, false, threads);
+  if (best) keep_faster(best, make_sliding(problem, threads));
+  return best;
 }
 
 std::unique_ptr<WeightGradient<float>> make_row_major_gradient(const Correlation& forward, int threads) {

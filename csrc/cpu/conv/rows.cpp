@@ -2,12 +2,14 @@
 //
 // The pixels that are equal modulo the stride are copied to a sheet of their own, so that neighbouring
 // outputs find each tap in neighbouring places. Sums lie as the pixels of a sheet do. A vector may run on
-// from one row into the next, and what it computes in the padding is dropped.
+// from one row into the next, and what it computes in the padding is dropped. Where rows are long, vectors
+// keep to one each instead, and go straight to the target.
 #include <limits>
 #include <numeric>
 #include <span>
 
 #include "cpu/conv/row_major.h"
+#include "cpu/conv/strides.h"
 
 namespace fl::cpu::FUSELET_ISA {
 namespace {
@@ -20,26 +22,6 @@ struct Run {
   int64_t element, place, count;
 };
 
-template <int Stride>
-struct Every {
-  static constexpr int lane(int i) { return i * Stride % (Stride % 2 ? kStep : 2 * kStep); }
-};
-
-template <int Vector>
-struct ThirdsOf {
-  static constexpr int lane(int i) { return (Vector * kStep + i) % 3 == 0 ? kStep + i : i; }
-};
-
-template <int Stride>
-FUSELET_INLINE V load_every(const float* from) {
-  if constexpr (Stride == 1) return opaque(load(from));
-  if constexpr (Stride == 2) return shuffle<Every<2>, kStep>(load(from), load(from + kStep));
-  // No two of the wanted elements have the same lane.
-  const V two = shuffle<ThirdsOf<1>, kStep>(load(from), load(from + kStep));
-  const V all = opaque(shuffle<ThirdsOf<2>, kStep>(two, load(from + 2 * kStep)));
-  return shuffle<Every<3>, kStep>(all, all);
-}
-
 /// Writes nothing past the end.
 template <int Stride>
 FUSELET_INLINE void copy_every(const float* from, float* to, int64_t count) {
@@ -49,8 +31,9 @@ FUSELET_INLINE void copy_every(const float* from, float* to, int64_t count) {
   }
   const int64_t last = count - kStep;
 #pragma GCC unroll 2
-  for (int64_t i = 0; i < last; i += kStep) store(to + i, load_every<Stride>(from + i * Stride));
-  store(to + last, load_every<Stride>(from + last * Stride));
+  for (int64_t i = 0; i < last; i += kStep)
+    store(to + i, in_order<Stride>(load_every<Stride>(from + i * Stride)));
+  store(to + last, in_order<Stride>(load_every<Stride>(from + last * Stride)));
 }
 
 class Rows final : public Arrangement {
@@ -70,8 +53,10 @@ class Rows final : public Arrangement {
     // An odd number of cache lines spreads the planes over the cache's sets.
     source_step = round_up(volume(sheets_) * volume(extents_) + kStep, 32) + 16;
     target_step = round_up(volume(extents_) + kStep, 32) + 16;
-    list_bytes = sizeof(Lists) + (volume(sheets_) + 1) * volume(extents_) / extents_[kWidth] * sizeof(Run);
-    list_tables();
+    vectors = vectors_in(boxes_.largest(), true);
+    runs_ = (volume(sheets_) + 1) * volume(extents_) / extents_[kWidth];
+    list_bytes = sizeof(Lists) + runs_ * sizeof(Run) + 2 * (vectors + kMostPlaneVectors) * sizeof(int64_t);
+    list_taps();
   }
 
   int64_t units(int64_t images) const override { return boxes_.count(images); }
@@ -81,8 +66,6 @@ class Rows final : public Arrangement {
   void open(Job& job, int64_t piece, int64_t unit) const override {
     const Box box = boxes_.at(job.images, unit);
     job.items = groups_of(piece);
-    const std::vector<int64_t>& places = phases[0].sources;
-    job.vectors = std::ranges::lower_bound(places, span_of(box.size, strides_)) - places.begin();
     Lists& lists = *static_cast<Lists*>(job.lists);
     Run *const first = reinterpret_cast<Run*>(&lists + 1), *next = first;
     int64_t place = 0;
@@ -98,12 +81,9 @@ class Rows final : public Arrangement {
     lists.targets = {std::to_address(lists.sources.end()), next};
     clear_around(lists.sources, place, job.source, source_block, source_step);
     if (is_gradient) clear_around(lists.targets, volume(extents_), job.target, target_block, target_step);
-    lists.images = box.size[0];
-    lists.reach = {INT64_MAX, 0};
-    for (const Run& run : lists.sources)
-      lists.reach = {
-          std::min(lists.reach.begin, run.element),
-          std::max(lists.reach.end, run.element + (run.count - 1) * phase_.axes[kWidth].stride + 1)};
+    job.is_direct = is_direct_ && box.size[kWidth] >= kStep;
+    lists.places = list_places(lists.targets, job.is_direct, reinterpret_cast<int64_t*>(first + runs_));
+    job.places = &lists.places;
   }
 
   void load_source(const Job& job, int64_t item, Range channels, const float* source) const override {
@@ -119,34 +99,26 @@ class Rows final : public Arrangement {
             target_plane, channels.size(), job.target, target_step);
   }
 
-  void store_target(const Job& job, int64_t item, Range channels, const float* sums,
+  void store_target(const Job& job, int64_t item, Range channels,
                     const Operands<float>& operands) const override {
     const bool plain = operands.ending.is_plain();
-    for (int64_t k = channels.begin; k < channels.end; ++k, sums += target_step) {
-      const int64_t channel = item * problem.target.channels + k, first = channel * target_plane;
-      float* const to = operands.target + first;
+    if (plain && job.is_direct) return;
+    for (int64_t k = 0; k < channels.size(); ++k) {
+      const int64_t channel = item * problem.target.channels + channels.begin + k,
+                    first = channel * target_plane;
+      const float* const sums = job.target + k * target_step;
       for (const Run& run : lists_of(job).targets) {
-        copy_every<1>(sums + run.place, to + run.element, run.count);
-        if (!plain) finish(operands, first + run.element, run.count, channel);
+        if (!job.is_direct) copy_every<1>(sums + run.place, operands.target + first + run.element, run.count);
+        if (!plain) finish_plane(operands, first + run.element, run.count, channel);
       }
     }
   }
 
-  void fetch_source(Prefetcher& ahead, const Job& job, int64_t item, Range channels,
-                    const float* source) const override {
-    const Lists& lists = lists_of(job);
-    if (lists.sources.empty() || sheets_[kHeight] < phase_.axes[kHeight].stride) return;
-    source += (item * problem.source.channels + channels.begin) * source_plane + lists.reach.begin;
-    if (lists.images == 1) return ahead.add(source, channels.size(), lists.reach.size(), source_plane);
-    ahead.add(source, lists.images, channels.size() * source_plane, pitches_of(problem.source)[0]);
-  }
-
  private:
-  /// The runs follow it in memory.
+  /// The runs and the places follow it in memory.
   struct Lists {
     std::span<const Run> sources, targets;
-    int64_t images;
-    Range reach;  ///< From the first element of the sources to the last.
+    Places places;
   };
 
   static const Lists& lists_of(const Job& job) { return *static_cast<const Lists*>(job.lists); }
@@ -157,9 +129,12 @@ class Rows final : public Arrangement {
     return pitches;
   }
 
-  /// From the first output of a box to its last.
-  static int64_t span_of(const Point& size, const Point& strides) {
-    return dot(size, strides) - dot({1, 1, 1, 1}, strides) + 1;
+  int64_t vectors_in(const Point& size, bool is_direct) const {
+    const Point strides = dense_strides(extents_of(size), 1);
+    const int64_t by_rows = volume(size) / size[kWidth] * ceil_div(size[kWidth], kStep);
+    return is_direct
+               ? by_rows
+               : std::min(by_rows, ceil_div(dot(size, strides) - dot({1, 1, 1, 1}, strides) + 1, kStep));
   }
 
   Point extents_of(Point size) const {
@@ -204,18 +179,23 @@ class Rows final : public Arrangement {
     });
   }
 
-  void list_tables() {
-    Tables& tables = phases.emplace_back();
-    const Point& size = boxes_.largest();
-    int64_t covered = 0;
-    for_each_row(size, [&](const Point& row) {
-      const int64_t start = dot(row, strides_);
-      for (covered = std::max(covered, start); covered < start + size[kWidth]; covered += kStep)
-        tables.sources.push_back(covered);
-    });
-    pad_for_tiles(tables.sources);
-    tables.targets = tables.sources;
-    tables.weights = phase_.list_weights();
+  Places list_places(std::span<const Run> rows, bool is_direct, int64_t* sources) const {
+    int64_t* const targets = sources + vectors + kMostPlaneVectors;
+    int64_t count = 0, covered = 0;
+    for (const Run& row : rows) {
+      const int64_t end = row.place + row.count;
+      for (covered = is_direct ? row.place : std::max(covered, row.place); covered < end;
+           covered += kStep, ++count) {
+        sources[count] = is_direct ? std::min(covered, end - kStep) : covered;
+        targets[count] = sources[count] + is_direct * (row.element - row.place);
+      }
+    }
+    for (int64_t* table : {sources, targets}) std::fill_n(table + count, kMostPlaneVectors, table[count - 1]);
+    return {sources, targets, count};
+  }
+
+  void list_taps() {
+    phases.push_back({{}, phase_.list_weights()});
     const Point sheet_strides = dense_strides(sheets_, volume(extents_));
     for (int64_t t = 0; t < source_block * taps; ++t) {
       const Point tap = position_of(t, phase_.all(&PhaseAxis::taps));
@@ -223,11 +203,11 @@ class Rows final : public Arrangement {
       for (int i = 1; i < kAxes; ++i)
         offset += tap[i] % sheets_[i] * sheet_strides[i] +
                   tap[i] * phase_.axes[i].dilation / phase_.axes[i].stride * strides_[i];
-      tables.taps.push_back(offset);
+      phases[0].offsets.push_back(offset);
     }
   }
 
-  double item_cycles(const Point& size) const {
+  double item_cycles(const Point& size, bool is_direct) const {
     constexpr double kCyclesToStartAPlane = 30, kLevel1Floats = 7 << 10;
     const Point extents = extents_of(size);
     const int64_t sources = problem.source.channels, targets = problem.target.channels;
@@ -238,16 +218,13 @@ class Rows final : public Arrangement {
              sheets * volume(rows) / width *
                  (5 + (width < kStep ? 2 * width : (0.3 + stride) * ceil_div(width, kStep)));
     };
-    const int64_t vectors = std::min(volume(size) / size[kWidth] * ceil_div(size[kWidth], kStep),
-                                     ceil_div(span_of(size, dense_strides(extents, 1)), kStep));
-    const int64_t held = source_block * places + held_targets() * volume(extents);
-    const double crowding = held * sizeof(float) > kLevel2Bytes / 2
-                                ? 1.0 + 0.5 * held * sizeof(float) / kLevel2Bytes
-                            : source_block * places > kLevel1Floats ? 1.08
-                                                                    : 1;
-    return crowding * (product_cycles(vectors, taps, taps > 1 ? 0.85 : 0.6) + 60 * passes +
-                       sources * copying(extents, volume(sheets_), phase_.axes[kWidth].stride) +
-                       targets * (is_gradient ? passes : 1) * copying(size, 1, 1));
+    const int64_t count = vectors_in(size, is_direct);
+    const int64_t held = source_block * places + (passes > 1 && !is_gradient) * Carry::size(count, targets);
+    const double spilling = source_block * places > kLevel1Floats ? 1.06 : 1;
+    return crowding(held) *
+           (spilling * product_cycles(count, taps, taps > 1 ? 0.85 : 0.6) + 60 * passes +
+            sources * copying(extents, volume(sheets_), phase_.axes[kWidth].stride) +
+            targets * (is_direct ? kCyclesToStartAPlane : (is_gradient ? passes : 1) * copying(size, 1, 1)));
   }
 
   void choose_boxes(int threads) {
@@ -257,12 +234,16 @@ class Rows final : public Arrangement {
     for (int64_t pixels = 32; pixels <= 4096; pixels += round_up(pixels / 8, 16)) {
       const Boxes boxes(problem.counts, pixels);
       const int64_t count = boxes.count(problem.counts[0]) * passes;
-      const double each = item_cycles(boxes.largest()) / passes;
+      const Point& size = boxes.largest();
+      const bool is_direct =
+          !is_gradient && size[kWidth] >= kStep && item_cycles(size, true) < item_cycles(size, false);
+      const double each = item_cycles(size, is_direct) / passes;
       const int64_t groups = items_in_task(each, problem.groups, count, threads),
                     cuts = ceil_div(problem.groups, groups);
       const double total =
           with_idling(count * (problem.groups * each + cuts * kCyclesToOpenAJob), count * cuts, threads);
-      if (total < cycles) cycles = total, boxes_ = boxes, groups_in_piece_ = groups, pieces = cuts;
+      if (total < cycles)
+        cycles = total, boxes_ = boxes, is_direct_ = is_direct, groups_in_piece_ = groups, pieces = cuts;
     }
   }
 
@@ -270,7 +251,8 @@ class Rows final : public Arrangement {
   Point sheets_, halo_;
   Boxes boxes_;
   Point extents_, strides_;  ///< Of a sheet.
-  int64_t groups_in_piece_;
+  int64_t groups_in_piece_, runs_;
+  bool is_direct_;
 };
 
 /// The same sums, with each plane as one row if outputs depend on their own pixel alone.

@@ -33,8 +33,8 @@ class Stacks final : public Arrangement {
     // One more pixel takes what a last square has too many.
     source_step = (volume(padded.size) + 1) * kStep, target_step = target_plane * kStep;
     weight_step = problem.groups + kStep - 1;
-    places_ = list(problem.source.size, strides, corner, source_block);
-    places_.resize(places_.size() + kStep, source_step - kStep);
+    pixels_ = list(problem.source.size, strides, corner, source_block);
+    pixels_.resize(pixels_.size() + kStep, source_step - kStep);
 
     const int64_t sources = problem.source.channels, targets = problem.target.channels;
     double each =
@@ -45,17 +45,19 @@ class Stacks final : public Arrangement {
         for (int i = 0; i < kAxes; ++i) steps[i] *= phase.axes[i].*field;
         return steps;
       };
-      Tables& tables = phases.emplace_back(
-          Tables{list(phase.size(), scaled(strides, &PhaseAxis::stride), 0),
-                 list(phase.size(), scaled(pixels, &PhaseAxis::step), dot(phase.target_of({}), pixels)),
-                 list(phase.all(&PhaseAxis::taps), scaled(strides, &PhaseAxis::dilation),
-                      corner + dot(phase.all(&PhaseAxis::origin), strides), source_block),
-                 phase.list_weights()});
-      pad_for_tiles(tables.sources);
-      pad_for_tiles(tables.targets);
-      each += 40 + product_cycles(tables.vectors(), tables.weights.size(), 0.6);
+      phases.push_back({list(phase.all(&PhaseAxis::taps), scaled(strides, &PhaseAxis::dilation),
+                             corner + dot(phase.all(&PhaseAxis::origin), strides), source_block),
+                        phase.list_weights()});
+      places_.push_back(
+          {keep(list(phase.size(), scaled(strides, &PhaseAxis::stride), 0)),
+           keep(list(phase.size(), scaled(pixels, &PhaseAxis::step), dot(phase.target_of({}), pixels))),
+           volume(phase.size()) / problem.counts[0]});
+      vectors += places_.back().vectors;
+      each += 40 + product_cycles(places_.back().vectors, phases.back().weights.size(), 0.65);
     }
-    if (source_block * source_step > 7 << 10) each *= 1.2;
+    if (source_block * source_step > 7 << 10) each *= 1.15;
+    each *= crowding(source_block * source_step +
+                     (sources > source_block ? targets : target_block) * target_step);
     const int64_t images = problem.counts[0];
     stacks_in_unit_ = items_in_task(each, stacks(images), 1, threads);
     cycles = with_idling(stacks(images) * each + units(images) * source_block * volume(padded.size),
@@ -68,44 +70,44 @@ class Stacks final : public Arrangement {
 
   void open(Job& job, int64_t, int64_t unit) const override {
     job.items = block_of(stacks(job.images), stacks_in_unit_, unit);
-    job.vectors = target_plane;
+    job.places = places_.data();
     std::fill_n(job.source, source_block * source_step, 0.f);
-    if (problem.has_gaps) std::fill_n(job.target, held_targets() * target_step, 0.f);
+    if (problem.has_gaps) std::fill_n(job.target, target_block * target_step, 0.f);
   }
 
   void load_source(const Job& job, int64_t item, Range channels, const float* source) const override {
     const int64_t pitch = problem.source.channels * source_plane;
     stack_planes(source + item * kStep * pitch + channels.begin * source_plane, pitch, lanes_of(job, item),
                  channels.size() * source_plane,
-                 [to = job.source, places = places_.data()](int64_t i, Vec<float> pixel)
-                     FUSELET_INLINED { store(to + places[i], pixel); });
+                 [to = job.source, pixels = pixels_.data()](int64_t first, const Square& square)
+                     FUSELET_INLINED {
+                       // Some processors let no load pass a store whose address is unknown.
+                       int64_t places[kStep];
+                       unrolled<kStep>([&](int i) FUSELET_INLINED { places[i] = opaque(pixels[first + i]); });
+                       unrolled<kStep>([&](int i) FUSELET_INLINED { store(to + places[i], square[i]); });
+                     });
   }
 
   void load_target(const Job& job, int64_t item, Range channels, const float* target) const override {
     const int64_t pitch = problem.target.channels * target_plane;
-    stack_planes(target + item * kStep * pitch + channels.begin * target_plane, pitch, lanes_of(job, item),
-                 channels.size() * target_plane,
-                 [to = job.target](int64_t i, Vec<float> pixel)
-                     FUSELET_INLINED { store(to + i * kStep, pixel); });
+    stack_planes(
+        target + item * kStep * pitch + channels.begin * target_plane, pitch, lanes_of(job, item),
+        channels.size() * target_plane,
+        [to = job.target](int64_t first, const Square& square) FUSELET_INLINED {
+          unrolled<kStep>([&](int i) FUSELET_INLINED { store(to + (first + i) * kStep, square[i]); });
+        });
   }
 
-  void store_target(const Job& job, int64_t item, Range channels, const float* sums,
+  void store_target(const Job& job, int64_t item, Range channels,
                     const Operands<float>& operands) const override {
     const int64_t all = problem.target.channels, first = item * kStep * all;
     const int lanes = lanes_of(job, item);
-    unstack_planes(sums, lanes, channels.size() * target_plane,
+    unstack_planes(job.target, lanes, channels.size() * target_plane,
                    operands.target + (first + channels.begin) * target_plane, all * target_plane);
     if (operands.ending.is_plain()) return;
     for (int64_t plane = first; plane < first + lanes * all; plane += all)
       for (int64_t k = plane + channels.begin; k < plane + channels.end; ++k)
-        finish(operands, k * target_plane, target_plane, k % (problem.groups * all));
-  }
-
-  void fetch_source(Prefetcher& ahead, const Job& job, int64_t item, Range channels,
-                    const float* source) const override {
-    const int64_t pitch = problem.source.channels * source_plane;
-    ahead.add(source + item * kStep * pitch + channels.begin * source_plane, lanes_of(job, item),
-              channels.size() * source_plane, pitch);
+        finish_plane(operands, k * target_plane, target_plane, k % (problem.groups * all));
   }
 
  private:
@@ -122,7 +124,14 @@ class Stacks final : public Arrangement {
     return places;
   }
 
-  std::vector<int64_t> places_;  ///< Of the pixels of a block of the source.
+  const int64_t* keep(std::vector<int64_t> table) {
+    table.resize(table.size() + kMostPlaneVectors, table.back());
+    return tables_.emplace_back(std::move(table)).data();
+  }
+
+  std::vector<int64_t> pixels_;  ///< The places of a block of the source's.
+  std::vector<std::vector<int64_t>> tables_;
+  std::vector<Places> places_;
   int64_t stacks_in_unit_;
 };
 
@@ -132,7 +141,7 @@ std::unique_ptr<Arrangement> make_stacks(const Correlation& problem, bool is_gra
   constexpr int64_t kMostPixels = 6 << 10, kMostWeights = 1 << 16;
   const Box padded = padded_source(problem);
   if (std::ranges::max(padded.size) > kMostPixels || volume(padded.size) > kMostPixels ||
-      problem.target.strides[0] / problem.groups > kMostPixels || problem.group_weights > kMostWeights)
+      volume(problem.target.size) / problem.counts[0] > kMostPixels || problem.group_weights > kMostWeights)
     return nullptr;
   return std::make_unique<Stacks>(problem, is_gradient, padded, threads);
 }
