@@ -58,6 +58,11 @@ class Remote:
         self.send(method, *parameters)
         return self.receive(timeout)
 
+    def has_died(self) -> bool:
+        """Whether a signal ended the process. Its pipe closes a moment before it is gone."""
+        self.process.join(timeout=1)
+        return (self.process.exitcode or 0) < 0
+
     def close(self) -> None:
         self.process.kill()
         self.process.join()

@@ -22,7 +22,7 @@ from draws import Draws
 from engines import pause
 from net_runner import ENGINES, NetRace
 from op_runner import Runner
-from remote import Remote, median_seconds
+from remote import Remote, RemoteError, median_seconds
 from report import cpu_name
 
 GROUPS = {"nets": list(random_nets.FAMILIES), "ops": list(random_ops.FAMILIES)}
@@ -68,23 +68,41 @@ def sweep_nets(names: list[str], options: argparse.Namespace) -> bool:
     return all(met)
 
 
+def time_op(name: str, op: random_ops.Op, runners: list[Remote], options: argparse.Namespace) -> list[float]:
+    for runner in runners:
+        runner.call("load", op.shapes)
+    norms = [runner.call("norms", op.expression) for runner in runners]
+    if not np.allclose(norms[0], norms[1], rtol=1e-3, atol=1e-3 * max(norms[1])):
+        raise SystemExit(f"{name} gives norms of {norms[0]}, and PyTorch {norms[1]}: {op}")
+    return median_seconds(
+        runners, op.expression, options.seconds, options.rounds, pause("cpu", options.threads)
+    )
+
+
 def sweep_ops(names: list[str], options: argparse.Namespace) -> bool:
     """The ratio is PyTorch's time in its faster layout over Fuselet's on row-major input."""
     ratios = {}
     with ExitStack() as cleanup:
-        runners = [Remote(Runner, engine, "cpu", options.threads, {}) for engine in ENGINES[:3]]
-        for runner in runners:
-            cleanup.enter_context(closing(runner))
+
+        def start(engine: str) -> Remote:
+            return cleanup.enter_context(closing(Remote(Runner, engine, "cpu", options.threads, {})))
+
+        *row_major, channels_last = map(start, ENGINES[:3])
         for name in names:
             op = random_ops.draw_op(family_of(name), Draws(name))
-            entered = runners if any(len(shape) == 4 for shape in op.shapes.values()) else runners[:2]
-            for runner in entered:
-                runner.call("load", op.shapes)
-            norms = [runner.call("norms", op.expression) for runner in entered]
-            if not np.allclose(norms[0], norms[1], rtol=1e-3, atol=1e-3 * max(norms[1])):
-                raise SystemExit(f"{name} gives norms of {norms[0]}, and PyTorch {norms[1]}: {op}")
-            timing = options.seconds, options.rounds, pause("cpu", options.threads)
-            ours, *peers = median_seconds(entered, op.expression, *timing)
+            times = None
+            # PyTorch corrupts its heap in some channels-last gradients, and may die of it in a later case.
+            for remedy in "is started again", "sits this case out":
+                if times or all(len(shape) != 4 for shape in op.shapes.values()):
+                    break
+                try:
+                    times = time_op(name, op, [*row_major, channels_last], options)
+                except RemoteError:
+                    if not channels_last.has_died():
+                        raise
+                    print(f"{name:22} {ENGINES[2]} died, and {remedy}", flush=True)
+                    channels_last = start(ENGINES[2])
+            ours, *peers = times or time_op(name, op, row_major, options)
             if ours > SHORTEST_OP:
                 ratios[name] = min(peers) / ours
             print(f"{name:22} {1e6 * ours:8.0f} us {min(peers) / ours:6.2f}x  {op}", flush=True)
