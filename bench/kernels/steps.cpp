@@ -167,6 +167,14 @@ void add_other_cases(Cases& cases) {
   add_index(cases.timed, 4096, 128);
   add_random(cases.timed, 1 << 20);
 
+  // Planes of row-major images.
+  for (int64_t batch : {4, 9, 37})
+    for (const Pool& pool : {Pool{batch, 1, 7, 2, 2},
+                             {batch, 1, 35, 3, 1},
+                             {batch, 1, 41, 3, 3},
+                             {batch, 1, 37, 12, 12},
+                             {batch, 1, 70, 4, 4}})
+      add_pool(cases.awkward, pool);
   for (int64_t size : {1, 6, 16, 77}) {
     for (const Pool& pool : {Pool{3, size, 9, 2, 2}, {2, size, 12, 3, 2}, {1, size, 5, 5, 1}})
       add_pool(cases.awkward, pool);

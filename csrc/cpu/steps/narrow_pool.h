@@ -1,14 +1,7 @@
 // Pooling of float32 images with too few channels to fill a vector, whose lanes run along the width instead.
-//
-// The windows along each axis are a sparse matrix, and a gradient uses its transpose. For an average, the
-// weights are the shares of the inputs. For a maximum, they are each axis's term of a tap's number.
 #pragma once
 
-#include <limits>
-#include <numeric>
-#include <vector>
-
-#include "cpu/steps/pool_windows.h"
+#include "cpu/steps/pool_matrices.h"
 #include "cpu/steps/separable.h"
 
 namespace fl::cpu::FUSELET_ISA {
@@ -16,26 +9,27 @@ namespace fl::cpu::FUSELET_ISA {
 class NarrowPool final : public Kernel, public SlicedKernel {
  public:
   static bool suits(const PoolStep& step) {
-    constexpr int64_t kMostTableEntries = 1 << 18;
     const PoolGeometry& g = step.geometry;
-    const auto has_small_matrix = [](const WindowAxis& a) {
-      const int64_t windows_over_an_input = std::max(a.kernel, a.output / a.input + 2);
-      return windows_over_an_input <= Picks<float>::kMostEntries &&
-             a.input + a.output * a.kernel <= kMostTableEntries;
+    const auto has_few_entries = [&](const WindowAxis& a) {
+      const int64_t windows_on_an_input = g.adaptive ? a.output / a.input + 2 : a.kernel;
+      return (is_forward(step) ? a.kernel : std::min<int64_t>(windows_on_an_input, a.output)) <=
+             Picks<float>::kMostEntries;
     };
     return step.dtype == DType::Float32 && (step.winners == kNoSlot || step.winner_dtype == DType::UInt8) &&
            Picks<float>::suit(g.channels, g.batch * g.axes[0].output * g.axes[1].output) &&
-           std::ranges::all_of(g.axes, has_small_matrix) &&
+           std::ranges::all_of(g.axes, has_few_entries) && PoolMatrices::are_small(g) &&
            !(QuadWindow::fits(g) && 4 * g.channels > kLanes<float>);
   }
 
-  NarrowPool(const PoolStep& step, int threads) : step_(step), separable_(sizes_of(step), threads) {
-    for (int axis = 0; axis < kSpatialAxes; ++axis) add_matrix(axis);
+  NarrowPool(const PoolStep& step, int threads)
+      : step_(step), matrices_(step), separable_(PoolMatrices::sizes_of(step), threads) {
     separable_.keep_picks(matrices());
   }
 
+  double cycles() const { return separable_.picking_cycles(matrices(), step_.winners != kNoSlot); }
   int64_t workspace_bytes() const override { return separable_.workspace_bytes(); }
   int64_t scratch_bytes() const override { return separable_.scratch_bytes(); }
+  int64_t efficient_images() const override { return kAbreast; }
 
   void run(const Frame& frame) const override {
     separable_.for_each_patch(frame.workspace,
@@ -53,63 +47,17 @@ class NarrowPool final : public Kernel, public SlicedKernel {
   using Sources = Separable<float>::Sources;
   using Terms = std::span<const Pick<float>>;
 
-  /// Without winners, the order of the taps does not matter.
-  struct Largest {
-    static constexpr float kIdentity = -std::numeric_limits<float>::infinity();
-    static bool passes(float) { return true; }
-    static V add(V best, auto, V next, auto...) { return beats(next, best) ? next : best; }
-  };
-
-  SparseMatrix<float> matrices() const { return {starts_.data(), sources_.data(), weights_.data()}; }
-
-  static ResampleAttributes sizes_of(const PoolStep& step) {
-    ResampleAttributes sizes{step.geometry.batch, step.geometry.channels};
-    for (int axis = 0; axis < kSpatialAxes; ++axis) {
-      sizes.input[axis] = step.geometry.axes[axis].input;
-      sizes.output[axis] = step.geometry.axes[axis].output;
-    }
-    if (!is_forward(step)) std::swap(sizes.input, sizes.output);
-    return sizes;
-  }
-
-  float weight_of(int axis, const Window& window, int64_t tap) const {
-    const PoolGeometry& g = step_.geometry;
-    if (step_.pass == PoolPass::Average || step_.pass == PoolPass::AverageGrad)
-      return 1.0 / (!g.divisor_override ? window.divisor : axis == 2 ? g.divisor_override : 1);
-    while (++axis < kSpatialAxes) tap *= g.axes[axis].kernel;
-    return tap;
-  }
-
-  void add_matrix(int axis) {
-    const WindowAxis& a = step_.geometry.axes[axis];
-    const auto for_each_entry = [&](const auto& body) {
-      for (int64_t output = 0; output < a.output; ++output) {
-        const Window window = pool_window(step_.geometry, axis, output);
-        for (int64_t tap = window.first; tap < window.last; ++tap) {
-          const int64_t input = window.origin + tap * a.dilation;
-          const float weight = weight_of(axis, window, tap);
-          is_forward(step_) ? body(output, input, weight) : body(input, output, weight);
-        }
-      }
-    };
-    std::vector<int64_t> next((is_forward(step_) ? a.output : a.input) + 1);
-    next[0] = starts_.back();
-    for_each_entry([&](int64_t row, int64_t, float) { ++next[row + 1]; });
-    std::partial_sum(next.begin(), next.end(), next.begin());
-    starts_.insert(starts_.end(), next.begin() + 1, next.end());
-    sources_.resize(next.back());
-    weights_.resize(next.back());
-    for_each_entry([&](int64_t row, int64_t source, float weight) {
-      sources_[next[row]] = source;
-      weights_[next[row]++] = weight;
-    });
-  }
+  SparseMatrix<float> matrices() const { return matrices_.view(); }
 
   void run_patch(const Frame& frame, Patch patch, std::byte* scratch) const {
     float *x = frame.at<float>(step_.x), *y = frame.at<float>(step_.y);
     uint8_t* winners = frame.at<uint8_t>(step_.winners);
     const auto for_each_line = [&](const auto& body) {
-      separable_.for_each_picked_line(matrices(), patch, body);
+      separable_.for_each_stretch(matrices(), patch.pixels, [&](const Picks<float>& picks) {
+        separable_.for_each_picked_line(
+            matrices(), patch, picks,
+            [&](auto images, Line line, const Sources& sources) { body(picks, images, line, sources); });
+      });
     };
     switch (step_.pass) {
       case PoolPass::Average: return separable_.blend(matrices(), x, y, patch, scratch);
@@ -182,9 +130,8 @@ class NarrowPool final : public Kernel, public SlicedKernel {
   }
 
   const PoolStep& step_;
+  const PoolMatrices matrices_;
   Separable<float> separable_;
-  std::vector<int64_t> starts_{0}, sources_;
-  std::vector<float> weights_;
 };
 
 }  // namespace fl::cpu::FUSELET_ISA

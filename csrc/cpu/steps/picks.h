@@ -23,6 +23,14 @@ struct SparseMatrix {
   Range entries(int64_t output) const { return {starts[output], starts[output + 1]}; }
   SparseMatrix from(int64_t output) const { return {starts + output, sources, weights}; }
 
+  /// Of the first so many outputs: in all, and in any one.
+  int64_t count_entries(int64_t outputs) const { return starts[outputs] - starts[0]; }
+  int64_t most_entries(int64_t outputs) const {
+    int64_t most = 0;
+    for (int64_t output = 0; output < outputs; ++output) most = std::max(most, entries(output).size());
+    return most;
+  }
+
   /// A range that holds all the sources of these outputs.
   Range reach(Range outputs) const {
     if (starts[outputs.begin] == starts[outputs.end]) return {0, 0};
@@ -56,6 +64,7 @@ struct Pick {
   MaskOf<Vec<T>> places;  ///< In the source line, from `base`.
   MaskOf<Vec<T>> is_new;  ///< False for a repeat, and for a lane with no entries.
   Vec<T> weights;
+  MaskOf<Vec<T>> held_places;  ///< From the base of its `Picks::Vector`.
   int64_t base;
   int64_t permutations;  ///< One for each vector that the places span, or none if they are consecutive.
 
@@ -95,21 +104,38 @@ class Picks {
  public:
   static constexpr int kMostEntries = 32;
 
+  /// An output vector has at least one pick.
+  struct Vector {
+    std::span<const Pick<T>> picks;
+    int64_t base;  ///< Where the `held()` vectors of a source line start that have all its sources.
+  };
+
   /// Whether they are worth working out for so many lines.
   static bool suit(int64_t channels, int64_t lines) { return 2 * channels <= kLanes<T> && lines >= 4; }
 
   /// Covers the first elements of `wanted`, as many as fit. No output has more than `kMostEntries` entries.
   Picks(const SparseMatrix<T>& matrix, int64_t channels, Range wanted)
       : elements_{wanted.begin, wanted.begin} {
-    for (int vector = 0; elements_.end < wanted.end && starts_[vector] + kMostEntries <= kCapacity;
-         ++vector) {
+    Range reaches[kCapacity];
+    for (Pick<T>* next = picks_; elements_.end < wanted.end && next + kMostEntries <= picks_ + kCapacity;
+         ++count_) {
       const int64_t lanes = std::min<int64_t>(kLanes<T>, wanted.end - elements_.end);
-      starts_[vector + 1] = starts_[vector] + add_vector(matrix, channels, lanes, picks_ + starts_[vector]);
-      elements_.end += lanes;
+      vectors_[count_].picks = {next, add_vector(matrix, channels, lanes, next, reaches[count_])};
+      held_ = std::max(held_, ceil_div(reaches[count_].size(), kLanes<T>));
+      next += vectors_[count_].picks.size(), elements_.end += lanes;
     }
     const Range pixels = matrix.reach({elements_.begin / channels, ceil_div(elements_.end, channels)});
     reach_ = {pixels.begin * channels, pixels.end * channels};
+    Pick<T>* pick = picks_;
+    for (int i = 0; i < count_; ++i) {
+      // The last held vector has to start within the line.
+      vectors_[i].base = std::clamp<int64_t>(reach_.end - 1 - (held_ - 1) * kLanes<T>, 0, reaches[i].begin);
+      for (size_t k = 0; k < vectors_[i].picks.size(); ++k, ++pick)
+        pick->held_places =
+            pick->places + static_cast<ElementOf<MaskOf<Vec<T>>>>(pick->base - vectors_[i].base);
+    }
   }
+  Picks(const Picks&) = delete;
 
   Range elements() const { return elements_; }
   /// A range that holds all the elements that they take from a source line.
@@ -117,19 +143,29 @@ class Picks {
   /// Whether each output is just one of the inputs.
   bool only_select() const { return only_select_; }
 
-  /// Calls `body(first element, picks)`. Every vector has a pick.
+  bool are_mostly_consecutive() const {
+    const auto is_consecutive = [](const Vector& vector) { return vector.picks.back().permutations == 0; };
+    return 2 * std::ranges::count_if(vectors(), is_consecutive) > count_;
+  }
+
+  /// How many consecutive vectors of a source line cover the sources of any one output vector.
+  int64_t held() const { return held_; }
+  std::span<const Vector> vectors() const { return {vectors_, vectors_ + count_}; }
+
+  /// Calls `body(first element, picks)`.
   template <class F>
   FUSELET_INLINE void for_each_vector(const F& body) const {
-    const int* start = starts_;
-    for (int64_t element = elements_.begin, end = elements_.end; element < end; element += kLanes<T>, ++start)
-      body(element, std::span(picks_ + start[0], picks_ + start[1]));
+    int64_t element = elements_.begin;
+    for (const Vector& vector : vectors()) body(element, vector.picks), element += kLanes<T>;
   }
 
  private:
   static constexpr int kCapacity = 160;
 
-  /// Returns how many picks it takes.
-  int add_vector(const SparseMatrix<T>& matrix, int64_t channels, int64_t lanes, Pick<T>* picks) {
+  /// Returns how many picks it takes, and sets the range of their places.
+  size_t add_vector(const SparseMatrix<T>& matrix, int64_t channels, int64_t lanes, Pick<T>* picks,
+                    Range& reach) {
+    reach = {INT64_MAX, 1};
     Range entries[kLanes<T>];
     int64_t channel_of[kLanes<T>], count = 1;
     for (int64_t lane = 0, pixel = elements_.end / channels, channel = elements_.end % channels; lane < lanes;
@@ -153,6 +189,7 @@ class Picks {
         least = std::min(least, place), most = std::max(most, place);
       }
       pick.base = std::min(least, most);
+      reach = {std::min(reach.begin, pick.base), std::max(reach.end, most + 1)};
       pick.places -= static_cast<ElementOf<decltype(pick.places)>>(pick.base);
       for (int lane = 0; lane < kLanes<T>; ++lane) {
         if (lane >= lanes || entries[lane].size() == 0)
@@ -166,7 +203,9 @@ class Picks {
 
   Range elements_, reach_;
   bool only_select_ = true;
-  int starts_[kCapacity + 1] = {};
+  int count_ = 0;
+  int64_t held_ = 1;
+  Vector vectors_[kCapacity];
   Pick<T> picks_[kCapacity];
 };
 

@@ -9,6 +9,7 @@
 
 #include "cpu/kernels.h"
 #include "cpu/steps/narrow_pool.h"
+#include "cpu/steps/plane_pool.h"
 
 namespace fl::cpu::FUSELET_ISA {
 namespace {
@@ -266,14 +267,25 @@ std::unique_ptr<Base> make_pool(const PoolStep& step, int threads) {
                                       : make.template operator()<double>();
 }
 
+/// Null where another kernel is faster.
+std::unique_ptr<Kernel> make_plane_pool(const PoolStep& step, int threads) {
+  if (WinnerScatter::suits(step, threads)) return std::make_unique<WinnerScatter>(step, threads);
+  if (!StackedPool::suits(step)) return nullptr;
+  auto stacked = std::make_unique<StackedPool>(step, threads);
+  const double rival =
+      NarrowPool::suits(step) ? NarrowPool(step, threads).cycles() : std::numeric_limits<double>::infinity();
+  return stacked->cycles() < rival ? std::move(stacked) : nullptr;
+}
+
 }  // namespace
 
 std::unique_ptr<Kernel> make_kernel(const PoolStep& step, int threads) {
+  if (std::unique_ptr<Kernel> kernel = make_plane_pool(step, threads)) return kernel;
   return make_pool<Kernel>(step, threads);
 }
 
 std::unique_ptr<SlicedKernel> make_sliced_kernel(const PoolStep& step, int threads) {
-  return make_pool<SlicedKernel>(step, threads);
+  return make_plane_pool(step, threads) ? nullptr : make_pool<SlicedKernel>(step, threads);
 }
 
 }  // namespace fl::cpu::FUSELET_ISA

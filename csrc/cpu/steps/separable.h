@@ -2,29 +2,18 @@
 // that it draws on are first blended into one, and each output pixel then blends pixels of that.
 #pragma once
 
+#include <cmath>
+#include <deque>
 #include <optional>
-#include <vector>
 
 #include "cpu/kernel.h"
-#include "cpu/steps/picks.h"
-#include "graph/routines/resample.h"
+#include "cpu/steps/held_picks.h"
 
 namespace fl::cpu::FUSELET_ISA {
 
 /// Some images, the same output lines of each, and the same pixels of those.
 struct Patch {
   Range images, lines, pixels;
-};
-
-/// How an output combines its sources. `is_new` is false in lanes that repeat a source or have none.
-template <class T>
-struct WeightedSum {
-  static constexpr T kIdentity = 0;
-  static bool passes(T weight) { return weight == 1; }
-  static Vec<T> add(Vec<T> total, auto weight, Vec<T> value) { return total + weight * value; }
-  static Vec<T> add(Vec<T> total, Vec<T> weight, Vec<T> value, MaskOf<Vec<T>> is_new) {
-    return add(total, weight, (Vec<T>)((MaskOf<Vec<T>>)value & is_new));
-  }
 };
 
 /// The matrices are the rows of one, as `ResampleAttributes` describes.
@@ -50,6 +39,24 @@ class Separable {
     const int64_t left = ceil_div(tasks, stretches_);
     bands_ = groups_ >= 4 * left || groups_ % left == 0 ? 1 : std::min(lines_, left);
     batches_ = std::min(groups_, ceil_div(left, bands_));
+  }
+
+  /// An estimate for images of one channel. To find winners, each input line is picked from separately.
+  double picking_cycles(const SparseMatrix<T>& matrices, bool finds_winners) const {
+    const auto [depth, height, width] = sizes_.output;
+    const double sources =
+        double(matrices.count_entries(depth)) * matrices.from(depth).count_entries(height) / lines_;
+    const int64_t picks = along_width(matrices).most_entries(width), vectors = ceil_div(width, kLanes<T>);
+    const auto vectors_under = [&](int64_t window) {
+      const double first_to_last = (std::min<int64_t>(width, kLanes<T>) - 1.0) * input_line_ / width;
+      return std::ceil(std::min<double>(first_to_last + window, input_line_) / kLanes<T>);
+    };
+    const double held = vectors_under(picks), fetch = 1.7 * vectors_under(1);
+    const double each = finds_winners ? 11 + sources * picks * (1.1 + fetch)
+                        : held <= kMostHeld
+                            ? 2 + held * (1.1 * sources + 1.55 * picks)
+                            : 2.7 * sources * input_line_ / kLanes<T> / vectors + picks * fetch;
+    return sizes_.batch * lines_ * (3.5 + vectors * each);
   }
 
   /// For one thread.
@@ -125,27 +132,30 @@ class Separable {
     }
   };
 
-  /// Calls `body(picks, images, line, sources)` on all of the patch.
+  /// Calls `body(picks)` for each stretch of these pixels.
   template <class F>
-  FUSELET_INLINE void for_each_picked_line(const SparseMatrix<T>& matrices, Patch patch,
-                                           const F& body) const {
-    for (Range left = elements_of(patch.pixels); left.size() > 0;) {
+  FUSELET_INLINE void for_each_stretch(const SparseMatrix<T>& matrices, Range pixels, const F& body) const {
+    for (Range left = elements_of(pixels); left.size() > 0;) {
       std::optional<Picks<T>> fresh;
       const Picks<T>& picks =
           kept_picks_.empty() ? fresh.emplace(along_width(matrices), sizes_.channels, left)
                               : *std::ranges::lower_bound(kept_picks_, left.begin, {}, [](const Picks<T>& p) {
                                   return p.elements().begin;
                                 });
-      const auto with_picks = [&](auto images, Line line, const Sources& sources) {
-        body(picks, images, line, sources);
-      };
-      int64_t image = patch.images.begin;
-      for (; image + kAbreast <= patch.images.end; image += kAbreast)
-        for_each_line<kAbreast>(matrices, image, patch.lines, picks.elements(), with_picks);
-      for (; image < patch.images.end; ++image)
-        for_each_line<1>(matrices, image, patch.lines, picks.elements(), with_picks);
+      body(picks);
       left.begin = picks.elements().end;
     }
+  }
+
+  /// Calls `body(images, line, sources)` on the picks' stretch of the patch.
+  template <class F>
+  FUSELET_INLINE void for_each_picked_line(const SparseMatrix<T>& matrices, Patch patch,
+                                           const Picks<T>& picks, const F& body) const {
+    int64_t image = patch.images.begin;
+    for (; image + kAbreast <= patch.images.end; image += kAbreast)
+      for_each_line<kAbreast>(matrices, image, patch.lines, picks.elements(), body);
+    for (; image < patch.images.end; ++image)
+      for_each_line<1>(matrices, image, patch.lines, picks.elements(), body);
   }
 
   template <class Rule = WeightedSum<T>>
@@ -156,11 +166,16 @@ class Separable {
     for (int64_t w = patch.pixels.begin; by_picks && kept_picks_.empty() && w < patch.pixels.end; ++w)
       by_picks = widths.entries(w).size() <= Picks<T>::kMostEntries;
     if (by_picks)
-      return for_each_picked_line(
-          matrices, patch, [&](const Picks<T>& picks, auto images, Line line, const Sources& sources) {
-            blend_picks<Rule>(picks, blend_lines<Rule>(images.inputs(x), sources, picks.reach(), scratch),
-                              images.outputs(y, line), line);
-          });
+      return for_each_stretch(matrices, patch.pixels, [&](const Picks<T>& picks) {
+        Patch rest = patch;
+        if constexpr (std::is_same_v<T, float>)
+          rest.images.begin +=
+              blend_in_registers<Rule>(picks, matrices, sizes_, rest.images, rest.lines, x, y);
+        for_each_picked_line(matrices, rest, picks, [&](auto images, Line line, const Sources& sources) {
+          blend_picks<Rule>(picks, blend_lines<Rule>(images.inputs(x), sources, picks.reach(), scratch),
+                            images.outputs(y, line), line);
+        });
+      });
 
     const Range reach = elements_of(widths.reach(patch.pixels));
     for (int64_t image = patch.images.begin; image < patch.images.end; ++image)
@@ -173,8 +188,6 @@ class Separable {
   }
 
  private:
-  static constexpr int kAbreast = 4;
-
   int64_t scratch_pitch() const { return round_up(input_line_ + kLanes<T>, kCacheLine); }
   Range elements_of(Range pixels) const {
     return {pixels.begin * sizes_.channels, pixels.end * sizes_.channels};
@@ -220,8 +233,7 @@ class Separable {
       if (sources.count() == 1 && Rule::passes(weight))
         blended = from;
       else if (std::exchange(opens, false))
-        each_vector(
-            [&](int k, int64_t i) { return Rule::add(splat(Rule::kIdentity), weight, load(from[k] + i)); });
+        each_vector([&](int k, int64_t i) { return Rule::first(weight, load(from[k] + i)); });
       else
         each_vector(
             [&](int k, int64_t i) { return Rule::add(load(sums[k] + i), weight, load(from[k] + i)); });
@@ -238,7 +250,8 @@ class Separable {
       for (const Pick<T>& term : terms) {
         term.fetch(values, from);
         if (only_select) return line.store(y, i, values);
-        y.each([&](int k) { sums[k] = Rule::add(sums[k], term.weights, values[k], term.is_new); });
+        y.each(
+            [&](int k) { sums[k] = Rule::add(sums[k], term.weights, Rule::only(values[k], term.is_new)); });
       }
       line.store(y, i, sums);
     });
@@ -276,7 +289,7 @@ class Separable {
   int64_t input_line_, output_line_, input_size_;  ///< In elements.
   int64_t lines_;                                  ///< In an output image.
   bool by_picks_;
-  std::vector<Picks<T>> kept_picks_;
+  std::deque<Picks<T>> kept_picks_;
   int64_t groups_;                           ///< Of `kAbreast` images.
   int64_t batches_, bands_, stretches_ = 1;  ///< How many pieces the groups, lines and pixels are cut into.
   int threads_;

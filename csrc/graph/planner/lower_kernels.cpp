@@ -117,12 +117,25 @@ Step conv_step(PlanBuilder& builder, VertexId id) {
   return step;
 }
 
+// What matters about a pooling or resampling for the choice of its layout.
+struct Lines {
+  DType dtype;
+  int64_t channels, width, window;
+  int64_t lines_under_window;
+  bool is_heavy;  // It much enlarges the image, or tracks winners.
+};
+
 // A kernel that treats channels alike can take each plane of a row-major image as an image of one channel.
-// With many channels, that beats transposing only for long lines, and not if the kernel is heavy: if it
-// much enlarges the image or tracks winners. A convolution will want the channels last anyway.
-bool suits_planes(const PlanBuilder& builder, int64_t channels, int64_t width, bool is_heavy) {
-  constexpr int64_t kFewChannels = 8, kLongLine = 24;
-  return channels > 1 && (channels < kFewChannels || (width >= kLongLine && !is_heavy)) &&
+// That beats transposing where the back end can put a plane in each lane. Otherwise it takes few channels, or
+// long lines and light work. A convolution will want the channels last anyway.
+bool suits_planes(const PlanBuilder& builder, const Lines& lines) {
+  constexpr int64_t kFewChannels = 8, kLongLine = 24, kWidestWindow = 32, kLargestStacked = 4096;
+  const bool stacks = builder.traits.prefers_row_major && lines.dtype == DType::Float32 &&
+                      std::max(lines.window, lines.lines_under_window) <= kLargestStacked;
+  const bool runs_along_lines =
+      lines.window <= kWidestWindow &&
+      (lines.channels < kFewChannels || (lines.width >= kLongLine && !lines.is_heavy));
+  return lines.channels > 1 && (stacks || runs_along_lines) &&
          std::ranges::none_of(builder.graph.vertices, [](const Vertex& v) { return v.op == Op::Conv; });
 }
 
@@ -141,9 +154,10 @@ Step pool_step(PlanBuilder& builder, const Task& task) {
   const bool has_winners = pass == PoolPass::MaxGrad || graph[task.outputs.back()].op == Op::PoolWinners ||
                            first.op == Op::PoolWinners;
   const bool is_heavy = has_winners || first.size() >= 2 * element_count(leader.shape);
-  constexpr int64_t kWidestWindow = 32;  // The lanes of a vector cannot run along wider ones.
-  if (is_dense(leader.shape, leader.strides, order) && g.axes[2].kernel <= kWidestWindow &&
-      suits_planes(builder, g.channels, g.axes[2].input, is_heavy))
+  const auto& [depth, height, width] = g.axes;
+  const int64_t lines = depth.input > 1 ? depth.kernel * height.input : height.kernel;
+  if (is_dense(leader.shape, leader.strides, order) &&
+      suits_planes(builder, {step.dtype, g.channels, width.input, width.kernel, lines, is_heavy}))
     g.batch *= std::exchange(g.channels, 1);
   else
     order = channels_last_order(order.size());
@@ -192,7 +206,8 @@ std::optional<Axes> resample_by_planes(const PlanBuilder& builder, const Locatio
   auto sizes = step.attributes_as<ResampleAttributes>();
   const Axes order = inverse_permutation(channels_last_order(image.shape.size()));
   if (!is_dense(image.shape, image.strides, order) ||
-      !suits_planes(builder, sizes.channels, sizes.input[2], 2 * sizes.output[2] >= 3 * sizes.input[2]))
+      !suits_planes(builder, {step.dtype, sizes.channels, sizes.input[2], 1, 1,
+                              2 * sizes.output[2] >= 3 * sizes.input[2]}))
     return {};
   sizes.batch *= std::exchange(sizes.channels, 1);
   step.attributes = pack(sizes);

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterable, Sequence
 
@@ -25,6 +26,20 @@ _MODES = {
 _AREA_POOLS = (_core.adaptive_avg_pool1d, _core.adaptive_avg_pool2d, _core.adaptive_avg_pool3d)
 
 
+@functools.lru_cache(maxsize=256)
+def _scaled(
+    shape: tuple[int, ...], scales: tuple[float, ...], is_linear: bool
+) -> tuple[tuple[int, ...], tuple[float, ...]]:
+    """The output's extents, and how far apart its pixels lie in the input."""
+    extents = shape[2:]
+    if len(scales) != len(extents) or not all(0 < scale < math.inf for scale in scales):
+        raise ValueError(f"interpolate: expected one or {len(extents)} positive scales, but got {scales}")
+    size = tuple(math.floor(extent * scale) for extent, scale in zip(extents, scales, strict=True))
+    # As in PyTorch, a linear filter copies an axis that keeps its size.
+    axes = zip(extents, size, scales, strict=True)
+    return size, tuple(1.0 if is_linear and new == old else 1 / scale for old, new, scale in axes)
+
+
 def interpolate(
     input: Tensor,
     size: Sizes | None = None,
@@ -46,19 +61,13 @@ def interpolate(
     if antialias and mode not in ("bilinear", "bicubic"):
         raise ValueError(f"interpolate: antialias needs mode 'bilinear' or 'bicubic', but got '{mode}'")
 
-    spacing: list[float] = []
+    spacing: tuple[float, ...] = ()
     if size is not None and scale_factor is None and not recompute_scale_factor:
         size = per_axis("interpolate: size", size, axes, 1)
     elif size is None and scale_factor is not None:
-        scales = list(scale_factor) if isinstance(scale_factor, Iterable) else [scale_factor] * axes
-        if len(scales) != axes or not all(0 < scale < math.inf for scale in scales):
-            raise ValueError(f"interpolate: expected one or {axes} positive scales, but got {scale_factor}")
-        size = [math.floor(extent * scale) for extent, scale in zip(input.shape[2:], scales, strict=True)]
-        spacing = [] if recompute_scale_factor else [1 / scale for scale in scales]
-        if (
-            spacing and kind == _LINEAR and not antialias
-        ):  # As in PyTorch, an axis that keeps its size is copied.
-            spacing = [1.0 if size[i] == input.shape[2 + i] else step for i, step in enumerate(spacing)]
+        scales = tuple(scale_factor) if isinstance(scale_factor, Iterable) else (scale_factor,) * axes
+        size, steps = _scaled(input.shape, tuple(map(float, scales)), kind == _LINEAR and not antialias)
+        spacing = () if recompute_scale_factor else steps
     else:
         raise ValueError("interpolate: give either size or scale_factor, and recompute only a scale_factor")
     if mode == "area":
