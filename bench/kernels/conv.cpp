@@ -102,7 +102,7 @@ struct Layer {
   int terms = 0;  ///< Of the epilogue: a bias and ReLU, then a scale and a fixed filter, then all.
   DType dtype = DType::Float32;
   bool constant = false;  ///< Equal terms round the same way, which is the worst case for a long sum.
-  double y_density = 1;
+  double density = 1;     ///< Of x in the forward pass, and of y in the others.
   bool row_major = false;
 };
 
@@ -113,13 +113,13 @@ void set_up(Trial& trial, const Layer& layer, ConvPass pass) {
   const int64_t y_size = g.batch * r.count(&WindowAxis::output) * g.out_channels;
   const int64_t w_size = g.out_channels * r.taps * r.inputs;
   const Trial::Formula tenth = [](int64_t) { return 0.1; };
-  const auto input = [&](int64_t size) {
-    return trial.input(layer.dtype, size, layer.constant ? tenth : nullptr);
+  const auto input = [&](int64_t size, double density = 1) {
+    return layer.constant ? trial.input(layer.dtype, size, tenth)
+                          : trial.sparse_input(layer.dtype, size, density);
   };
-  if (pass != ConvPass::InputGrad) r.x = input(x_size);
+  if (pass != ConvPass::InputGrad) r.x = input(x_size, pass == ConvPass::Forward ? layer.density : 1);
   if (pass != ConvPass::WeightGrad) r.w = input(w_size);
-  if (pass != ConvPass::Forward)
-    r.y = layer.constant ? input(y_size) : trial.sparse_input(layer.dtype, y_size, layer.y_density);
+  if (pass != ConvPass::Forward) r.y = input(y_size, layer.density);
 
   const int64_t channels = pass == ConvPass::Forward ? g.out_channels : g.in_channels;
   const double ceiling = 0.5 * std::sqrt(r.taps * r.inputs) + 1;
@@ -151,7 +151,7 @@ void set_up(Trial& trial, const Layer& layer, ConvPass pass) {
   trial.flops = 2.0 * y_size * r.taps * r.inputs;
   trial.tolerance = layer.dtype == DType::Float64 ? 1e-13 : 5e-5;
   trial.compile(ConvStep{pass, layer.dtype, g, r.x, r.w, r.y, epilogue, false, terms > 1, layer.row_major,
-                         layer.y_density});
+                         layer.density});
 }
 
 void add_passes(std::vector<Case>& cases, const std::string& label, const Layer& layer) {
@@ -276,7 +276,16 @@ void add_random_layers(std::vector<Case>& cases) {
     for (int axis = i % 5 ? 1 : 0; axis < kSpatialAxes; ++axis)
       g.axes[axis] = i % 2 ? any_window(axis ? 20 : 2)
                            : window(5 + random() % (axis ? 16 : 2), one_of({3, 5}), 1, i % 3);
-    add_passes(cases, "pooled", {.geometry = g, .y_density = 0.03});
+    add_passes(cases, "pooled", {.geometry = g, .density = 0.03});
+  }
+  // Behind a ReLU.
+  for (int i = 0; i < 16; ++i) {
+    const auto channels = [&] { return one_of({64, 77, 130, 1100}); };
+    const WindowAxis axis = window(one_of({7, 10, 13}), 1, 1, 0);
+    add_passes(cases, "gated",
+               {.geometry = {one_of({1, 3}), channels(), channels(), 1, {{}, axis, axis}},
+                .terms = i % 4,
+                .density = 0.1});
   }
   // Filters along one axis, which is the height in every third.
   for (int i = 0; i < 30; ++i) {

@@ -6,6 +6,7 @@ import torch
 
 import fuselet as fl
 import fuselet.nn.functional as F
+from fuselet import _core
 
 
 def mostly_zeros(random, *shape):
@@ -24,6 +25,24 @@ def test_zero_times_infinity_is_still_nan_in_a_product(sparse, depth, backend):
         expected = np.maximum(np.einsum("id,jd->ij", x, weight, dtype=np.float64) + bias, 0)
     got = F.linear(*(fl.tensor(array, device=backend) for array in (x, weight, bias))).relu()
     np.testing.assert_allclose(got.cpu().numpy(), expected, rtol=1e-5, atol=1e-4)
+
+
+@pytest.mark.parametrize("depth", [70, 1100])
+def test_a_residual_block_ends_alike_with_an_infinite_weight(depth):
+    random = np.random.default_rng(0)
+    x, weight = mostly_zeros(random, 2, 9, 9, depth), random.standard_normal((203, depth, 1, 1), np.float32)
+    weight[3, 0], weight[202, -1] = np.inf, -np.inf
+    arrays = x, weight, random.random((4, 203), np.float32) + 0.5, mostly_zeros(random, 2, 9, 9, 203)
+
+    def block(library):
+        functional, (x, weight, norm, shortcut) = library.nn.functional, map(library.tensor, arrays)
+        x, shortcut = x.permute(0, 3, 1, 2), shortcut.permute(0, 3, 1, 2)  # A copy would start a chain.
+        return functional.relu6(functional.batch_norm(functional.conv2d(x, weight), *norm) + shortcut)
+
+    got = block(fl)
+    fl.evaluate()
+    assert "+scale +bias +addend" in _core.describe_last_plan()
+    np.testing.assert_allclose(got.numpy(), block(torch).numpy(), atol=1e-4)
 
 
 def pooled_layer(library, x, weight, bias, order):

@@ -61,9 +61,7 @@ class ConvKernel : public Kernel, public SlicedKernel {
   Operands<T> operands(const Frame& frame, int64_t images) const {
     T *source = frame.at<T>(step_.x), *target = frame.at<T>(step_.y);
     if (step_.pass == ConvPass::InputGrad) std::swap(source, target);
-    const auto& [bias, relu, scale, addend, ceiling] = step_.epilogue;
-    Ending<T> ending{frame.at<T>(scale), frame.at<T>(bias), frame.at<T>(addend), relu};
-    if (ceiling >= 0) ending.ceiling = frame.arguments[ceiling].real;
+    const auto ending = Ending<T>::of(step_.epilogue, frame);
     return {images, source, target, frame.at<T>(step_.w), ending, reinterpret_cast<T*>(frame.workspace)};
   }
 
@@ -251,9 +249,7 @@ std::optional<MatmulStep> as_product(const ConvStep& step) {
     pixels *= axis.input;
   }
   const Epilogue& end = step.epilogue;
-  if (step.row_major || g.groups > 1 || std::min(c, k) < kSlab || end.scale != kNoSlot ||
-      end.addend != kNoSlot || end.ceiling >= 0)
-    return {};
+  if (step.row_major || g.groups > 1 || std::min(c, k) < kSlab) return {};
   const Matrix x{step.x, 0, c, 1}, y{step.y, 0, k, 1};
   switch (step.pass) {
     case ConvPass::Forward: return {{step.dtype, 1, pixels, k, c, x, {step.w, 0, 1, c}, step.y, end}};
@@ -281,8 +277,10 @@ std::unique_ptr<Interface> make(const ConvStep& step, int threads) {
 }  // namespace
 
 std::unique_ptr<Kernel> make_kernel(const ConvStep& step, int threads) {
-  if (const std::optional<MatmulStep> product = as_product(step)) return make_kernel(*product, threads);
-  return make<Kernel>(step, threads);
+  const std::optional<MatmulStep> product = as_product(step);
+  if (!product) return make<Kernel>(step, threads);
+  if (is_long(step.epilogue)) return skipping_zeros(*product, threads, make<Kernel>(step, threads));
+  return make_kernel(*product, threads);
 }
 
 std::unique_ptr<SlicedKernel> make_sliced_kernel(const ConvStep& step, int threads) {

@@ -1,9 +1,15 @@
 // What becomes of a sum as it is stored: clamp(sum * scale[channel] + bias[channel] + addend[element]).
 #pragma once
 
+#include "cpu/kernel.h"
 #include "cpu/matmul/tile.h"
 
 namespace fl::cpu::FUSELET_ISA {
+
+/// Whether it has more than the bias and the ReLU that every kind of product can apply.
+inline bool is_long(const Epilogue& end) {
+  return end.scale != kNoSlot || end.addend != kNoSlot || end.ceiling >= 0;
+}
 
 /// A step's `Epilogue`, with its addresses and numbers. Absent terms are null or infinite. NaN passes.
 template <class T>
@@ -13,6 +19,11 @@ struct Ending {
   const T *scale = nullptr, *bias = nullptr, *addend = nullptr;
   bool relu = false;
   T ceiling = kInfinity;
+
+  static Ending of(const Epilogue& end, const Frame& frame) {
+    return {frame.at<T>(end.scale), frame.at<T>(end.bias), frame.at<T>(end.addend), end.relu,
+            end.ceiling < 0 ? kInfinity : static_cast<T>(frame.arguments[end.ceiling].real)};
+  }
 
   bool is_plain() const { return !scale && !bias && !addend && !relu && ceiling == kInfinity; }
 

@@ -86,7 +86,7 @@ class Matmul final : public Kernel {
     const MatmulStep& s = step_;
     T* const scratch = reinterpret_cast<T*>(frame.workspace);
     T* const partial = scratch + threads_ * scratch_;
-    const T* bias = frame.at<T>(s.epilogue.bias);
+    const auto ending = Ending<T>::of(s.epilogue, frame);
     const Packing<const T> panels = kept_panels(frame);
     const int64_t down = ceil_div(s.m, grid_.rows), across = ceil_div(s.n, grid_.columns);
     const int64_t runs = ceil_div(s.batch, grid_.matrices);
@@ -97,17 +97,18 @@ class Matmul final : public Kernel {
       ProductBlock<T> block =
           layout<T>(s, std::min(grid_.rows, s.m - row), std::min(grid_.columns, s.n - column),
                     std::min(grid_.depth, s.k - depth));
-      if (parts_ == 1) block.bias = bias ? bias + column : nullptr, block.relu = s.epilogue.relu;
+      const Ending<T> own_ending = parts_ == 1 ? ending.from(row * s.n + column, column) : Ending<T>{};
       Packing<const T> own_panels = panels;
       if (panels.data) own_panels.data = panels.at(depth, column);
       T* const out = parts_ > 1 ? partial + part * out_size() : frame.at<T>(s.out);
       block.a = factor(frame, s.a, first).from(row, depth);
       block.b = factor(frame, s.b, first).from(depth, column);
       block.c = out + (first * s.m + row) * s.n + column;
-      compute(block, std::min(grid_.matrices, s.batch - first), own_panels, scratch + thread * scratch_);
+      compute(block, own_ending, std::min(grid_.matrices, s.batch - first), own_panels,
+              scratch + thread * scratch_);
     });
     if (parts_ > 1)
-      sum_parts(threads_, partial, parts_, out_size(), frame.at<T>(s.out), bias, s.n, s.epilogue.relu);
+      sum_parts(threads_, partial, parts_, out_size(), frame.at<T>(s.out), ending.bias, s.n, ending.relu);
   }
 
  private:
@@ -118,7 +119,9 @@ class Matmul final : public Kernel {
   }
 
   /// A block of one matrix, and the same block of the next few.
-  void compute(ProductBlock<T> block, int64_t matrices, Packing<const T> panels, T* scratch) const {
+  void compute(ProductBlock<T> block, const Ending<T>& ending, int64_t matrices, Packing<const T> panels,
+               T* scratch) const {
+    block.bias = ending.bias, block.relu = ending.relu;
     const auto for_each_matrix = [&](const auto& body) {
       for (; matrices > 0; --matrices) {
         body();
@@ -136,7 +139,7 @@ class Matmul final : public Kernel {
           const ProductBlock<T> product = grid_.transposed ? block.transposed(sums, sums_step_) : block;
           if (blocked_) blocked_->run(product, panels, scratch);
           if constexpr (std::is_same_v<T, float>)
-            if (sparse_) sparse_->run(product, scratch);
+            if (sparse_) sparse_->run(product, grid_.transposed ? Ending<T>{} : ending, scratch);
           if (grid_.transposed) store_transposed(sums, sums_step_, block);
         });
     }
@@ -177,29 +180,30 @@ class Matmul final : public Kernel {
 /// Looks at a sample of each factor, and skips its zeros if there are enough to repay that.
 class ZeroSkippingMatmul final : public Kernel {
  public:
-  ZeroSkippingMatmul(const MatmulStep& step, int threads, const ProductGrid& dense)
-      : dense_(step, threads, dense), dense_cycles_(dense.cycles) {
+  ZeroSkippingMatmul(const MatmulStep& step, int threads, std::unique_ptr<Kernel> dense, double dense_cycles)
+      : dense_(std::move(dense)), dense_cycles_(dense_cycles) {
     constexpr double kUsualDensity = 0.5, kLeastDensity = 0.1;
     for (const bool of_a : {true, false}) {
       const ProductGrid grid = grids_for<float>(step, threads).run_sparse(of_a, kUsualDensity);
+      if (is_long(step.epilogue) && (grid.transposed || grid.depth < step.k)) continue;
       const double least = grids_for<float>(step, threads).run_sparse(of_a, kLeastDensity).cycles;
       const double slope = (grid.cycles - least) / (kUsualDensity - kLeastDensity);
       const Matrix m = of_a ? step.a : step.b;
       Sample sample{m.slot, of_a ? step.m : step.k, of_a ? step.k : step.n, m.row_stride};
       if (m.column_stride != 1) sample = {m.slot, sample.length, sample.runs, m.column_stride};
-      if (least < kClearGain * dense.cycles && sample.length >= kLanes<float>)
+      if (least < kClearGain * dense_cycles && sample.length >= kLanes<float>)
         options_.push_back({{step, threads, grid}, sample, least - slope * kLeastDensity, slope});
     }
   }
 
   int64_t workspace_bytes() const override {
-    int64_t bytes = dense_.workspace_bytes();
+    int64_t bytes = dense_->workspace_bytes();
     for (const Option& option : options_) bytes = std::max(bytes, option.kernel.workspace_bytes());
     return bytes;
   }
 
   void run(const Frame& frame) const override {
-    const Matmul<float>* best = &dense_;
+    const Kernel* best = dense_.get();
     double fewest = kClearGain * dense_cycles_;
     for (const auto& [kernel, sample, fixed_cycles, slope] : options_) {
       const double density =
@@ -224,24 +228,29 @@ class ZeroSkippingMatmul final : public Kernel {
     double fixed_cycles, slope;  ///< The cycles are linear in the density.
   };
 
-  Matmul<float> dense_;
+  std::unique_ptr<Kernel> dense_;
   double dense_cycles_;
   std::vector<Option> options_;
 };
 
 template <class T>
-std::unique_ptr<Kernel> make(const MatmulStep& step, int threads) {
+std::unique_ptr<Kernel> make(const MatmulStep& step, int threads, std::unique_ptr<Kernel> dense) {
   threads = useful_threads(threads, step.batch * step.k * ceil_div(step.n, kLanes<T>) * (step.m + 4) / 2);
   const ProductGrid grid = grids_for<T>(step, threads).run();
-  if (std::is_same_v<T, float> && grid.method == ProductMethod::Blocked)
-    return std::make_unique<ZeroSkippingMatmul>(step, threads, grid);
-  return std::make_unique<Matmul<T>>(step, threads, grid);
+  if (!dense) dense = std::make_unique<Matmul<T>>(step, threads, grid);
+  if (!std::is_same_v<T, float> || grid.method != ProductMethod::Blocked) return dense;
+  return std::make_unique<ZeroSkippingMatmul>(step, threads, std::move(dense), grid.cycles);
 }
 
 }  // namespace
 
+std::unique_ptr<Kernel> skipping_zeros(const MatmulStep& step, int threads, std::unique_ptr<Kernel> dense) {
+  return (step.dtype == DType::Float64 ? make<double> : make<float>)(simplified(step), threads,
+                                                                     std::move(dense));
+}
+
 std::unique_ptr<Kernel> make_kernel(const MatmulStep& step, int threads) {
-  return (step.dtype == DType::Float64 ? make<double> : make<float>)(simplified(step), threads);
+  return skipping_zeros(step, threads, nullptr);
 }
 
 }  // namespace fl::cpu::FUSELET_ISA

@@ -22,23 +22,26 @@ struct SparseProduct::Lists {
   uint8_t *positions, *counts;
 };
 
-/// to[i, :] = from[i, :] + the product of row i's list with a tile. `from` may be null.
+/// to[i, :] = ending(from[i, :] + the product of row i's list with a tile). `from` may be null.
 struct SparseProduct::Pass {
   const float *tile, *from;
   int64_t from_step;
   float* to;
   int64_t to_step, rows, columns;
-  bool relu;
+  Ending<float> ending;
 
   template <int Vectors>
   [[gnu::noinline]] void run(Lists lists, Prefetcher& ahead) const {
     const int last_lanes = columns - (Vectors - 1) * kFloatLanes;
+    const bool ends = !ending.is_plain();
     const auto lanes_of = [&](int j) { return j < Vectors - 1 ? kFloatLanes : last_lanes; };
     for (int64_t row = 0; row < rows; ++row) {
       ahead.step();
       float* const target = to + row * to_step;
-      unrolled<ceil_div(Vectors * kFloatLanes, kLine)>(
-          [&](int j) FUSELET_INLINED { prefetch_for_writing(target + j * kLine); });
+      unrolled<ceil_div(Vectors * kFloatLanes, kLine)>([&](int j) FUSELET_INLINED {
+        prefetch_for_writing(target + j * kLine);
+        if (ending.addend) __builtin_prefetch(ending.addend + row * to_step + j * kLine);
+      });
       Tile<float, 1, Vectors> sums{};
       for (const float* const end = lists.values + lists.counts[row]; lists.values != end; ++lists.values) {
         const float* b = opaque(tile + *lists.positions++ * (Vectors * kFloatLanes));
@@ -50,8 +53,7 @@ struct SparseProduct::Pass {
           const float* term = from + row * from_step + j * kFloatLanes;
           sum += j < Vectors - 1 ? load(term) : load_first(term, last_lanes);
         });
-      if (relu)
-        sums.each([](int, int, Vec<float>& sum) FUSELET_INLINED { sum = at_least(Vec<float>{}, sum); });
+      if (ends) ending.apply(sums, 0, [&](int) { return row * to_step; });
       sums.each([&](int, int j, Vec<float> sum)
                     FUSELET_INLINED { store_lanes(target + j * kFloatLanes, sum, lanes_of(j)); });
     }
@@ -73,9 +75,10 @@ struct SparseProduct::Pass {
                      .rows = rows,
                      .columns = columns,
                      .depth = depth,
-                     .relu = relu,
                      .accumulate = from != nullptr},
                     nothing);
+    for (int64_t row = 0; row < rows; ++row)
+      for (int64_t j = 0, at = row * to_step; j < columns; ++j, ++at) to[at] = ending(to[at], at, j);
   }
 };
 
@@ -130,14 +133,14 @@ void SparseProduct::list(const Factor<float>& a, int64_t rows, int64_t depth, fl
 }
 
 void SparseProduct::multiply_panel(const ProductBlock<float>& p, const Factor<float>& next_b, bool adds,
-                                   float* scratch) const {
+                                   const Ending<float>& ending, float* scratch) const {
   const int64_t width = round_up(p.columns, kFloatLanes);
   float* const sums = scratch + kTileSize;
-  Pass pass{scratch, adds ? p.c : p.bias, adds ? p.c_step : 0, sums, width, p.rows, p.columns, false};
+  Pass pass{scratch, adds ? p.c : nullptr, p.c_step, sums, width, p.rows, p.columns};
   for (int64_t first = 0; first < p.depth; first += tile_depth_) {
     const int64_t depth = std::min(tile_depth_, p.depth - first);
     const bool last = first + depth == p.depth;
-    if (last) pass.to = p.c, pass.to_step = p.c_step, pass.relu = p.relu;
+    if (last) pass.to = p.c, pass.to_step = p.c_step, pass.ending = ending;
     pack(p.b.at(first, 0), p.b.row_step, p.b.column_step, depth, p.columns, scratch, width);
 
     Prefetcher ahead;
@@ -156,19 +159,19 @@ void SparseProduct::multiply_panel(const ProductBlock<float>& p, const Factor<fl
   }
 }
 
-void SparseProduct::run(const ProductBlock<float>& block, float* scratch) const {
+void SparseProduct::run(const ProductBlock<float>& block, const Ending<float>& ending, float* scratch) const {
   for (int64_t first = 0; first < block.depth; first += slab_depth_) {
     ProductBlock<float> panel = block;
     panel.a = block.a.from(0, first);
     panel.depth = std::min(slab_depth_, block.depth - first);
-    panel.relu = block.relu && first + panel.depth == block.depth;
+    const Ending<float> due = first + panel.depth == block.depth ? ending : Ending<float>{};
     list(panel.a, block.rows, panel.depth, scratch);
     for (int64_t column = 0; column < block.columns; column += panel_width_) {
       panel.b = block.b.from(first, column), panel.c = block.c + column;
-      panel.bias = block.bias ? block.bias + column : nullptr;
       panel.columns = std::min(panel_width_, block.columns - column);
       const bool last = column + panel.columns == block.columns;
-      multiply_panel(panel, last ? panel.b : panel.b.from(0, panel.columns), first > 0, scratch);
+      multiply_panel(panel, last ? panel.b : panel.b.from(0, panel.columns), first > 0,
+                     due.from(column, column), scratch);
       check_interrupt();
     }
   }

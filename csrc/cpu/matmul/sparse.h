@@ -6,6 +6,7 @@
 // over it, with a wide piece of that row of `c` in registers. Each multiply-add then needs a load of its own.
 #pragma once
 
+#include "cpu/matmul/ending.h"
 #include "cpu/matmul/nonzeros.h"
 
 namespace fl::cpu::FUSELET_ISA {
@@ -21,7 +22,8 @@ class SparseProduct {
   double cycles(const ProductBlock<float>& block, double density) const;
 
   int64_t scratch() const { return lists_offset(slab_depth_ / tile_depth_); }
-  void run(const ProductBlock<float>& block, float* scratch) const;
+  /// `ending` takes the place of the block's own bias and ReLU.
+  void run(const ProductBlock<float>& block, const Ending<float>& ending, float* scratch) const;
 
  private:
   struct Lists;
@@ -32,7 +34,7 @@ class SparseProduct {
   Lists lists_of(int64_t tile, float* scratch) const;
   void list(const Factor<float>& a, int64_t rows, int64_t depth, float* scratch) const;
   void multiply_panel(const ProductBlock<float>& panel, const Factor<float>& next_b, bool adds,
-                      float* scratch) const;
+                      const Ending<float>& ending, float* scratch) const;
 
   int64_t rows_, panel_width_, tile_depth_, slab_depth_;
 };
