@@ -28,8 +28,8 @@ struct ProductGrid {
 template <class T>
 class GridChooser {
  public:
-  GridChooser(const ProductBlock<T>& whole, int64_t batch, int threads)
-      : whole_(whole), batch_(batch), threads_(threads) {}
+  GridChooser(const ProductBlock<T>& whole, int64_t batch, int threads, bool shares_depth)
+      : whole_(whole), batch_(batch), threads_(threads), shares_depth_(shares_depth) {}
 
   /// The grid that a model of its cycles expects to finish first.
   ProductGrid run() {
@@ -69,7 +69,7 @@ class GridChooser {
     const int64_t least_down = ceil_div(m, most_rows), least_across = ceil_div(n, most_columns);
     const int64_t least_parts = ceil_div(k, pass_depth * kPassesPerPart);
     const int64_t spread = batch_ * least_down * least_across * least_parts < 8 * threads_ ? threads_ : 1;
-    for (int64_t parts = least_parts; parts <= least_parts * spread; parts *= 2)
+    for (int64_t parts = least_parts; parts <= least_parts * (shares_depth_ ? spread : 1); parts *= 2)
       for (int64_t down = least_down; down < least_down + spread; ++down)
         for (int64_t extra = 0; extra < ceil_div(spread, down - least_down + 1); ++extra)
           consider({.method = method,
@@ -119,6 +119,7 @@ class GridChooser {
   const ProductBlock<T> whole_;
   const int64_t batch_;
   const int threads_;
+  const bool shares_depth_;  ///< Whether the depth may be cut to find work for threads.
   double density_ = 1;
   ProductGrid best_{};
 };

@@ -60,7 +60,7 @@ ProductBlock<T> layout(const MatmulStep& step, int64_t rows, int64_t columns, in
 
 template <class T>
 GridChooser<T> grids_for(const MatmulStep& step, int threads) {
-  return {layout<T>(step, step.m, step.n, step.k), step.batch, threads};
+  return {layout<T>(step, step.m, step.n, step.k), step.batch, threads, !is_long(step.epilogue)};
 }
 
 template <class T>
