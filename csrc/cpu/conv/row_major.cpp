@@ -94,7 +94,8 @@ class RowMajor final : public Convolution<float>, Products {
     form = problem.form(Layout::RowMajor, a.source_block * 2 + (a.weight_step > 1));
     scratch = scratch_size() + (blocks > 1) * Carry::size(a.vectors + a.phases.size() * kMostPlaneVectors,
                                                           problem.target.channels);
-    cycles = a.cycles + problem.cycles_to_prepare(2.0 * prepared_size, prepared_size * sizeof(float));
+    cycles = a.cycles + problem.cycles_to_prepare((a.weight_step > 1 ? 5.0 : 2.0) * prepared_size,
+                                                  prepared_size * sizeof(float));
   }
 
   int64_t units(int64_t images) const override { return a.units(images); }

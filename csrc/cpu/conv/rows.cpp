@@ -75,13 +75,14 @@ class Rows final : public Arrangement {
     });
     lists.sources = {first, next};
     const Point pitches = pitches_of(problem.target);
-    for_each_row(box.size, [&](const Point& row) {
-      *next++ = {dot(box.first, pitches) + dot(row, pitches), dot(row, strides_), box.size[kWidth]};
+    const Point runs = target_runs(box.size);
+    for_each_row(runs, [&](const Point& row) {
+      *next++ = {dot(box.first, pitches) + dot(row, pitches), dot(row, strides_), runs[kWidth]};
     });
     lists.targets = {std::to_address(lists.sources.end()), next};
     clear_around(lists.sources, place, job.source, source_block, source_step);
     if (is_gradient) clear_around(lists.targets, volume(extents_), job.target, target_block, target_step);
-    job.is_direct = is_direct_ && box.size[kWidth] >= kStep;
+    job.is_direct = is_direct_ && runs[kWidth] >= kStep;
     lists.places = list_places(lists.targets, job.is_direct, reinterpret_cast<int64_t*>(first + runs_));
     job.places = &lists.places;
   }
@@ -129,9 +130,15 @@ class Rows final : public Arrangement {
     return pitches;
   }
 
+  /// The size of a box, with its rows joined as far as no padding lies between them.
+  Point target_runs(Point size) const {
+    for (int i = kHeight; i > 0 && halo_[i + 1] == 0; --i) size[kWidth] *= std::exchange(size[i], 1);
+    return size;
+  }
+
   int64_t vectors_in(const Point& size, bool is_direct) const {
     const Point strides = dense_strides(extents_of(size), 1);
-    const int64_t by_rows = volume(size) / size[kWidth] * ceil_div(size[kWidth], kStep);
+    const int64_t run = target_runs(size)[kWidth], by_rows = volume(size) / run * ceil_div(run, kStep);
     return is_direct
                ? by_rows
                : std::min(by_rows, ceil_div(dot(size, strides) - dot({1, 1, 1, 1}, strides) + 1, kStep));
@@ -224,7 +231,8 @@ class Rows final : public Arrangement {
     return crowding(held) *
            (spilling * product_cycles(count, taps, taps > 1 ? 0.85 : 0.6) + 60 * passes +
             sources * copying(extents, volume(sheets_), phase_.axes[kWidth].stride) +
-            targets * (is_direct ? kCyclesToStartAPlane : (is_gradient ? passes : 1) * copying(size, 1, 1)));
+            targets * (is_direct ? kCyclesToStartAPlane
+                                 : (is_gradient ? passes : 1) * copying(target_runs(size), 1, 1)));
   }
 
   void choose_boxes(int threads) {
@@ -235,8 +243,8 @@ class Rows final : public Arrangement {
       const Boxes boxes(problem.counts, pixels);
       const int64_t count = boxes.count(problem.counts[0]) * passes;
       const Point& size = boxes.largest();
-      const bool is_direct =
-          !is_gradient && size[kWidth] >= kStep && item_cycles(size, true) < item_cycles(size, false);
+      const bool is_direct = !is_gradient && target_runs(size)[kWidth] >= kStep &&
+                             item_cycles(size, true) < item_cycles(size, false);
       const double each = item_cycles(size, is_direct) / passes;
       const int64_t groups = items_in_task(each, problem.groups, count, threads),
                     cuts = ceil_div(problem.groups, groups);
