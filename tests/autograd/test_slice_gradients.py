@@ -64,6 +64,16 @@ def test_the_pieces_of_a_stored_gradient_take_no_memory():
     assert [gradient[1].item() for gradient in gradients] == [1, 20_002, 40_003]
 
 
+def test_the_clone_of_a_slice_lets_go_of_the_rest():
+    whole = fl.ones(1 << 20)
+    fl.evaluate()
+    before = fl.statistics()["bytes_in_use"]
+    half = whole[: 1 << 19].clone()
+    del whole
+    fl.evaluate()
+    assert fl.statistics()["bytes_in_use"] < before - 3 * half.numel()
+
+
 def test_writes_to_a_gradient_and_to_its_source_stay_apart(device):
     cotangent, gradients = gradients_of_pieces(device)
     expected = cotangent.numpy(force=True).copy()

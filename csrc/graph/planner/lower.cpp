@@ -111,25 +111,32 @@ class Lowering {
                                 location.shape == shape ? location.strides : row_major_strides(shape)});
   }
 
-  // A stored value has no gaps. It keeps all its memory alive, so it must also be a good share of that, as
-  // the gradient of a piece of a concatenation is.
-  bool may_stay_in_place(const Location& part) const {
-    constexpr int64_t kLeastBytes = 64 << 10, kLeastShare = 8;
-    const Plan& plan = builder_.plan;
-    const int64_t bytes = element_count(part.shape) * size_of(part.dtype);
-    return builder_.traits.aligns_to_elements &&
-           is_dense(part.shape, part.strides, memory_order(part.strides)) && bytes >= kLeastBytes &&
-           kLeastShare * bytes >= plan.slots[plan.owner(part.slot)].bytes;
+  // A stored value has no gaps.
+  bool can_be_stored(const Location& part) const {
+    constexpr int64_t kLeastBytes = 64 << 10;
+    return builder_.traits.aligns_to_elements && builder_.plan.slots[part.slot].bytes >= kLeastBytes &&
+           is_dense(part.shape, part.strides, memory_order(part.strides));
   }
 
+  // Parts keep all their owner's memory alive. So they stay where they are only if together they cover most
+  // of it, as the gradients of the pieces of a concatenation do.
   void bind_results(bool commits) {
+    const Plan& plan = builder_.plan;
+    std::vector<size_t> nodes;
+    std::vector<int64_t> covered(plan.slots.size());
     for (size_t index = 0; index < trace_.nodes.size(); ++index) {
       const VertexId id = graph_.vertex_of[index];
       if (!kept_nodes_[index] || graph_[id].op == Op::Stored || graph_[id].commits != commits) continue;
-      Location location = builder_.locations[id];
-      if (builder_.plan.slots[location.slot].kind == Slot::Kind::Part && !may_stay_in_place(location))
-        location = builder_.copy_to_new(location);
-      bind_result(index, location);
+      nodes.push_back(index);
+      if (const Location& location = builder_.locations[id]; can_be_stored(location))
+        covered[plan.owner(location.slot)] += plan.slots[location.slot].bytes;
+    }
+    for (size_t index : nodes) {
+      const Location location = builder_.locations[graph_.vertex_of[index]];
+      const SlotId owner = plan.owner(location.slot);
+      const bool stays = owner == location.slot ||
+                         (can_be_stored(location) && 4 * covered[owner] >= 3 * plan.slots[owner].bytes);
+      bind_result(index, stays ? location : builder_.copy_to_new(location));
     }
   }
 
