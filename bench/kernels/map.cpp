@@ -124,6 +124,20 @@ void row_sums(Map& m) {
   });
 }
 
+/// As the gradient of a normalisation takes them.
+template <int axis>
+void sums_of_products(Map& m) {
+  const auto g = m.dense(), x = m.dense(), centre = m.input({axis, 1 - axis});
+  const auto total = [rows = m.rows, n = m.columns](const Trial::Formula& term) {
+    return [=](int64_t i) {
+      return sum_of(axis ? n : rows, [&](int64_t j) { return term(axis ? i * n + j : j * n + i); });
+    };
+  };
+  m.reduce(g.value, Reduction::Sum, axis, total(g.at));
+  m.reduce(m.apply(Opcode::Mul, g.value, m.apply(Opcode::Sub, x.value, centre.value)), Reduction::Sum, axis,
+           total([=](int64_t i) { return g.at(i) * (x.at(i) - centre.at(i)); }));
+}
+
 void row_argmax(Map& m) {
   const auto x = m.dense();
   m.reduce(x.value, Reduction::ArgMax, 1, [=, n = m.columns](int64_t row) {
@@ -142,6 +156,8 @@ void add_cases(std::vector<Case>& cases, int64_t rows, int64_t columns) {
                                                              {"map adam", adam},
                                                              {"reduce channel moments", channel_moments},
                                                              {"reduce row sums", row_sums},
+                                                             {"reduce channel products", sums_of_products<0>},
+                                                             {"reduce row products", sums_of_products<1>},
                                                              {"reduce row argmax", row_argmax}};
   for (const auto& program : programs) {
     cases.push_back({text(program.first, " ", rows, "x", columns), [=](Trial& trial) {

@@ -70,6 +70,28 @@ def test_broadcasts_and_reductions(instruction_set, dtype, draw_shape):
 
 
 @pytest.mark.parametrize("instruction_set", _core.instruction_sets())
+@pytest.mark.parametrize("draw_shape", [random_shape, shape_with_short_axes])
+def test_sums_that_share_a_sweep(instruction_set, draw_shape):
+    _core.set_instruction_set(instruction_set)
+    for seed in range(200):
+        random = np.random.default_rng(seed)
+        fl.set_num_threads(1 + seed % 3)
+        shape = draw_shape(random)
+        narrower = [size if random.random() < 0.5 else 1 for size in shape]
+        operands = (random_operand(random, s, np.float32) for s in [shape, shape, narrower])
+        arrays, tensors = zip(*operands, strict=True)
+        axes = tuple(axis for axis in range(len(shape)) if random.random() < 0.5) or (0,)
+
+        def results(library, g, x, centre, axes=axes, seed=seed):
+            product = g * (x - centre)
+            terms = [g, product, library.exp(0 * product), product * product % 3, 0 * x + centre]
+            return [term.sum(axes) for term in terms[seed % 2 : 2 + seed % 4]] + [product] * (seed % 5 == 0)
+
+        for got, wanted in zip(results(fl, *tensors), results(np, *arrays), strict=True):
+            np.testing.assert_array_equal(got.numpy(), wanted, err_msg=f"seed {seed}")
+
+
+@pytest.mark.parametrize("instruction_set", _core.instruction_sets())
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32, np.int64])
 def test_copies(instruction_set, dtype):
     _core.set_instruction_set(instruction_set)

@@ -32,6 +32,7 @@ struct Value {
   bool temporary = false;
   bool is_mask = false;    ///< A comparison of float32 values that serves only to choose between such values.
   std::vector<int> sinks;  ///< The output operands that it has yet to be stored to.
+  std::vector<int> sums;   ///< Those whose partial sums it is added to.
 };
 
 class Assembler {
@@ -65,6 +66,10 @@ class Assembler {
       int64_t elements = operand.placement == Placement::Periodic ? tiling_.period_elements() : 1;
       // Rows that are run one by one need room for the last row's last strip.
       if (operand.placement >= Placement::Staged) elements = tiling_.tile_elements() + routines_.strip;
+      if (operand.placement == Placement::Reduced && tiling_.sums_in_machine) {
+        const Values sums = partial_sums(tiling_, routines_.lanes);
+        elements = sums.rows * sums.columns + routines_.lanes;
+      }
       add_buffer(elements, operand.size);
       is_filled_.push_back(operand.placement == Placement::Periodic);
     }
@@ -128,6 +133,11 @@ class Assembler {
 
   void add_reduction(int output, const Reducer& reducer) {
     const int value = program_.outputs[output].value, operand = first_output() + output;
+    if (tiling_.sums_in_machine) {
+      values_[value].sums.push_back(operand);
+      use(value, kVaryingSection);
+      return assembly_.reductions.push_back({reducer, operand, operand});
+    }
     const Instruction& source = instruction(value);
     const bool is_input = source.opcode == Opcode::Load && values_[value].section == kVaryingSection;
     if (!is_input && values_[value].sinks.empty()) add_sink(value, operand);
@@ -140,7 +150,11 @@ class Assembler {
     std::vector<int> order;
     for (int value = 0; value < values_.size(); ++value)
       if (values_[value].section == section && !values_[value].location) order.push_back(value);
-    if (section == kVaryingSection) detach_stored_inputs();
+    if (section == kVaryingSection) {
+      detach_stored_inputs();
+      for (int value = 0; value < values_.size(); ++value)
+        if (values_[value].location) emit_sums(value);
+    }
     for (size_t i = 0; i < order.size(); ++i)
       compute(order[i], i + 1 < order.size() ? order[i + 1] : kNoValue);
     if (section == kVaryingSection) store_remaining_outputs();
@@ -250,16 +264,43 @@ class Assembler {
       value.location = location_of_operand(value.sinks[0]);
       value.sinks.erase(value.sinks.begin());
       --value.uses_left;
-    } else if (held_ != index || value.uses_left > 1 || position_to_hold(next, index) == kNoOperand) {
+    } else if (held_ != index || outlives_accumulator(index, next)) {
       value.location = allocate(index);
     }
     operation.stores = value.location.has_value();
     operation.result = value.location.value_or(Location{});
     emit(operation);
 
-    for (int operand : operands)
-      if (values_[operand].uses_left == 0 && std::exchange(values_[operand].temporary, false))
-        free_.push_back(*values_[operand].location);
+    for (int operand : operands) release_if_dead(operand);
+    if (value.section == kVaryingSection) emit_sums(index);
+  }
+
+  bool outlives_accumulator(int index, int next) const {
+    const Value& value = values_[index];
+    const int64_t uses_at_once = std::ssize(value.sums) + (position_to_hold(next, index) != kNoOperand);
+    return value.leaves_section || value.uses_left > uses_at_once;
+  }
+
+  void release_if_dead(int index) {
+    Value& value = values_[index];
+    if (value.uses_left == 0 && std::exchange(value.temporary, false)) free_.push_back(*value.location);
+  }
+
+  void emit_sums(int index) {
+    Value& value = values_[index];
+    const bool folds = !tiling_.sums_columns();
+    const Addressing addressing = folds          ? Addressing::Still
+                                  : tiling_.flat ? Addressing::Repeating
+                                                 : Addressing::Advancing;
+    for (int operand : value.sums) {
+      need_whole_strip(index);
+      const Source source = std::exchange(held_, index) == index ? Source::Accumulator : Source::Strip;
+      emit({routines_.summing(source, folds),
+            {value.location.value_or(Location{})},
+            {static_cast<uint32_t>(operand), addressing}});
+      --value.uses_left;
+    }
+    release_if_dead(index);
   }
 
   void emit_copy(int value, Location to) {
@@ -291,6 +332,14 @@ class Assembler {
 };
 
 }  // namespace
+
+Values partial_sums(const Tiling& tiling, int lanes) {
+  const int64_t rows = tiling.keeps(tiling.rows) ? tiling.length(tiling.rows)
+                       : tiling.sums_columns()   ? tiling.period_rows
+                                                 : 1;
+  const int64_t columns = tiling.sums_columns() ? tiling.length(tiling.columns) : lanes;
+  return {nullptr, columns * int64_t{sizeof(float)}, rows, columns};
+}
 
 Assembly assemble(const Program& program, bool squares, const Loop& loop, const Tiling& tiling,
                   const MapRoutines& routines) {

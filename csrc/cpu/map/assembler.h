@@ -20,7 +20,7 @@ struct Assembly {
   struct ReducedOutput {
     Reducer reducer;
     int operand;
-    int source;  ///< The operand whose tile holds the values.
+    int source;  ///< The operand whose tile holds the values, or the partial sums.
   };
 
   std::vector<Operation> code[kSections];  ///< Each is empty or ends in a stop.
@@ -34,6 +34,9 @@ struct Assembly {
   std::vector<Scalar> scalars;
   std::vector<ReducedOutput> reductions;
 };
+
+/// The layout of a reduction's buffer, for a whole tile whose sums the machine takes.
+Values partial_sums(const Tiling& tiling, int lanes);
 
 /// With `squares`, the reductions take the squares of their values.
 Assembly assemble(const Program& program, bool squares, const Loop& loop, const Tiling& tiling,

@@ -213,11 +213,12 @@ std::unique_ptr<Kernel> make_kernel(const MapStep& step, int threads, const MapR
 
 std::unique_ptr<SlicedKernel> make_sliced_kernel(const MapStep& step, int64_t batch, int threads,
                                                  const MapRoutines& routines) {
-  constexpr int64_t kMostTotalsBytes = 128 << 10;
   if (has_checks(step.program)) return nullptr;
-  auto kernel =
-      std::make_unique<SlicedMap>(CompiledLoop(step.program, step.loops[0], routines), batch, threads);
-  if (kernel->workspace_bytes() - kernel->scratch_bytes() > threads * kMostTotalsBytes) return nullptr;
+  CompiledLoop loop(step.program, step.loops[0], routines);
+  // A sum touches one field of its totals.
+  const int64_t most_totals_bytes = (128 << 10) * (loop.tiling.sums_in_machine ? Totals::kFields : 1);
+  auto kernel = std::make_unique<SlicedMap>(std::move(loop), batch, threads);
+  if (kernel->workspace_bytes() - kernel->scratch_bytes() > threads * most_totals_bytes) return nullptr;
   return kernel;
 }
 

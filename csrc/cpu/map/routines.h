@@ -145,6 +145,7 @@ using Sources = std::array<Source, 3>;
 
 struct MapRoutines {
   int strip;  ///< In elements, of any type.
+  int lanes;  ///< In a vector of float32.
 
   void (*run)(const Operation* code, std::byte** pointers, const Sweep& sweep);
   /// Ends a program.
@@ -156,6 +157,9 @@ struct MapRoutines {
   /// `Opcode::Load` copies its operand. Null if the operation has no such form.
   /// Comparisons give, and `Opcode::Where` takes, masks of 32 bits in place of bools.
   Handler (*in_registers)(Opcode opcode, Sources sources);
+  /// Adds a float32 operand, which it leaves in the accumulator, to a strip of partial sums, or if it
+  /// `folds`, to one vector of them. It skips the elements that a sweep repeats or does not cover.
+  Handler (*summing)(Source source, bool folds);
   /// An operation from memory to memory, which loses the accumulator. `operand` is the last one's type.
   Handler (*in_memory)(Opcode opcode, DType result, DType operand);
 

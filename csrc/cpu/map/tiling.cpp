@@ -22,6 +22,8 @@ constexpr int64_t kShortRow = 8;
 constexpr int64_t kTransposedRows = 16, kReducedRows = 4;
 /// Rows in a tile that is reduced where it lies, and need not fit the cache.
 constexpr int64_t kStreamedRows = 32;
+/// The most terms that a tile gives a partial sum.
+constexpr int64_t kLongestSum = 2 * Reducer::kRunLength;
 
 bool is_position(Reduction reduction) {
   return reduction == Reduction::ArgMax || reduction == Reduction::ArgMin;
@@ -62,7 +64,10 @@ class Chooser {
 
   Tiling choose() {
     Tiling tiling{};
+    sums_ = count_machine_sums();
     tiling.flat = suits_flat_tiles();
+    if (tiling.flat && !is_reduced(rows_.first())) sums_ = 0;
+    tiling.sums_in_machine = sums_ > 0;
     for (size_t i = 0; i < operands_.size(); ++i) operands_[i].placement = place(i, tiling.flat);
     tile_ = Shape(extents_.size(), 1);
     for (int64_t axis : tile_axes()) tile_[axis] = extents_[axis];
@@ -175,15 +180,29 @@ class Chooser {
     return count;
   }
 
+  /// Zero unless all reductions are float32 sums, the machine runs anyway, and no tile can write its results.
+  int64_t count_machine_sums() const {
+    int64_t terms = 1, sums = 0;
+    for (int axis = 0; axis < extents_.size(); ++axis) terms *= is_reduced(axis) ? extents_[axis] : 1;
+    for (const auto [value, reduction] : program_.outputs) {
+      if (reduction == Reduction::None) continue;
+      const bool adds = reduction == Reduction::Sum || reduction == Reduction::Mean;
+      if (!adds || program_.code[value].dtype != DType::Float32) return 0;
+      ++sums;
+    }
+    return program_.code.size() > 1 && terms > Reducer::kRunLength ? sums : 0;
+  }
+
   /// The fewest rows that make up whole strips.
   int64_t rows_in_whole_strips() const { return strip_ / std::gcd(columns(), strip_); }
 
+  int64_t count_periods() const { return count_placed(Placement::Periodic, true) + reduces_rows() * sums_; }
+
   /// The periods of all operands share the cache.
-  int64_t longest_period() const { return count_placed(Placement::Periodic, true) <= 2 ? 2048 : 1024; }
+  int64_t longest_period() const { return count_periods() <= 2 ? 2048 : 1024; }
 
   bool period_is_cut_short() const {
-    return count_placed(Placement::Periodic, true) > 0 &&
-           rows_in_whole_strips() * columns() > longest_period();
+    return count_periods() > 0 && rows_in_whole_strips() * columns() > longest_period();
   }
 
   /// Weighs the cycles that a row loses by itself against those that it loses in a flat tile.
@@ -197,7 +216,8 @@ class Chooser {
     const int64_t spare = round_up(columns(), strip_) - columns();
     const int64_t alone = kRowCycles + (spare > 0) * kTailCycles + strip_cycles * spare / strip_;
     const int64_t copies = count_placed(Placement::Staged, true) - count_placed(Placement::Staged, false);
-    const int64_t in_flat_tile = copies * (4 + 14 * columns() / strip_) +
+    const int64_t tiles_of_terms = is_reduced(rows_.first()) ? 0 : sums_;
+    const int64_t in_flat_tile = (copies + tiles_of_terms) * (4 + 14 * columns() / strip_) +
                                  period_is_cut_short() * kTileCycles * columns() / longest_period();
     return in_flat_tile < alone;
   }
@@ -205,6 +225,7 @@ class Chooser {
   int64_t tile_elements() const {
     if (only_copies(program_)) return kStreamedTile;
     if (any_operand(Placement::Staged)) return kCachedTile;
+    if (sums_) return kLongestSum * strip_;
     if (!reduced_) return kStreamedTile;
     // Reductions of an input need no buffer.
     return kCachedTile * (program_.code.size() == 1 ? 4 : program_.outputs.size() == 1 ? 2 : 1);
@@ -234,14 +255,14 @@ class Chooser {
   void size_flat_tile(Tiling& tiling) {
     int64_t wanted = tile_elements() / columns();
     // Each tile updates the totals of all its columns, which takes as long as several rows do.
-    if (reduces_rows())
+    if (reduces_rows() && !sums_)
       wanted = std::max(wanted, program_.code.size() == 1 ? kStreamedRows : 2 * kReducedRows);
     if (transposes()) wanted = std::max(wanted, kTransposedRows);
     if (period_is_cut_short()) wanted = longest_period() / columns();
     const int64_t tile_rows = cut_rows(wanted, rows_in_whole_strips());
     tiling.period_rows = period_is_cut_short() ? tile_rows : std::min(rows_in_whole_strips(), tile_rows);
 
-    if (!reduces_rows() || finds_positions(program_)) return;
+    if (!reduces_rows() || sums_ || finds_positions(program_)) return;
     constexpr int64_t kWidestBands = 256;
     const int64_t panel = strip_ / 2;
     tiling.bands = panel / std::gcd(columns(), panel);
@@ -258,7 +279,8 @@ class Chooser {
     const int64_t widest = std::max(elements / least_rows / strip_, int64_t{1}) * strip_;
     const int64_t even = round_up(ceil_div(columns(), ceil_div(columns(), widest)), strip_);
     const int64_t tile_columns = cut(columns_, even, even < columns() ? strip_ : 1);
-    const bool streams = reduces_rows() && program_.code.size() == 1 && !any_operand(Placement::Staged);
+    const bool streams =
+        reduces_rows() && (program_.code.size() == 1 || sums_) && !any_operand(Placement::Staged);
     cut_rows(std::max(streams ? kStreamedRows : least_rows, tile_elements() / tile_columns), strip_ / 8);
   }
 
@@ -298,6 +320,7 @@ class Chooser {
   Shape extents_{1}, tile_;
   AxisMask reduced_;
   Side rows_, columns_;
+  int64_t sums_ = 0;  ///< Those that the machine takes.
 };
 
 }  // namespace

@@ -13,7 +13,7 @@ enum class Placement : uint8_t {
   Periodic,  ///< An input that is the same in each row of a flat tile. One period is filled with it.
   Direct,    ///< Contiguous through a run, and used where it lies.
   Staged,    ///< Passes through a dense copy of the tile.
-  Reduced,   ///< An output that reduces. Its values go to a dense tile, unless another operand has them.
+  Reduced,   ///< An output that reduces. Its buffer takes partial sums, or values that no other operand has.
 };
 
 struct Operand {
@@ -39,11 +39,15 @@ struct Tiling {
   Side rows, columns;  ///< The axes of each are all kept or all reduced.
   int leading_axis;    ///< The loop's outermost.
 
-  bool flat;            ///< Tiles span whole rows, which the machine runs through without a break.
-  int64_t period_rows;  ///< Rows in a period, if the tiling is flat.
+  bool flat;                ///< Tiles span whole rows, which the machine runs through without a break.
+  int64_t period_rows = 1;  ///< Rows in a period, if the tiling is flat.
   /// When rows are reduced, this many of them are taken as one, to fill vectors. Their totals are merged
   /// last.
   int64_t bands = 1;
+  /// The machine adds each reduced value to a partial sum, so no tile of such values is written and read
+  /// back. If columns are kept, a row or a period has a sum for each element. Otherwise each total has a
+  /// vector.
+  bool sums_in_machine;
   std::vector<Operand> operands;  ///< The inputs, and then the outputs.
 
   bool keeps(int axis) const { return axis < kept_axes; }
@@ -51,6 +55,7 @@ struct Tiling {
   int64_t length(const Side& side) const { return tile[side.first()] * side.inner; }
   int64_t tile_elements() const { return length(rows) * length(columns); }
   int64_t period_elements() const { return period_rows * length(columns); }
+  bool sums_columns() const { return sums_in_machine && keeps(columns); }
 };
 
 /// In units of one addition.

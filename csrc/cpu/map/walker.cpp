@@ -68,15 +68,18 @@ int64_t offset_of_row(const Tiling& tiling, const Operand& operand, int64_t row)
 
 int64_t runs_in_tile(const Tiling& tiling) { return tiling.flat ? 1 : tiling.length(tiling.rows); }
 
-std::vector<int64_t> find_run_offsets(const Tiling& tiling, const Assembly& assembly) {
+std::vector<int64_t> find_run_offsets(const Tiling& tiling, const Assembly& assembly, int lanes) {
+  const int64_t sums_step = tiling.keeps(tiling.rows) ? partial_sums(tiling, lanes).row_step : 0;
   std::vector<int64_t> offsets;
   for (int64_t row = 0; row < runs_in_tile(tiling); ++row) {
     for (int i = 0; i < tiling.operands.size(); ++i) {
       const Operand& operand = tiling.operands[i];
-      offsets.push_back(operand.placement >= Placement::Staged
-                            ? row * tiling.length(tiling.columns) * operand.size
-                        : std::ranges::count(assembly.filled, i) ? 0
-                                                                 : offset_of_row(tiling, operand, row));
+      if (operand.placement == Placement::Reduced && tiling.sums_in_machine)
+        offsets.push_back(row * sums_step);
+      else if (operand.placement >= Placement::Staged)
+        offsets.push_back(row * tiling.length(tiling.columns) * operand.size);
+      else
+        offsets.push_back(std::ranges::count(assembly.filled, i) ? 0 : offset_of_row(tiling, operand, row));
     }
     offsets.resize(round_up(offsets.size(), Sweep::kPadding));
   }
@@ -91,7 +94,8 @@ std::vector<int64_t> find_fill_offsets(const Tiling& tiling, const Assembly& ass
 }
 
 int period_of(const Tiling& tiling, int strip) {
-  const bool any = std::ranges::count(tiling.operands, Placement::Periodic, &Operand::placement) > 0;
+  const bool any = std::ranges::count(tiling.operands, Placement::Periodic, &Operand::placement) > 0 ||
+                   (tiling.flat && tiling.sums_columns());
   return any ? static_cast<int>(round_up(tiling.period_elements(), strip)) : 0;
 }
 
@@ -127,8 +131,9 @@ CompiledLoop::CompiledLoop(const Program& program, bool squares, const Loop& loo
       tiling(choose_tiling(program, loop, routines.strip)),
       assembly(assemble(program, squares, loop, tiling, routines)),
       movers(make_movers(program, tiling, loop.inputs.size())),
-      run_offsets(find_run_offsets(tiling, assembly)),
+      run_offsets(find_run_offsets(tiling, assembly, routines.lanes)),
       fill_offsets(find_fill_offsets(tiling, assembly)),
+      partial_sums(cpu::partial_sums(tiling, routines.lanes)),
       inputs(static_cast<int>(loop.inputs.size())),
       only_copies(cpu::only_copies(program)),
       refills_runs(std::ranges::any_of(fill_offsets, std::identity())),
@@ -176,6 +181,7 @@ Walker::Walker(const CompiledLoop& loop, const Frame& frame, std::byte* scratch,
     for (int i = 0; i < operands_; ++i) addresses_[i] += position_[axis] * tiling_.operands[i].steps[axis];
   }
   fill_scalars(frame.arguments);
+  if (tiling_.sums_in_machine) clear_partial_sums();
 }
 
 void Walker::fill_scalars(const Argument* arguments) const {
@@ -215,6 +221,10 @@ void Walker::run_tiles(int64_t tiles, std::byte* totals) {
     if (tile > 0) advance();
     if (++tiles_run_ % kTilesBetweenInterruptChecks == 0) check_interrupt();
     run_tile(totals);
+    if (!tiling_.sums_in_machine) continue;
+    terms_ += rows_;
+    if (!tiling_.sums_columns() || terms_ >= Reducer::kRunLength * tiling_.period_rows || tile + 1 == tiles)
+      add_partial_sums(totals);
   }
 }
 
@@ -227,9 +237,9 @@ void Walker::run_tile(std::byte* totals) {
   for (int i = 0; i < loop_.inputs; ++i)
     if (tiling_.operands[i].placement == Placement::Staged)
       loop_.movers[i].move(loop_.routines, origins_[i], addresses_[i], spans);
-  reduce(totals, true);
+  if (!tiling_.sums_in_machine) reduce(totals, true);
   if (!loop_.assembly.code[kVaryingSection].empty()) run_machine(spans);
-  reduce(totals, false);
+  if (!tiling_.sums_in_machine) reduce(totals, false);
   for (int i = loop_.inputs; i < operands_; ++i)
     if (tiling_.operands[i].placement == Placement::Staged)
       loop_.movers[i].move(loop_.routines, addresses_[i], origins_[i], spans);
@@ -330,6 +340,24 @@ void Walker::reduce(std::byte* all_totals, bool from_inputs) const {
         reducer.add_rows(totals, {block.data + row * block.row_step, 0, 1, columns_});
     }
   }
+}
+
+void Walker::add_partial_sums(std::byte* totals) {
+  Values sums = loop_.partial_sums;
+  if (tiling_.sums_columns()) sums.columns = columns_;
+  if (tiling_.keeps(tiling_.rows)) sums.rows = rows_;
+  for (size_t r = 0; r < loop_.assembly.reductions.size(); ++r) {
+    const auto& [reducer, operand, source] = loop_.assembly.reductions[r];
+    sums.data = buffer(operand);
+    (tiling_.sums_columns() ? reducer.add_columns : reducer.add_rows)(totals_of(totals, r), sums);
+  }
+  clear_partial_sums();
+}
+
+void Walker::clear_partial_sums() {
+  for (const Assembly::ReducedOutput& output : loop_.assembly.reductions)
+    std::memset(buffer(output.operand), 0, loop_.partial_sums.rows * loop_.partial_sums.row_step);
+  terms_ = 0;
 }
 
 void Walker::clear(std::byte* totals) const {

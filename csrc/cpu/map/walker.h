@@ -30,6 +30,7 @@ struct CompiledLoop {
   /// For each run of a tile, the bytes from the first run: to where the machine finds each operand, and to
   /// the source of each that is filled.
   std::vector<int64_t> run_offsets, fill_offsets;
+  Values partial_sums;
   int inputs;
   bool only_copies;
   bool refills_runs;        ///< Whether a filled operand differs between the runs of a tile.
@@ -73,6 +74,8 @@ class Walker {
   void run_section(Section section, int begin, int end) const;
   void run_rest_in_buffers(const int64_t* offsets, int whole, int rest);
   void reduce(std::byte* totals, bool from_inputs) const;
+  void add_partial_sums(std::byte* totals);
+  void clear_partial_sums();
 
   const CompiledLoop& loop_;
   const Tiling& tiling_;
@@ -81,6 +84,7 @@ class Walker {
   Shape extents_, position_;
   int64_t rows_ = 0, columns_ = 0;  ///< Of the current tile.
   int64_t tiles_run_ = 0;
+  int64_t terms_ = 0;  ///< The rows that are in the partial sums.
   bool hoisted_ = false;
   bool may_repeat_;  ///< Whether elements can be run twice, since no output lies on an input.
 

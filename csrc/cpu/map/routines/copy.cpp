@@ -53,12 +53,15 @@ void copy_rows(const Copy& how, T* to, const T* from, int64_t planes, int64_t ro
   if constexpr (N > 2)
     if (columns < N) return copy_rows<T, Stride, N / 2>(how, to, from, planes, rows, columns);
   const int64_t last = columns - N, to_row = how.to.row, from_row = how.from.row;
+  // The hardware cannot follow rows that are each read from their end, so later ones are fetched in order.
+  const int64_t ahead = Stride == -1 && rows > 1 ? 2048 / sizeof(T) : 0;
   const auto for_each_row = [&](const auto& body) __attribute__((always_inline)) {
     for (; planes > 0; --planes, to += how.to.plane, from += how.from.plane) {
       T* out = to;
       const T* in = from;
       for (int64_t row = rows; row > 0; --row, out += to_row, in += from_row) {
         body(out, [=, first = splat<T, N>(*in)](int64_t i) {
+          if (Stride == -1) __builtin_prefetch(in + ahead + i);
           store(out + i, Stride == 0   ? first
                          : Stride == 1 ? load<T, N>(in + i)
                                        : reversed(load<T, N>(in - i - (N - 1))));

@@ -54,13 +54,13 @@ struct Multiply {
 struct Larger {
   template <class T> static constexpr T kIdentity =
       std::is_floating_point_v<T> ? -std::numeric_limits<T>::infinity() : std::numeric_limits<T>::min();
-  template <class V> FUSELET_INLINE static V apply(V a, V b) { return formulas::maximum(b, a); }
+  template <class V> FUSELET_INLINE static V apply(V a, V b) { return Formula<Opcode::Maximum>::apply(b, a); }
   template <class T> FUSELET_INLINE static bool falls_short(T a, T b) { return a <= b; }
 };
 struct Smaller {
   template <class T> static constexpr T kIdentity =
       std::is_floating_point_v<T> ? std::numeric_limits<T>::infinity() : std::numeric_limits<T>::max();
-  template <class V> FUSELET_INLINE static V apply(V a, V b) { return formulas::minimum(b, a); }
+  template <class V> FUSELET_INLINE static V apply(V a, V b) { return Formula<Opcode::Minimum>::apply(b, a); }
   template <class T> FUSELET_INLINE static bool falls_short(T a, T b) { return a >= b; }
 };
 // clang-format on
@@ -80,7 +80,7 @@ FUSELET_INLINE ElementOf<V> fold_lanes(V v) {
 template <class T>
 inline constexpr int64_t kChunk = kRunLength * kInFlight * kLanes<T>;
 
-/// Combines each of the `maps` of up to `kChunk` contiguous values.
+/// Combines each of the `maps` of contiguous values. Rounding grows with their count beyond `kChunk`.
 template <class Op, class T, class... Maps>
 FUSELET_INLINE std::array<T, sizeof...(Maps)> fold_chunk(const T* x, int64_t count, const Maps&... maps) {
   return [&]<size_t... M>(std::index_sequence<M...>) __attribute__((always_inline)) {
@@ -107,6 +107,22 @@ FUSELET_INLINE std::array<T, sizeof...(Maps)> fold_chunk(const T* x, int64_t cou
     }
     return std::array<T, sizeof...(M)>{fold_lanes<Op>(result[M])...};
   }(std::index_sequence_for<Maps...>{});
+}
+
+/// Values are centred on the mean of their first eighth, which lies within three deviations of their own.
+template <class T>
+int64_t sample_of(int64_t count) {
+  return std::min(count, round_up(ceil_div(count, 8), kLanes<T>));
+}
+
+/// A centre for contiguous values, and the sums of their distances and squared distances from it.
+template <class T>
+FUSELET_INLINE std::array<T, 3> centred_sums(const T* x, int64_t count) {
+  const int64_t sample = sample_of<T>(count);
+  const T centre = x[0] + fold_chunk<Add>(x, sample, [=](Vec<T> v) { return v - x[0]; })[0] * (T(1) / sample);
+  const auto [sum, squares] = fold_chunk<Add>(
+      x, count, [=](Vec<T> v) { return v - centre; }, [=](Vec<T> v) { return (v - centre) * (v - centre); });
+  return {centre, sum, squares};
 }
 
 /// Whether `fold_rows` can take these rows, which is quicker than folding the lanes of each.

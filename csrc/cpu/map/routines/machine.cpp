@@ -88,6 +88,49 @@ Handler formula_reading(Sources sources) {
     return nullptr;
 }
 
+/// A strip of set lanes between two of clear ones.
+constexpr auto kWindow = [] {
+  std::array<int32_t, 3 * kStrip> lanes{};
+  std::fill_n(lanes.begin() + kStrip, kStrip, -1);
+  return lanes;
+}();
+
+template <Source source, bool folds>
+void add_to_sums(const Operation* operation, std::byte* const* pointers, Cursor cursor, Floats a0, Floats a1,
+                 Floats a2, Floats a3, Floats a4, Floats a5, Floats a6, Floats a7) {
+  constexpr int n = kLanes<float>;
+  Floats a[] = {a0, a1, a2, a3, a4, a5, a6, a7};
+#pragma GCC unroll 8
+  for (int i = 0; i < kStripVectors; ++i)
+    a[i] = operand<source>(operation->operands[0], pointers, cursor, i, a[i]);
+  float* sums = strip_at<float>(operation->result, pointers, cursor);
+  const auto add = [&](const auto& term) __attribute__((always_inline)) {
+    if constexpr (folds) {
+      store(sums, load(sums) + (((term(0) + term(1)) + (term(2) + term(3))) +
+                                ((term(4) + term(5)) + (term(6) + term(7)))));
+    } else {
+#pragma GCC unroll 8
+      for (int i = 0; i < kStripVectors; ++i) store(sums + i * n, load(sums + i * n) + term(i));
+    }
+  };
+  if (cursor >> 48 == kStrip) {
+    add([&](int i) { return a[i]; });
+  } else {
+    const int32_t* fresh = &kWindow[2 * kStrip - elements_in_strip(cursor) - repeated_in_strip(cursor)];
+    add([&](int i) { return (Floats)((Ints)a[i] & load(fresh + i * n)); });
+  }
+  ++operation;
+  reinterpret_cast<HandlerFunction>(operation->handler)(operation, pointers, cursor, a[0], a[1], a[2], a[3],
+                                                        a[4], a[5], a[6], a[7]);
+}
+
+Handler summing(Source source, bool folds) {
+  using enum Source;
+  if (source == Accumulator)
+    return as_handler(folds ? add_to_sums<Accumulator, true> : add_to_sums<Accumulator, false>);
+  return as_handler(folds ? add_to_sums<Strip, true> : add_to_sums<Strip, false>);
+}
+
 void stop(const Operation*, std::byte* const*, Cursor, Floats, Floats, Floats, Floats, Floats, Floats, Floats,
           Floats) {}
 
@@ -119,7 +162,8 @@ void run(const Operation* code, std::byte** pointers, const Sweep& sweep) {
     }
     if ((cursor & 0xffff0000) == wrapped) cursor -= wrapped;
     const Cursor back = static_cast<uint16_t>(cursor) - last;
-    jump_to(code, pointers, cursor - (back << 16 | back) - (Cursor(last + kStrip - sweep.end) << 48));
+    jump_to(code, pointers,
+            cursor - (back << 16 | back) - (Cursor(last + kStrip - sweep.end) << 48) + (back << 56));
   }
 #if defined(__AVX__)
   // Compilers leave this out after passing vectors, and the caller's SSE code would run many times slower.
@@ -141,17 +185,10 @@ Handler in_registers(Opcode opcode, Sources sources) {
 }
 
 const MapRoutines& map_routines() {
-  static const MapRoutines routines{kStrip,
-                                    run,
-                                    as_handler(stop),
-                                    as_handler(spacer),
-                                    in_registers,
-                                    in_memory,
-                                    reducer,
-                                    mean_after_variance(),
-                                    copy,
-                                    splice,
-                                    fill};
+  static const MapRoutines routines{
+      kStrip,       kLanes<float>, run,       as_handler(stop), as_handler(spacer),
+      in_registers, summing,       in_memory, reducer,          mean_after_variance(),
+      copy,         splice,        fill};
   return routines;
 }
 

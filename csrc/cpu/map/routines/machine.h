@@ -10,7 +10,8 @@ namespace fl::cpu::FUSELET_ISA {
 inline constexpr int kStripVectors = 8;
 inline constexpr int kStrip = kStripVectors * kLanes<float>;
 
-/// Four 16-bit fields: the current strip's first element under each `Addressing`, and its count of elements.
+/// Three 16-bit fields hold the current strip's first element under each `Addressing`. Two bytes follow: its
+/// count of elements, and how many of the first it shares with the strip before.
 using Cursor = uint64_t;
 
 using HandlerFunction = void (*)(const Operation*, std::byte* const*, Cursor, Floats, Floats, Floats, Floats,
@@ -18,7 +19,8 @@ using HandlerFunction = void (*)(const Operation*, std::byte* const*, Cursor, Fl
 
 inline Handler as_handler(HandlerFunction function) { return reinterpret_cast<Handler>(function); }
 
-FUSELET_INLINE int elements_in_strip(Cursor cursor) { return static_cast<int>(cursor >> 48); }
+FUSELET_INLINE int elements_in_strip(Cursor cursor) { return static_cast<uint8_t>(cursor >> 48); }
+FUSELET_INLINE int repeated_in_strip(Cursor cursor) { return static_cast<int>(cursor >> 56); }
 
 template <class T>
 FUSELET_INLINE T* strip_at(Location location, std::byte* const* pointers, Cursor cursor) {
@@ -50,6 +52,16 @@ struct Formula;
   };
 FUSELET_FORMULAS(FUSELET_FORMULA_ROW)
 #undef FUSELET_FORMULA_ROW
+
+// These spare a blend: a lane with all its bits set is a NaN.
+template <>
+FUSELET_INLINE auto Formula<Opcode::Maximum>::apply(Floats a, Floats b) {
+  return (Floats)((Ints)larger(a, b) | (a != a));
+}
+template <>
+FUSELET_INLINE auto Formula<Opcode::Minimum>::apply(Floats a, Floats b) {
+  return (Floats)((Ints)smaller(a, b) | (a != a));
+}
 
 struct Identity {
   static constexpr int kOperands = 1;

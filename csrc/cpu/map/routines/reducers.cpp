@@ -181,14 +181,15 @@ struct Variance {
     });
   }
 
-  /// A chunk is centred on the mean of its first eighth, which lies within three deviations of its own.
-  static int64_t sample_of(int64_t count) { return std::min(count, round_up(ceil_div(count, 8), kLanes<T>)); }
-
   static void add_rows_abreast(Totals totals, const Values& values) {
     T centres[Reducer::kMaxColumns], sums[Reducer::kMaxColumns], squares[Reducer::kMaxColumns];
-    const int64_t n = values.columns, sample = sample_of(n);
+    const int64_t n = values.columns, sample = sample_of<T>(n);
     const auto distance = [&](Vec<T> v, int64_t row, int64_t) { return v - centres[row]; };
-    const auto square = [&](Vec<T> v, int64_t row, int64_t) { return Square::apply(v - centres[row]); };
+    // The hardware cannot foresee a walk that visits each row several times.
+    const auto square = [&](Vec<T> v, int64_t row, int64_t column) {
+      __builtin_prefetch(row_of<T>(values, values.rows + row) + column);
+      return Square::apply(v - centres[row]);
+    };
     for_each_group<T>(values.rows, [&](int64_t first) {
       Vec<T> start;
       for (int i = 0; i < kLanes<T>; ++i) start[i] = *row_of<T>(values, first + i);
@@ -211,14 +212,8 @@ struct Variance {
       const int64_t rows = std::min(kRows, values.rows - first);
       for (int64_t i = 0; i < values.columns; i += kChunk<T>) {
         const int64_t n = std::min(kChunk<T>, values.columns - i);
-        const int64_t sample = sample_of(n);
-        const T share = T(1) / sample;
         for (int64_t row = 0; row < rows; ++row) {
-          const T* x = row_of<T>(values, first + row) + i;
-          const T centre = x[0] + fold_chunk<Add>(x, sample, [=](Vec<T> v) { return v - x[0]; })[0] * share;
-          const auto [sum, square] = fold_chunk<Add>(
-              x, n, [=](Vec<T> v) { return v - centre; },
-              [=](Vec<T> v) { return (v - centre) * (v - centre); });
+          const auto [centre, sum, square] = centred_sums(row_of<T>(values, first + row) + i, n);
           centres[row] = centre, sums[row] = sum, squares[row] = square;
         }
         absorb<T>(totals.from(first), rows, each(n), centres, sums, squares);
