@@ -64,6 +64,7 @@ void bind_views(Api& api) {
 void bind_joining(Api& api) {
   api.function("cat", &ops::cat, "tensors"_a, "dim"_a = 0);
   api.function("stack", &ops::stack, "tensors"_a, "dim"_a = 0);
+  api.function("_roll", &ops::roll, "input"_a, "shift"_a, "dim"_a);
   api.function("constant_pad", &ops::constant_pad, "input"_a, "pad"_a, "value"_a = 0.0);
   api.both(
       "split",

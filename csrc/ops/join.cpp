@@ -97,6 +97,16 @@ std::vector<Tensor> unbind(const Tensor& x, int64_t axis) {
   return pieces;
 }
 
+Tensor roll(const Tensor& x, int64_t shift, int64_t given_axis) {
+  const int axis = existing_axis("roll", x, given_axis);
+  const int64_t size = x.shape()[axis], wrapped = size > 0 ? (shift % size + size) % size : 0;
+  const Tensor source = x.detach();
+  const Tensor rolled =
+      cat({slice(source, {axis, size - wrapped, wrapped}), slice(source, {axis, 0, size - wrapped})}, axis);
+  return track("roll", rolled.value(), {x}, {},
+               [=](const Backward& b, size_t) { return roll(b.grad(), -wrapped, axis); });
+}
+
 Tensor constant_pad(const Tensor& x, const Shape& pads, Scalar value) {
   require(pads.size() % 2 == 0 && pads.size() <= 2 * x.rank(), "pad: expected up to ", x.rank(),
           " pairs of sizes, got ", pads);

@@ -34,6 +34,7 @@ Tensor select(const Tensor& x, int64_t axis, int64_t index);
 
 // join.cpp
 Tensor cat(std::vector<Tensor> tensors, int64_t axis);
+Tensor roll(const Tensor& x, int64_t shift, int64_t axis);
 Tensor stack(std::vector<Tensor> tensors, int64_t axis);
 std::vector<Tensor> split(const Tensor& x, const Shape& sizes, int64_t axis);
 std::vector<Tensor> split(const Tensor& x, int64_t size, int64_t axis);

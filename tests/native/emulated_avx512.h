@@ -68,6 +68,10 @@ inline __m512i widen_bytes(unsigned mask, __m128i bytes) {
   return (__m512i)masked<__v16si>(mask, [&](int i) { return ((__v16qu)bytes)[i]; });
 }
 
+inline __v8df widen_floats(unsigned mask, __v8sf x) {
+  return masked<__v8df>(mask, [&](int i) { return x[i]; });
+}
+
 [[gnu::noinline]] inline unsigned sign_bits(__m512i words) {
   unsigned bits = 0;
   for (int i = 0; i < 16; ++i) bits |= (((__v16si)words)[i] < 0) << i;
@@ -87,6 +91,7 @@ inline __m512i widen_bytes(unsigned mask, __m128i bytes) {
 #define _mm512_maskz_sqrt_ps ::fl::emulated::sqrt
 #define _mm512_maskz_mul_epu32 ::fl::emulated::multiply_low_words
 #define _mm512_maskz_cvtepu8_epi32 ::fl::emulated::widen_bytes
+#define _mm512_maskz_cvtps_pd ::fl::emulated::widen_floats
 #define _mm512_movepi32_mask ::fl::emulated::sign_bits
 #define _mm512_set1_epi32(x) (__m512i)(static_cast<int>(x) - __v16si{})
 // The compiler fuses the halves of these.

@@ -1,5 +1,6 @@
 // Running totals. A task takes a band of neighbouring columns from one end to the other, in order. Where
-// there are too few columns to fill vectors, several sequences are transposed to lie side by side.
+// there are too few columns to fill vectors, several sequences are transposed to lie side by side. A lone
+// column of float32 sums instead doubles their reach within each vector.
 #include "graph/routines/scan.h"
 
 #include "cpu/map/routines/machine.h"
@@ -9,6 +10,35 @@
 namespace fl::cpu::FUSELET_ISA {
 namespace {
 
+/// Each lane takes the one `Distance` before it in the scan, or a lane of the second vector if there is none.
+template <bool reversed, int Distance>
+struct Earlier {
+  static constexpr int lane(int i) {
+    const int source = reversed ? i + Distance : i - Distance;
+    return source >= 0 && source < kLanes<double> ? source : kLanes<double> + i;
+  }
+};
+
+template <bool reversed, int Distance = 1>
+FUSELET_INLINE Vec<double> running_sums(Vec<double> v) {
+  if constexpr (Distance == kLanes<double>)
+    return v;
+  else
+    return running_sums<reversed, 2 * Distance>(
+        v + shuffle<Earlier<reversed, Distance>, kLanes<double>>(v, Vec<double>{}));
+}
+
+/// Compilers would convert it in two halves.
+FUSELET_INLINE Vec<double> widened(Vec<float, kLanes<double>> v) {
+#if defined(__AVX512F__)
+  return _mm512_maskz_cvtps_pd(0xff, v);
+#elif defined(__AVX2__)
+  return _mm256_cvtps_pd(v);
+#else
+  return __builtin_convertvector(v, Vec<double>);
+#endif
+}
+
 template <ScanKind kind, class T>
 class Scan final : public Kernel {
  public:
@@ -17,7 +47,8 @@ class Scan final : public Kernel {
     threads_ = useful_threads(threads, cycles);
     bands_ = std::max(ceil_div(scan_.inner, kMaxBand), std::min(threads_ / scan_.outer, scan_.inner / 64));
     tasks_ = std::min(std::max<int64_t>(threads_, cycles / kTaskCycles), scan_.outer * bands_);
-    transposes_ = scan_.inner < kNarrow && scan_.outer >= threads_ * kLanes<T>;
+    in_lanes_ = kAddsFloats && scan_.inner == 1 && scan_.length >= 4 * kLanes<Total>;
+    transposes_ = !in_lanes_ && scan_.inner < kNarrow && scan_.outer >= threads_ * kLanes<T>;
     if (transposes_) tasks_ = std::min(tasks_, scan_.outer / (threads_ * kLanes<T>)*threads_);
   }
 
@@ -38,7 +69,11 @@ class Scan final : public Kernel {
       for (int64_t i = range.begin; i < range.end; ++i) {
         const Range band = share(scan_.inner, bands_, i % bands_);
         const int64_t first = i / bands_ * size + band.begin;
-        scan_band(x + first, y + first, band.size());
+        if (!in_lanes_)
+          scan_band(x + first, y + first, band.size());
+        else if constexpr (kAddsFloats)
+          scan_.reversed ? add_in_lanes<true>(x + first, y + first)
+                         : add_in_lanes<false>(x + first, y + first);
       }
     });
   }
@@ -46,6 +81,7 @@ class Scan final : public Kernel {
  private:
   static constexpr bool kRounds = kind == ScanKind::Sum || kind == ScanKind::Product;
   using Total = std::conditional_t<kRounds, typename formulas::TotalOf<T>::Type, T>;
+  static constexpr bool kAddsFloats = kind == ScanKind::Sum && std::is_same_v<T, float>;
   static constexpr int64_t kTaskCycles = 30000, kMaxBand = 1024, kNarrow = 16, kTile = 2048;
   /// Few enough lines for the processor to overlap the columns that it takes one by one.
   static constexpr int64_t kShortPiece = 16;
@@ -88,6 +124,25 @@ class Scan final : public Kernel {
     });
   }
 
+  template <bool reversed>
+  void add_in_lanes(const T* x, T* y) const {
+    constexpr int n = kLanes<double>;
+    Vec<double> total{};
+    for_each_piece(kTile, [&](int64_t first, int64_t lines, bool) {
+      int64_t done = 0;
+      for (; done + n <= lines; done += n) {
+        const int64_t i = first + (reversed ? lines - done - n : done);
+        const Vec<double> sums = running_sums<reversed>(widened(load<T, n>(x + i)));
+        store(y + i, __builtin_convertvector(total + sums, Vec<T, n>));
+        total += splat(sums[reversed ? 0 : n - 1]);
+      }
+      for (; done < lines; ++done) {
+        const int64_t i = first + (reversed ? lines - done - 1 : done);
+        y[i] = (total += double(x[i]))[0];
+      }
+    });
+  }
+
   void scan_side_by_side(T* x, T* y, int64_t sequences) const {
     alignas(kCacheLine) T values[kTile], results[kTile + kLanes<T>];
     Total totals[kMaxBand];
@@ -107,7 +162,7 @@ class Scan final : public Kernel {
   const ScanAttributes scan_;
   int threads_;
   int64_t bands_, tasks_;
-  bool transposes_;
+  bool in_lanes_, transposes_;
 };
 
 template <ScanKind kind>

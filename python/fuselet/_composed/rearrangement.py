@@ -25,16 +25,14 @@ def roll(input: Tensor, shifts: int | Sequence[int], dims: int | Sequence[int] |
     """Shifts towards the end, and wraps around. Without `dims`, it rolls the flattened tensor."""
     if dims is None:
         return roll(input.flatten(), shifts, 0).view(input.shape)
+    if isinstance(shifts, int) and isinstance(dims, int):
+        return _core._roll(input, shifts, dims)
     if len(_listed(shifts)) != len(_listed(dims)):
         raise RuntimeError(f"roll: shifts {shifts} and dims {dims} differ in length")
-    rolled, back = input.detach(), [-shift for shift in _listed(shifts)]
+    rolled = input.clone()
     for shift, dim in zip(_listed(shifts), _listed(dims), strict=True):
-        size = input.size(dim)
-        wrapped = shift % max(size, 1)
-        rolled = _core.cat(rolled.split([size - wrapped, wrapped], dim)[::-1], dim)
-    return _core.attach_function(
-        "roll", [input], [rolled], [], lambda _, grads: [roll(grads[0], back, dims)]
-    )[0]
+        rolled = _core._roll(rolled, shift, dim)
+    return rolled
 
 
 @method
