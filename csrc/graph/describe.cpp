@@ -4,6 +4,7 @@
 
 #include "core/error.h"
 #include "graph/routines/gibbs.h"
+#include "graph/routines/layer_norm.h"
 #include "graph/routines/ordering.h"
 #include "graph/routines/recurrence.h"
 #include "graph/routines/resample.h"
@@ -125,6 +126,11 @@ std::string sizes(RoutineTag<Routine::Search>, const RoutineStep& step) {
 std::string sizes(RoutineTag<Routine::Scan>, const RoutineStep& step) {
   const auto [kind, outer, length, inner, reversed] = step.attributes_as<ScanAttributes>();
   return text(name_of(kind), ' ', Shape{outer, length, inner}, reversed ? " reversed" : "");
+}
+
+std::string sizes(RoutineTag<Routine::LayerNorm>, const RoutineStep& step) {
+  const auto [rows, columns, backward] = step.attributes_as<LayerNormAttributes>();
+  return text(Shape{rows, columns}, backward ? " backward" : "");
 }
 
 std::string sizes(RoutineTag<Routine::Resample>, const RoutineStep& step) {

@@ -12,6 +12,7 @@
   X(Sort, "sort")             \
   X(Search, "search")         \
   X(Scan, "scan")             \
+  X(LayerNorm, "layer norm")  \
   X(Resample, "resample")     \
   X(Recurrence, "recurrence")
 

@@ -5,6 +5,9 @@
 #include "ops/layer_norm.h"
 
 #include "core/layout.h"
+#include "graph/routine_call.h"
+#include "graph/routines/layer_norm.h"
+#include "ops/creation.h"
 #include "ops/elementwise.h"
 #include "ops/fused.h"
 #include "ops/reduce.h"
@@ -109,12 +112,52 @@ Tensor set_input_gradient(const Tensor& grad, const Tensor& x, const Tensor& cen
   return rescaled(Sets(code, x), grad, r, weight, mul_add(x - center, slope * r * square(r), level * r));
 }
 
+// Placeholders are for formulas and export, which know only the composed ops.
+bool suits_routine(double code, const Tensor& x, std::initializer_list<Tensor> others) {
+  const auto is_symbolic = [](const Tensor& t) { return t && t.value()->symbolic; };
+  return code == Sets::of_last_axes(1) && x.device().is_cpu() && x.dtype() == DType::Float32 &&
+         x.size() > 0 && x.shape().back() >= LayerNormAttributes::kLeastColumns &&
+         x.shape().back() <= LayerNormAttributes::kMostColumns && !is_symbolic(x) &&
+         std::ranges::none_of(others, is_symbolic);
+}
+
+Value parameter_or(double usual, const Tensor& parameter, const Tensor& x) {
+  return (parameter ? parameter : full({x.shape().back()}, usual, x.dtype(), x.device())).value();
+}
+
+// The first result is like the first input, and two more have the given shape.
+std::vector<Tensor> record_pass(bool backward, const Values& inputs, const Shape& shape,
+                                const Arguments& arguments) {
+  const Node& x = *inputs[0];
+  const LayerNormAttributes attributes{x.size() / x.shape.back(), x.shape.back(), backward};
+  const Values results = record_routine(Routine::LayerNorm, pack(attributes), inputs,
+                                        {{x.dtype, x.shape}, {x.dtype, shape}, {x.dtype, shape}}, arguments);
+  return {Tensor(results[0]), Tensor(results[1]), Tensor(results[2])};
+}
+
+// The result, the mean and r.
+std::vector<Tensor> set_results(const Tensor& x, const Tensor& weight, const Tensor& bias, double code,
+                                double eps) {
+  if (suits_routine(code, x, {weight, bias})) {
+    Shape kept = x.shape();
+    kept.back() = 1;
+    return record_pass(false, {x.value(), parameter_or(1, weight, x), parameter_or(0, bias, x)}, kept,
+                       {{.real = eps}});
+  }
+  const GradMode no_grad(false);
+  const Tensor center = fused<set_mean>(x, code), r = fused<set_inverse_spread>(x, center, code, eps);
+  return {fused<standardised>(x, center, r, weight, bias, code), center, r};
+}
+
 // Those of x, the weight and the bias. In this order, the sums share their sweeps.
 std::vector<Tensor> set_gradients(const Backward& b, double code, double eps) {
   const Tensor &grad = b.grad(), x = b.saved(0), weight = b.saved(1);
   // A second derivative also flows through the statistics.
   const Tensor center = grad_enabled() ? set_mean(x, code) : b.saved(2);
   const Tensor r = grad_enabled() ? set_inverse_spread(x, center, code, eps) : b.saved(3);
+  if (!grad_enabled() && suits_routine(code, x, {weight, grad}))
+    return record_pass(true, {x.value(), parameter_or(1, weight, x), center.value(), r.value(), grad.value()},
+                       {x.shape().back()}, {});
   const Tensor sums = fused<plane_sums>(grad, code),
                deviations = fused<deviation_sums>(grad, x, center, code);
   const double share = 1.0 * sums.size() / std::max<int64_t>(x.size(), 1);
@@ -137,18 +180,13 @@ Tensor normalized_by_sets(const char* op, const Tensor& given, double code, cons
     return parameter ? to(parameter, x.dtype()) : parameter;
   };
   const Tensor weight = checked(given_weight), bias = checked(given_bias);
-  Tensor center, r, result;
-  {
-    const GradMode no_grad(false);
-    center = fused<set_mean>(x, code);
-    r = fused<set_inverse_spread>(x, center, code, eps);
-    result = fused<standardised>(x, center, r, weight, bias, code);
-  }
+  const std::vector<Tensor> results = set_results(x, weight, bias, code, eps);
   const auto rule = [code, eps](const Backward& b, size_t input) {
     if (b.memo.empty()) b.memo = set_gradients(b, code, eps);
     return b.memo[input];
   };
-  return to(track(op, result.value(), {x, weight, bias}, {x, weight, center, r}, rule), given.dtype());
+  return to(track(op, results[0].value(), {x, weight, bias}, {x, weight, results[1], results[2]}, rule),
+            given.dtype());
 }
 
 }  // namespace

@@ -65,7 +65,7 @@ def test_results_and_gradients(net, threads, batch, instruction_set):
 ROW_WISE = {
     "softmax": ((3001, 7, 11), lambda functional, x, w: (x * w[:, None]).softmax(1)),
     "log_softmax": ((701, 300), lambda functional, x, w: (x + w).log_softmax(1)),
-    "layer_norm": ((2503, 83), lambda functional, x, w: functional.layer_norm(x, w.shape, w, w / 2)),
+    "group_norm": ((2503, 83), lambda functional, x, w: functional.group_norm(x, 1, w, w / 2)),
 }
 
 

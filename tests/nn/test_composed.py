@@ -128,7 +128,10 @@ def test_normalising_zeros_has_finite_derivatives(layer):
         assert all(derivative.isfinite().all() for derivative in derivatives(fl, function, [x]))
 
 
-@pytest.mark.parametrize("source", ["F.layer_norm(x, (8, 64))", "F.group_norm(x, 2)", "F.instance_norm(x)"])
+@pytest.mark.parametrize(
+    "source",
+    ["F.layer_norm(x, (8, 64))", "F.layer_norm(x, (64,))", "F.group_norm(x, 2)", "F.instance_norm(x)"],
+)
 def test_norms_stay_accurate_when_the_mean_dwarfs_the_spread(source, device):
     x = torch.randn(2, 8, 64) + 1000
     actual = eval(source, {"F": F, "x": to_fuselet(x, device)})

@@ -14,6 +14,7 @@ std::unique_ptr<Kernel> make_kernel(RoutineTag<Routine::Search>, const RoutineSt
 namespace FUSELET_ISA {
 
 std::unique_ptr<Kernel> make_kernel(RoutineTag<Routine::Scan>, const RoutineStep& step, int threads);
+std::unique_ptr<Kernel> make_kernel(RoutineTag<Routine::LayerNorm>, const RoutineStep& step, int threads);
 std::unique_ptr<Kernel> make_kernel(RoutineTag<Routine::Resample>, const RoutineStep& step, int threads);
 std::unique_ptr<Kernel> make_kernel(RoutineTag<Routine::Gibbs>, const RoutineStep& step, int threads);
 std::unique_ptr<Kernel> make_kernel(RoutineTag<Routine::Exchange>, const RoutineStep& step, int threads);

@@ -1,6 +1,7 @@
 // Hands each routine to its own `lower`. Those that take only a few lines are here.
 #include "cuda/steps/routines.h"
 
+#include "core/error.h"
 #include "cuda/steps/sizes.h"
 #include "graph/routines/ordering.h"
 #include "graph/routines/resample.h"
@@ -15,7 +16,12 @@ constexpr const char* kSortHeader = "cuda/kernels/sort.cuh";
 }  // namespace
 
 void lower(const RoutineStep& step, Commands& commands) {
-  with_routine(step.routine, [&](auto tag) { lower(tag, step, commands); });
+  with_routine(step.routine, [&]<Routine routine>(RoutineTag<routine> tag) {
+    if constexpr (routine == Routine::LayerNorm)
+      fail(ErrorKind::Runtime, "internal error: layer norm is made of maps on a GPU");
+    else
+      lower(tag, step, commands);
+  });
 }
 
 void lower(RoutineTag<Routine::Sort>, const RoutineStep& step, Commands& commands) {
