@@ -81,15 +81,13 @@ struct FloatMath : Exponentials<float> {
   }
 
   FUSELET_INLINE static Floats erf(Floats x) {
-    const Floats size = fabs(x);
-    const Floats below_one = x * polynomial(x * x, 0.12837917f, -0.37612626f, 0.112836f, -0.026854444f,
-                                            0.005189535f, -0.0008020841f, 7.889119e-05f);
-    // The fourth root of 1 - erf on [1, 4] is nearly a polynomial, which spares an exponential.
-    const Floats root =
-        polynomial(smaller(splat(4.f), size) - 1, 0.6297695f, -0.41548592f, 0.004333362f, 0.050755426f,
-                   -0.003580064f, -0.005700367f, 0.0014819924f, -3.481581e-05f, -1.687995e-05f);
-    const Floats square = root * root;
-    return size >= 1 ? copysign(1 - square * square, x) : x + below_one;
+    // erf = 1 - (1 - u / 4)^4, where u is nearly a polynomial on [0, 4]. Each step squares the complement.
+    const Floats size = smaller(splat(4.f), fabs(x));
+    const Floats u = size + size * polynomial(size, 0.12837915f, 0.47746626f, -0.06186669f, -0.07442672f,
+                                              0.0047268826f, 0.007942215f, -0.00092236465f, -0.00050796935f,
+                                              0.0001420163f, -1.086231e-05f);
+    const Floats v = u - u * 0.125f * u;
+    return copysign(v - v * 0.25f * v, x);
   }
 
   FUSELET_INLINE static Floats sin(Floats x) {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 #include <span>
+#include <utility>
 
 #include "core/error.h"
 #include "cpu/kernel.h"
@@ -151,6 +152,7 @@ class Assembler {
     for (int value = 0; value < values_.size(); ++value)
       if (values_[value].section == section && !values_[value].location) order.push_back(value);
     if (section == kVaryingSection) {
+      prefetch_next_rows();
       detach_stored_inputs();
       for (int value = 0; value < values_.size(); ++value)
         if (values_[value].location) emit_sums(value);
@@ -182,6 +184,19 @@ class Assembler {
           may_overlap(values_[value].location->pointer(), operand))
         return false;
     return true;
+  }
+
+  /// The hardware cannot foresee the jump from a piece of one row to that of the next.
+  void prefetch_next_rows() {
+    const int axis = tiling_.columns.first();
+    if (tiling_.length(tiling_.rows) == 1 || tiling_.tile[axis] == tiling_.extents[axis]) return;
+    for (int i = 0; i < tiling_.operands.size(); ++i) {
+      const int64_t ahead = tiling_.operands[i].steps[tiling_.rows.last()];
+      if (is_direct(i) && tiling_.operands[i].size == sizeof(float) && ahead > 0 && std::in_range<int>(ahead))
+        emit({.handler = routines_.prefetch,
+              .operands = {location_of_operand(i)},
+              .immediate = static_cast<int>(ahead)});
+    }
   }
 
   /// An input that is also an output's value must be read before any other output can overwrite it.
@@ -246,7 +261,7 @@ class Assembler {
     Sources sources{};
     for (int i = 0; i < operands.size(); ++i)
       sources[i] = i == held ? Source::Accumulator : source_in_memory(operands[i]);
-    Operation operation{.handler = in_registers(index, sources), .check_kind = source.immediate};
+    Operation operation{.handler = in_registers(index, sources), .immediate = source.immediate};
     held_ = operation.handler ? index : kNoValue;
     if (!operation.handler)
       operation.handler =

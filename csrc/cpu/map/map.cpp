@@ -16,6 +16,14 @@ bool has_checks(const Program& program) {
   return std::ranges::any_of(program.code, [](const Instruction& i) { return i.opcode == Opcode::Check; });
 }
 
+/// The machine waits for its loads, and gains nothing by streaming its stores.
+bool is_streamed_copy(const MapStep& step, int threads) {
+  int64_t elements = 0;
+  for (const Loop& loop : step.loops) elements += element_count(loop.extents);
+  return only_copies(step.program) &&
+         pays_to_stream(2 * elements * size_of(step.program.code[0].dtype), threads);
+}
+
 /// How many tasks to cut work of so many cycles into.
 int64_t task_count(int64_t cycles, int threads) {
   if (threads == 1) return 1;
@@ -196,8 +204,10 @@ std::unique_ptr<Kernel> make_kernel(const MapStep& step, int threads, const MapR
   if (std::unique_ptr<Kernel> kernel = make_splice_kernel(step, threads, routines)) return kernel;
   std::vector<CompiledLoop> loops;
   loops.reserve(step.loops.size());
+  const bool streams = is_streamed_copy(step, threads);
   int64_t cycles = 0;
-  for (const Loop& loop : step.loops) cycles += loops.emplace_back(step.program, loop, routines).cycles;
+  for (const Loop& loop : step.loops)
+    cycles += loops.emplace_back(step.program, loop, routines, streams).cycles;
   threads = useful_threads(threads, cycles);
 
   if (reduces(step.program)) {

@@ -4,7 +4,8 @@
 
 namespace fl::cpu {
 
-Mover::Mover(const Tiling& tiling, int64_t size, const Shape& to, const Shape& from) : copy_{size} {
+Mover::Mover(const Tiling& tiling, int64_t size, const Shape& to, const Shape& from, bool streams)
+    : copy_{.size = size, .streams = streams} {
   for (int axis = 0; axis < tiling.extents.size(); ++axis) {
     const bool is_cut = tiling.tile[axis] < tiling.extents[axis];
     if (is_cut) copy_.next = tiling.tile[axis] * from[axis] / size;

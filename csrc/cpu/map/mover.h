@@ -10,13 +10,15 @@ namespace fl::cpu {
 /// How far a tile reaches along the first axis of its rows, and of its columns.
 struct Spans {
   int64_t rows, columns;
+
+  bool operator==(const Spans&) const = default;
 };
 
 class Mover {
  public:
   Mover() = default;
   /// `to` and `from` have a step in bytes for each axis of the tiling.
-  Mover(const Tiling& tiling, int64_t size, const Shape& to, const Shape& from);
+  Mover(const Tiling& tiling, int64_t size, const Shape& to, const Shape& from, bool streams = false);
 
   void move(const MapRoutines& routines, std::byte* to, std::byte* from, Spans spans, size_t axis = 0) const;
 

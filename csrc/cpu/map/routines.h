@@ -6,6 +6,7 @@
 // nothing, and a program's loads, arithmetic and stores overlap as they would in a compiled loop.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -46,7 +47,7 @@ struct Operation {
   Location operands[3];
   Location result;
   bool stores = true;  ///< If not, the result is only left in the accumulator.
-  int check_kind = 0;
+  int immediate = 0;   ///< The kind of a check, or the bytes that a prefetch looks ahead.
 };
 
 /// Thrown by `Opcode::Check`.
@@ -71,6 +72,13 @@ struct Sweep {
   const int64_t* offsets = nullptr;
 };
 
+/// Whether a step that reads and writes so many bytes does better to write past the caches. That spares
+/// reading the lines that are about to be overwritten.
+inline bool pays_to_stream(int64_t bytes, int threads) {
+  constexpr int64_t kSharedCache = 16 << 20, kShareOfCache = 4 << 20;
+  return bytes >= std::max(kSharedCache, threads * kShareOfCache);
+}
+
 /// How a stack of matrices lies in memory, in elements.
 struct Spacing {
   int64_t plane, row, column;
@@ -80,7 +88,8 @@ struct Spacing {
 struct Copy {
   int64_t size;
   Spacing to, from;
-  int64_t next = 0;  ///< From the source to the one that is likely to follow it.
+  int64_t next = 0;      ///< From the source to the one that is likely to follow it.
+  bool streams = false;  ///< Long rows go past the caches.
 };
 
 /// Rows that follow one another, each put together from a few runs of bytes.
@@ -132,6 +141,8 @@ struct Reducer {
   void (*write)(std::byte* out, int64_t step, Totals totals, int64_t count, int64_t terms);
   /// Writes the contiguous results of columns no longer than a run, which need no totals. May be null.
   void (*write_columns)(std::byte* out, const Values& values);
+  /// The same for rows no longer than a run of vectors.
+  void (*write_rows)(std::byte* out, const Values& values);
 };
 
 /// Where an operation on the accumulator finds an operand.
@@ -153,6 +164,8 @@ struct MapRoutines {
   /// Does nothing. Some processors mispredict the jumps of a handler that follows itself, so this goes
   /// between.
   Handler spacer;
+  /// Prefetches a later strip of its float32 operand.
+  Handler prefetch;
   /// A float32 operation that leaves its result in the accumulator.
   /// `Opcode::Load` copies its operand. Null if the operation has no such form.
   /// Comparisons give, and `Opcode::Where` takes, masks of 32 bits in place of bools.
@@ -170,6 +183,8 @@ struct MapRoutines {
   void (*copy)(const Copy& how, std::byte* to, const std::byte* from, int64_t planes, int64_t rows,
                int64_t columns);
   void (*splice)(std::byte* to, std::byte* const* sources, std::span<const SplicedRows> parts);
+  /// Other threads may not see what a copy has streamed until its own has called this.
+  void (*end_streams)();
   /// Fills a strip with one element of `size` bytes.
   void (*fill)(int64_t size, std::byte* strip, const std::byte* element);
 };

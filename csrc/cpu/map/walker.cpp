@@ -38,9 +38,10 @@ Shape steps_in_dense_tile(const Tiling& tiling, int64_t size) {
   return steps;
 }
 
-std::vector<Mover> make_movers(const Program& program, const Tiling& tiling, size_t inputs) {
+std::vector<Mover> make_movers(const Program& program, const Tiling& tiling, size_t inputs, bool streams) {
   const std::vector<Operand>& operands = tiling.operands;
-  if (only_copies(program)) return {Mover(tiling, operands[0].size, operands[1].steps, operands[0].steps)};
+  if (only_copies(program))
+    return {Mover(tiling, operands[0].size, operands[1].steps, operands[0].steps, streams)};
   // Its rows are counted along one axis, which is always cut.
   Tiling period = tiling;
   for (int64_t axis : tiling.rows.axes) period.tile[axis] = 1;
@@ -107,37 +108,43 @@ bool sums_squares(const Program& program) {
          (reduction == Reduction::Sum || reduction == Reduction::Mean);
 }
 
-bool tiles_can_write_reductions(const Tiling& tiling, const Assembly& assembly) {
-  const int first_row = tiling.rows.first();
-  const bool one_run = tiling.keeps(tiling.columns) && first_row == tiling.kept_axes && tiling.bands == 1 &&
-                       tiling.tile[first_row] == tiling.extents[first_row] &&
-                       tiling.length(tiling.rows) <= Reducer::kRunLength;
+bool tiles_can_write_reductions(const Tiling& tiling, const Assembly& assembly, int lanes) {
+  const bool of_columns = tiling.keeps(tiling.columns);
+  const Side &kept = of_columns ? tiling.columns : tiling.rows,
+             &reduced = of_columns ? tiling.rows : tiling.columns;
+  const int first = reduced.first();
+  const bool one_run = tiling.keeps(kept) && first == tiling.kept_axes && tiling.bands == 1 &&
+                       !tiling.sums_in_machine && tiling.tile[first] == tiling.extents[first] &&
+                       tiling.length(reduced) <= Reducer::kRunLength * (of_columns ? 1 : lanes);
   return std::ranges::all_of(assembly.reductions, [&](const Assembly::ReducedOutput& output) {
     const Operand& operand = tiling.operands[output.operand];
-    return one_run && output.reducer.write_columns && operand.steps[tiling.columns.last()] == operand.size;
+    return one_run && (of_columns ? output.reducer.write_columns : output.reducer.write_rows) &&
+           operand.steps[kept.last()] == operand.size;
   });
 }
 
 }  // namespace
 
-CompiledLoop::CompiledLoop(const Program& program, const Loop& loop, const MapRoutines& routines)
+CompiledLoop::CompiledLoop(const Program& program, const Loop& loop, const MapRoutines& routines,
+                           bool streams)
     : CompiledLoop(
           sums_squares(program) ? Program{{program.code[0]}, {{0, program.outputs[0].reduction}}} : program,
-          sums_squares(program), loop, routines) {}
+          sums_squares(program), loop, routines, streams) {}
 
 CompiledLoop::CompiledLoop(const Program& program, bool squares, const Loop& loop,
-                           const MapRoutines& routines)
+                           const MapRoutines& routines, bool streams)
     : routines(routines),
       tiling(choose_tiling(program, loop, routines.strip)),
       assembly(assemble(program, squares, loop, tiling, routines)),
-      movers(make_movers(program, tiling, loop.inputs.size())),
+      movers(make_movers(program, tiling, loop.inputs.size(), streams)),
       run_offsets(find_run_offsets(tiling, assembly, routines.lanes)),
       fill_offsets(find_fill_offsets(tiling, assembly)),
       partial_sums(cpu::partial_sums(tiling, routines.lanes)),
       inputs(static_cast<int>(loop.inputs.size())),
       only_copies(cpu::only_copies(program)),
+      streams(streams),
       refills_runs(std::ranges::any_of(fill_offsets, std::identity())),
-      needs_totals(!tiles_can_write_reductions(tiling, assembly)),
+      needs_totals(!tiles_can_write_reductions(tiling, assembly, routines.lanes)),
       cycles(estimate_cycles(program, loop, tiling)),
       totals_capacity(round_up(totals_in_band(tiling) * tiling.bands, kCacheLine / Totals::kFieldBytes)),
       totals_bytes(assembly.reductions.size() * totals_capacity * Totals::kFields * Totals::kFieldBytes),
@@ -182,6 +189,10 @@ Walker::Walker(const CompiledLoop& loop, const Frame& frame, std::byte* scratch,
   }
   fill_scalars(frame.arguments);
   if (tiling_.sums_in_machine) clear_partial_sums();
+}
+
+Walker::~Walker() {
+  if (loop_.streams) loop_.routines.end_streams();
 }
 
 void Walker::fill_scalars(const Argument* arguments) const {
@@ -234,9 +245,12 @@ void Walker::run_tile(std::byte* totals) {
 
   rows_ = spans.rows * tiling_.rows.inner, columns_ = spans.columns * tiling_.columns.inner;
   for (int i : loop_.assembly.in_place) origins_[i] = addresses_[i];
-  for (int i = 0; i < loop_.inputs; ++i)
-    if (tiling_.operands[i].placement == Placement::Staged)
+  const bool same_spans = std::exchange(spans_, spans) == spans;
+  for (int i = 0; i < loop_.inputs; ++i) {
+    if (tiling_.operands[i].placement != Placement::Staged) continue;
+    if (std::exchange(filled_from_[i], addresses_[i]) != addresses_[i] || !same_spans)
       loop_.movers[i].move(loop_.routines, origins_[i], addresses_[i], spans);
+  }
   if (!tiling_.sums_in_machine) reduce(totals, true);
   if (!loop_.assembly.code[kVaryingSection].empty()) run_machine(spans);
   if (!tiling_.sums_in_machine) reduce(totals, false);
@@ -321,7 +335,8 @@ void Walker::reduce(std::byte* all_totals, bool from_inputs) const {
         in_rows ? values.steps[tiling_.rows.last()] : tiling_.length(tiling_.columns) * values.size, rows_,
         columns_};
     if (!all_totals) {
-      reducer.write_columns(addresses_[operand], block);
+      (tiling_.keeps(tiling_.columns) ? reducer.write_columns : reducer.write_rows)(addresses_[operand],
+                                                                                    block);
       continue;
     }
     const Totals totals = totals_of(all_totals, r);

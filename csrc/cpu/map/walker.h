@@ -15,7 +15,8 @@ struct TileCounts {
 };
 
 struct CompiledLoop {
-  CompiledLoop(const Program& program, const Loop& loop, const MapRoutines& routines);
+  /// Only a copy `streams`.
+  CompiledLoop(const Program& program, const Loop& loop, const MapRoutines& routines, bool streams = false);
 
   /// For the first `leading_extent` indices of the loop's outermost axis.
   TileCounts count_tiles(int64_t leading_extent) const;
@@ -32,7 +33,7 @@ struct CompiledLoop {
   std::vector<int64_t> run_offsets, fill_offsets;
   Values partial_sums;
   int inputs;
-  bool only_copies;
+  bool only_copies, streams;
   bool refills_runs;        ///< Whether a filled operand differs between the runs of a tile.
   bool needs_totals;        ///< Whether it has reductions that a tile cannot write at once.
   int64_t cycles;           ///< A rough estimate for the whole loop.
@@ -41,7 +42,8 @@ struct CompiledLoop {
   int64_t scratch_bytes;    ///< For one walker.
 
  private:
-  CompiledLoop(const Program& program, bool squares, const Loop& loop, const MapRoutines& routines);
+  CompiledLoop(const Program& program, bool squares, const Loop& loop, const MapRoutines& routines,
+               bool streams);
 };
 
 class Walker {
@@ -49,6 +51,7 @@ class Walker {
   /// Covers the first `leading_extent` indices of the outermost axis, starting at tile `first_tile`.
   Walker(const CompiledLoop& loop, const Frame& frame, std::byte* scratch, int64_t leading_extent,
          int64_t first_tile);
+  ~Walker();
 
   /// Runs whole groups and writes their results.
   void run_groups(int64_t groups, int64_t tiles_in_group);
@@ -82,7 +85,8 @@ class Walker {
   const int operands_;
   const int period_;  ///< Zero if no operand is periodic.
   Shape extents_, position_;
-  int64_t rows_ = 0, columns_ = 0;  ///< Of the current tile.
+  Spans spans_{};                   ///< Of the current tile.
+  int64_t rows_ = 0, columns_ = 0;  ///< Likewise.
   int64_t tiles_run_ = 0;
   int64_t terms_ = 0;  ///< The rows that are in the partial sums.
   bool hoisted_ = false;
@@ -90,10 +94,11 @@ class Walker {
 
   std::byte* buffers_;
   std::byte* own_totals_;
-  std::byte** pointers_;     ///< The machine's table.
-  std::byte** addresses_;    ///< For each operand, the current tile's first element in its slot.
-  std::byte** origins_;      ///< For each operand, where the machine finds the first run of the tile.
-  std::byte** filled_from_;  ///< For each operand that is filled, the address that its buffer reflects.
+  std::byte** pointers_;   ///< The machine's table.
+  std::byte** addresses_;  ///< For each operand, the current tile's first element in its slot.
+  std::byte** origins_;    ///< For each operand, where the machine finds the first run of the tile.
+  std::byte**
+      filled_from_;  ///< For each input that is filled or staged, the address that its buffer reflects.
 };
 
 }  // namespace fl::cpu

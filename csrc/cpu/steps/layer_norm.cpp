@@ -3,6 +3,8 @@
 // one before.
 #include "graph/routines/layer_norm.h"
 
+#include <tuple>
+
 #include "cpu/map/routines/folds.h"
 #include "cpu/steps/routines.h"
 
@@ -16,12 +18,24 @@ constexpr int64_t kBlockElements = 1024, kTaskElements = 32 << 10;
 
 class RowKernel : public Kernel {
  protected:
-  RowKernel(const RoutineStep& step, int threads)
+  RowKernel(const RoutineStep& step, int arrays, int threads)
       : step_(step),
         rows_(step.attributes_as<LayerNormAttributes>().rows),
         columns_(step.attributes_as<LayerNormAttributes>().columns),
         block_rows_(std::clamp<int64_t>(kBlockElements / columns_, 1, kRunLength)),
-        threads_(std::min<int64_t>(useful_threads(threads, rows_ * columns_ / 2), rows_)) {}
+        threads_(std::min<int64_t>(useful_threads(threads, rows_ * columns_ / 2), rows_)),
+        streams_(pays_to_stream(arrays * rows_ * columns_ * sizeof(float), threads_)) {}
+
+  /// Calls `body(out)` to make some rows of the first result.
+  template <class Body>
+  FUSELET_INLINE void write_rows(const Frame& frame, int64_t first, int64_t rows, const Body& body) const {
+    alignas(kCacheLine) float buffer[LayerNormAttributes::kMostColumns];
+    float* const out = frame.at<float>(step_.results[0]) + first * columns_;
+    body(streams_ ? buffer : out);
+    if (streams_)
+      stream(reinterpret_cast<std::byte*>(out), reinterpret_cast<std::byte*>(buffer),
+             rows * columns_ * sizeof(float));
+  }
 
   /// Calls `body(column, place)` on each vector of a row. Places are columns that never overlap.
   template <class Body>
@@ -34,11 +48,12 @@ class RowKernel : public Kernel {
   const RoutineStep& step_;
   const int64_t rows_, columns_, block_rows_;
   const int threads_;
+  const bool streams_;
 };
 
 class Forward final : public RowKernel {
  public:
-  Forward(const RoutineStep& step, int threads) : RowKernel(step, threads) {}
+  Forward(const RoutineStep& step, int threads) : RowKernel(step, 2, threads) {}
 
   void run(const Frame& frame) const override {
     const int64_t tasks = std::min(rows_, round_up(ceil_div(rows_ * columns_, kTaskElements), threads_));
@@ -46,6 +61,7 @@ class Forward final : public RowKernel {
       const Range rows = share(rows_, tasks, task);
       for (int64_t first = rows.begin; first < rows.end; first += block_rows_)
         run_block(frame, first, std::min(block_rows_, rows.end - first));
+      if (streams_) end_streams();
     });
   }
 
@@ -54,23 +70,27 @@ class Forward final : public RowKernel {
     const int64_t columns = columns_, ahead = rows * columns;
     const float *x = frame.at<float>(step_.inputs[0]) + first * columns,
                 *weight = frame.at<float>(step_.inputs[1]), *bias = frame.at<float>(step_.inputs[2]);
-    float* y = frame.at<float>(step_.results[0]) + first * columns;
     const float eps = frame.arguments[step_.first_argument].real, share = 1.f / columns;
 
-    float means[kRunLength], scales[kRunLength];
+    // Short rows overlap their latencies better in short loops.
+    float means[kRunLength], sums[kRunLength], squares[kRunLength], scales[kRunLength];
+    for (int64_t row = 0; row < rows; ++row) means[row] = centre_of(x + row * columns, columns);
+    for (int64_t row = 0; row < rows; ++row)
+      std::tie(sums[row], squares[row]) = sums_about(means[row], x + row * columns, columns);
     for (int64_t row = 0; row < rows; ++row) {
-      const auto [centre, sum, squares] = centred_sums(x + row * columns, columns);
-      const float offset = sum * share;
-      means[row] = centre + offset;
-      scales[row] = formulas::rsqrt(formulas::relu(squares * share - offset * offset) + eps);
+      const float offset = sums[row] * share;
+      means[row] += offset;
+      scales[row] = formulas::rsqrt(formulas::relu(squares[row] * share - offset * offset) + eps);
     }
-    for (int64_t row = 0; row < rows; ++row, x += columns, y += columns) {
-      const float mean = means[row], r = scales[row];
-      for_each_vector(columns, [=](int64_t i, int64_t) {
-        __builtin_prefetch(x + ahead + i);
-        store(y + i, (load(x + i) - mean) * r * load(weight + i) + load(bias + i));
-      });
-    }
+    write_rows(frame, first, rows, [&](float* y) {
+      for (int64_t row = 0; row < rows; ++row, x += columns, y += columns) {
+        const float mean = means[row], r = scales[row];
+        for_each_vector(columns, [=](int64_t i, int64_t) {
+          __builtin_prefetch(x + ahead + i);
+          store(y + i, (load(x + i) - mean) * r * load(weight + i) + load(bias + i));
+        });
+      }
+    });
     if (float* out = frame.at<float>(step_.results[1])) std::copy_n(means, rows, out + first);
     if (float* out = frame.at<float>(step_.results[2])) std::copy_n(scales, rows, out + first);
   }
@@ -81,7 +101,7 @@ class Forward final : public RowKernel {
 class Backward final : public RowKernel {
  public:
   Backward(const RoutineStep& step, int threads)
-      : RowKernel(step, threads), sums_(2 * round_up(columns_, n)) {}
+      : RowKernel(step, 3, threads), sums_(2 * round_up(columns_, n)) {}
 
   int64_t workspace_bytes() const override { return threads_ * part_bytes(); }
 
@@ -108,6 +128,7 @@ class Backward final : public RowKernel {
       for (const int64_t end = std::min(first + run, rows.end); first < end; first += block_rows_)
         run_block(frame, first, std::min(block_rows_, end - first), partial);
       for (int64_t i = 0; i < sums_; ++i) totals[i] += partial[i];
+      if (streams_) end_streams();
     }
   }
 
@@ -132,25 +153,26 @@ class Backward final : public RowKernel {
                 *weight = frame.at<float>(step_.inputs[1]), *means = frame.at<float>(step_.inputs[2]) + first,
                 *scales = frame.at<float>(step_.inputs[3]) + first,
                 *dy = frame.at<float>(step_.inputs[4]) + first * columns;
-    float* dx = frame.at<float>(step_.results[0]) + first * columns;
 
     std::array<float, 2> sums[kRunLength];
     for (int64_t row = 0; row < rows; ++row)
       sums[row] = row_sums(x + row * columns, dy + row * columns, weight, means[row]);
     const float share = -1.f / columns;
-    for (int64_t row = 0; row < rows; ++row, x += columns, dy += columns, dx += columns) {
-      const float mean = means[row], r = scales[row];
-      const float level = sums[row][0] * share, slope = sums[row][1] * share * r;
-      for_each_vector(columns, [=](int64_t i, int64_t place) {
-        __builtin_prefetch(x + ahead + i);
-        __builtin_prefetch(dy + ahead + i);
-        const Floats g = load(dy + i), standard = (load(x + i) - mean) * r, w = load(weight + i);
-        float* const sum = partial + 2 * place;
-        store(sum, load(sum) + g * standard);
-        store(sum + n, load(sum + n) + g);
-        store(dx + i, (g * w + (standard * slope + level)) * r);
-      });
-    }
+    write_rows(frame, first, rows, [&](float* dx) {
+      for (int64_t row = 0; row < rows; ++row, x += columns, dy += columns, dx += columns) {
+        const float mean = means[row], r = scales[row];
+        const float level = sums[row][0] * share, slope = sums[row][1] * share * r;
+        for_each_vector(columns, [=](int64_t i, int64_t place) {
+          __builtin_prefetch(x + ahead + i);
+          __builtin_prefetch(dy + ahead + i);
+          const Floats g = load(dy + i), standard = (load(x + i) - mean) * r, w = load(weight + i);
+          float* const sum = partial + 2 * place;
+          store(sum, load(sum) + g * standard);
+          store(sum + n, load(sum + n) + g);
+          store(dx + i, (g * w + (standard * slope + level)) * r);
+        });
+      }
+    });
   }
 
   void write_totals(const Frame& frame, Range vectors) const {

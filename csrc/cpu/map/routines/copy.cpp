@@ -1,7 +1,9 @@
 // Copies between matrices of any strides: rows, fills, and transposes through registers.
 #include <algorithm>
+#include <cstring>
 
 #include "cpu/elements.h"
+#include "cpu/kernel.h"
 #include "cpu/map/routines/machine.h"
 #include "cpu/vector_permute.h"
 
@@ -227,6 +229,14 @@ FUSELET_INLINE uint8_t* splice_rows(uint8_t* to, std::byte* const* sources, cons
 
 void copy(const Copy& how, std::byte* to, const std::byte* from, int64_t planes, int64_t rows,
           int64_t columns) {
+  constexpr int64_t kShortestStream = 1024;
+  if (how.streams && how.to.column == 1 && how.from.column == 1 && columns * how.size >= kShortestStream) {
+    for (int64_t plane = 0; plane < planes; ++plane)
+      for (int64_t row = 0; row < rows; ++row)
+        stream(to + (plane * how.to.plane + row * how.to.row) * how.size,
+               from + (plane * how.from.plane + row * how.from.row) * how.size, columns * how.size);
+    return;
+  }
   with_element_size(how.size, [&]<class T>() {
     copy_planes(how, reinterpret_cast<T*>(to), reinterpret_cast<const T*>(from), planes, rows, columns);
   });
@@ -242,6 +252,32 @@ void splice(std::byte* to, std::byte* const* sources, std::span<const SplicedRow
       default: out = splice_rows<4>(out, sources, part);
     }
   }
+}
+
+void stream(std::byte* to, const std::byte* from, int64_t bytes) {
+  int64_t done = 0;
+#if defined(__SSE2__)
+  done = std::min<int64_t>(-reinterpret_cast<uintptr_t>(to) % kCacheLine, bytes);
+  if (done > 0) std::memcpy(to, from, done);
+  for (; done + kCacheLine <= bytes; done += kCacheLine) {
+#if defined(__AVX2__)
+    for (int i = 0; i < 2; ++i)
+      _mm256_stream_si256(reinterpret_cast<__m256i*>(to + done) + i,
+                          _mm256_loadu_si256(reinterpret_cast<const __m256i*>(from + done) + i));
+#else
+    for (int i = 0; i < 4; ++i)
+      _mm_stream_si128(reinterpret_cast<__m128i*>(to + done) + i,
+                       _mm_loadu_si128(reinterpret_cast<const __m128i*>(from + done) + i));
+#endif
+  }
+#endif
+  if (done < bytes) std::memcpy(to + done, from + done, bytes - done);
+}
+
+void end_streams() {
+#if defined(__SSE2__)
+  _mm_sfence();
+#endif
 }
 
 void fill(int64_t size, std::byte* strip, const std::byte* element) {

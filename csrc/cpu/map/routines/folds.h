@@ -115,14 +115,18 @@ int64_t sample_of(int64_t count) {
   return std::min(count, round_up(ceil_div(count, 8), kLanes<T>));
 }
 
-/// A centre for contiguous values, and the sums of their distances and squared distances from it.
 template <class T>
-FUSELET_INLINE std::array<T, 3> centred_sums(const T* x, int64_t count) {
+FUSELET_INLINE T centre_of(const T* x, int64_t count) {
   const int64_t sample = sample_of<T>(count);
-  const T centre = x[0] + fold_chunk<Add>(x, sample, [=](Vec<T> v) { return v - x[0]; })[0] * (T(1) / sample);
+  return x[0] + fold_chunk<Add>(x, sample, [=](Vec<T> v) { return v - x[0]; })[0] * (T(1) / sample);
+}
+
+/// Of the distances of contiguous values from a centre, and of their squares.
+template <class T>
+FUSELET_INLINE std::pair<T, T> sums_about(T centre, const T* x, int64_t count) {
   const auto [sum, squares] = fold_chunk<Add>(
       x, count, [=](Vec<T> v) { return v - centre; }, [=](Vec<T> v) { return (v - centre) * (v - centre); });
-  return {centre, sum, squares};
+  return {sum, squares};
 }
 
 /// Whether `fold_rows` can take these rows, which is quicker than folding the lanes of each.
@@ -135,6 +139,32 @@ bool folds_abreast(const Values& values) {
 template <class T, class Body>
 FUSELET_INLINE void for_each_group(int64_t rows, const Body& body) {
   for (int64_t first = 0; first < rows; first += kLanes<T>) body(std::min(first, rows - kLanes<T>));
+}
+
+/// Blocks of lanes from two vectors in turn.
+template <int N, int Block>
+struct Alternating {
+  static constexpr int lane(int i) { return i & Block ? N + i : i; }
+};
+
+template <int Block>
+struct Swapped {
+  static constexpr int lane(int i) { return i ^ Block; }
+};
+
+/// Lane i combines the lanes of `parts[i]`, which are lost.
+template <class Op, int Block = 1, class V>
+FUSELET_INLINE V fold_each(V* parts) {
+  constexpr int n = kLengthOf<V>;
+#pragma GCC unroll 8
+  for (int i = 0; i < n / (2 * Block); ++i) {
+    const V a = parts[2 * i], b = parts[2 * i + 1], others = shuffle<Alternating<n, Block>, n>(b, a);
+    parts[i] = Op::apply(shuffle<Alternating<n, Block>, n>(a, b), shuffle<Swapped<Block>, n>(others, others));
+  }
+  if constexpr (2 * Block == n)
+    return parts[0];
+  else
+    return fold_each<Op, 2 * Block>(parts);
 }
 
 /// Lane i combines `map(vector, first + i, column)` over the first `count` values of that row.
@@ -153,10 +183,7 @@ FUSELET_INLINE Vec<T> fold_rows(const Values& values, int64_t first, int64_t cou
 #pragma GCC unroll 16
     for (int i = 0; i < n; ++i) parts[i] = Op::apply(parts[i], term(i, column));
   }
-  transpose<T>(parts);
-#pragma GCC unroll 16
-  for (int i = n - 1; i > 0; --i) parts[(i - 1) / 2] = Op::apply(parts[(i - 1) / 2], parts[i]);
-  return parts[0];
+  return fold_each<Op>(parts);
 }
 
 }  // namespace fl::cpu::FUSELET_ISA

@@ -141,6 +141,16 @@ void spacer(const Operation* operation, std::byte* const* pointers, Cursor curso
                                                         a6, a7);
 }
 
+void prefetch(const Operation* operation, std::byte* const* pointers, Cursor cursor, Floats, Floats, Floats,
+              Floats, Floats, Floats, Floats, Floats) {
+  const auto* later =
+      reinterpret_cast<std::byte*>(strip_at<float>(operation->operands[0], pointers, cursor)) +
+      operation->immediate;
+#pragma GCC unroll 8
+  for (int i = 0; i < kStripVectors * kVectorBytes; i += kCacheLine) __builtin_prefetch(later + i);
+  jump_to(operation + 1, pointers, cursor);
+}
+
 void run(const Operation* code, std::byte** pointers, const Sweep& sweep) {
   constexpr int n = std::min(kLanes<int64_t>, Sweep::kPadding);
   const Cursor whole = Cursor{kStrip} << 48, wrapped = Cursor(sweep.period) << 16;
@@ -186,9 +196,9 @@ Handler in_registers(Opcode opcode, Sources sources) {
 
 const MapRoutines& map_routines() {
   static const MapRoutines routines{
-      kStrip,       kLanes<float>, run,       as_handler(stop), as_handler(spacer),
-      in_registers, summing,       in_memory, reducer,          mean_after_variance(),
-      copy,         splice,        fill};
+      kStrip,       kLanes<float>, run,       as_handler(stop), as_handler(spacer),    as_handler(prefetch),
+      in_registers, summing,       in_memory, reducer,          mean_after_variance(), copy,
+      splice,       end_streams,   fill};
   return routines;
 }
 

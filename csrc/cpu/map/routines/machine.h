@@ -83,6 +83,9 @@ Reducer mean_after_variance();
 void copy(const Copy& how, std::byte* to, const std::byte* from, int64_t planes, int64_t rows,
           int64_t columns);
 void splice(std::byte* to, std::byte* const* sources, std::span<const SplicedRows> parts);
+/// Copies past the caches.
+void stream(std::byte* to, const std::byte* from, int64_t bytes);
+void end_streams();
 void fill(int64_t size, std::byte* strip, const std::byte* element);
 
 }  // namespace fl::cpu::FUSELET_ISA

@@ -54,7 +54,7 @@ void check(const Operation* operation, std::byte* const* pointers, Cursor cursor
   const auto* value = strip_at<int64_t>(operation->operands[1], pointers, cursor);
   const auto* bound = strip_at<int64_t>(operation->operands[2], pointers, cursor);
   if (const auto* bad = static_cast<const uint8_t*>(std::memchr(ok, 0, elements_in_strip(cursor))))
-    throw CheckError({operation->check_kind, value[bad - ok], bound[bad - ok]});
+    throw CheckError({operation->immediate, value[bad - ok], bound[bad - ok]});
   WholeStrip::loop<Identity>(kStrip, strip_at<int64_t>(operation->result, pointers, cursor), value);
   jump_to(operation + 1, pointers, cursor);
 }

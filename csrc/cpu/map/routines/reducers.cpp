@@ -1,6 +1,7 @@
 // Reductions of a tile that is in the L1 cache. A few dozen values are combined in their own type, in vector
 // lanes, and the result then joins a total in double precision. So the error does not grow with the count.
 #include <algorithm>
+#include <tuple>
 
 #include "cpu/elements.h"
 #include "cpu/map/routines/folds.h"
@@ -83,15 +84,29 @@ struct Fold {
     return total;
   }
 
+  /// For rows that are short enough to be folded in their own type.
+  static void write_rows(std::byte* out, const Values& values)
+    requires std::is_same_v<T, float>
+  {
+    T* const results = reinterpret_cast<T*>(out);
+    if (values.rows < kLanes<T>) {
+      for (int64_t row = 0; row < values.rows; ++row)
+        results[row] = fold_row(Op::template kIdentity<T>, row_of<T>(values, row), values.columns);
+      return;
+    }
+    for_each_group<T>(values.rows, [&](int64_t first) {
+      const Vec<T> folded = fold_rows<Op, T>(values, first, values.columns,
+                                             [](Vec<T> v, int64_t, int64_t) { return Term::apply(v); });
+      store(results + first, Op::apply(splat(Op::template kIdentity<T>), folded));
+    });
+  }
+
   static void add_rows(Totals totals, const Values& values) {
     Wide<T>* total = totals.field<Wide<T>>(0);
     if constexpr (std::is_same_v<T, float>) {
       if (folds_abreast<T>(values)) {
         T parts[Reducer::kMaxColumns];
-        for_each_group<T>(values.rows, [&](int64_t first) {
-          store(parts + first, fold_rows<Op, T>(values, first, values.columns,
-                                                [](Vec<T> v, int64_t, int64_t) { return Term::apply(v); }));
-        });
+        write_rows(reinterpret_cast<std::byte*>(parts), values);
         return absorb(total, parts, values.rows);
       }
     }
@@ -115,6 +130,15 @@ struct Mean : Fold<Add, T, Term> {
       write_each<T>(out, sizeof(T), values.columns,
                     [sums, terms = T(values.rows)](int64_t i) { return sums[i] / terms; });
     });
+  }
+
+  static void write_rows(std::byte* out, const Values& values)
+    requires std::is_same_v<T, float>
+  {
+    Fold<Add, T, Term>::write_rows(out, values);
+    T* const means = reinterpret_cast<T*>(out);
+    const T terms = values.columns;
+    for (int64_t i = 0, rows = values.rows; i < rows; ++i) means[i] /= terms;
   }
 
   static void write(std::byte* out, int64_t step, Totals totals, int64_t count, int64_t terms) {
@@ -204,8 +228,10 @@ struct Variance {
   }
 
   static void add_rows(Totals totals, const Values& values) {
+    // Longer rows repay the folds of their lanes, and are best read in order.
     if constexpr (std::is_same_v<T, float>)
-      if (folds_abreast<T>(values)) return add_rows_abreast(totals, values);
+      if (folds_abreast<T>(values) && values.columns <= 10 * kLanes<T>)
+        return add_rows_abreast(totals, values);
     constexpr int64_t kRows = 64;
     T centres[kRows], sums[kRows], squares[kRows];
     for (int64_t first = 0; first < values.rows; first += kRows) {
@@ -213,8 +239,9 @@ struct Variance {
       for (int64_t i = 0; i < values.columns; i += kChunk<T>) {
         const int64_t n = std::min(kChunk<T>, values.columns - i);
         for (int64_t row = 0; row < rows; ++row) {
-          const auto [centre, sum, square] = centred_sums(row_of<T>(values, first + row) + i, n);
-          centres[row] = centre, sums[row] = sum, squares[row] = square;
+          const T* x = row_of<T>(values, first + row) + i;
+          centres[row] = centre_of(x, n);
+          std::tie(sums[row], squares[row]) = sums_about(centres[row], x, n);
         }
         absorb<T>(totals.from(first), rows, each(n), centres, sums, squares);
       }
@@ -354,6 +381,7 @@ template <class R>
 Reducer table_of() {
   Reducer table{R::clear, R::add_columns, R::add_rows, R::merge, R::write};
   if constexpr (requires { R::write_columns; }) table.write_columns = R::write_columns;
+  if constexpr (requires(Values values) { R::write_rows(nullptr, values); }) table.write_rows = R::write_rows;
   return table;
 }
 
