@@ -1,5 +1,6 @@
 """ONNX Runtime runs what we export, at batch sizes that the export never saw."""
 
+import copy
 from collections import Counter
 
 import numpy as np
@@ -21,14 +22,15 @@ def session(path):
     return onnxruntime.InferenceSession(path, options)
 
 
-def exported_ops(net, shape, path, batches=(1, 3), device="cpu"):
-    """Also compares the outputs."""
+def exported_ops(net, shape, path, batches=(1, 3), device="cpu", reference=None):
+    """Also compares the outputs with those of the reference, which by default is the net."""
     fl.export_onnx(net, fl.zeros(2, *shape, device=device), path)
     runtime = session(path)
+    reference = reference or (net.eval() if isinstance(net, nn.Module) else net)
     for batch in batches:
         x = fl.randn(batch, *shape, device=device)
         with fl.no_grad():
-            expected = (net.eval() if isinstance(net, nn.Module) else net)(x.clone())
+            expected = reference(x.clone())
         results = expected if isinstance(expected, tuple) else [expected]
         for ours, theirs in zip(results, runtime.run(None, {"input": x.cpu().numpy()}), strict=True):
             assert ours.cpu().numpy().dtype == theirs.dtype
@@ -67,8 +69,10 @@ MODELS = {
 
 @pytest.mark.parametrize("source", MODELS)
 def test_models_give_our_outputs(source, tmp_path):
-    net = calibrated(eval(source, vars(models)), shape := MODELS[source])
-    ops = exported_ops(net, shape, tmp_path / "net.onnx")
+    """A deep random net magnifies rounding, so the reference runs in float64."""
+    net = calibrated(eval(source, vars(models)), shape := MODELS[source]).eval()
+    exact = copy.deepcopy(net).double()
+    ops = exported_ops(net, shape, tmp_path / "net.onnx", reference=lambda x: exact(x.double()).float())
     assert not fl.allclose(*net(fl.randn(2, *shape)), rtol=1e-3)
     assert not ops.keys() & {"Where", "Transpose", "Sqrt", "Cast"}
 

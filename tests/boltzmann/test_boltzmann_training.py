@@ -163,10 +163,11 @@ def test_a_scheduler_of_ones_own():
 @pytest.mark.large
 @pytest.mark.parametrize("sizes", [[12, 8, 4], [12, 8, 6, 4]])
 def test_a_dbm_gains_from_pretraining_and_then_from_training(sizes, device):
-    trainer = fl.DBMTrainer(dbm := DBM(sizes, device=device), k=3, lr=0.3)
+    """With few sweeps or long strides, the gain depends on which modes the chains happen to be in."""
+    trainer = fl.DBMTrainer(dbm := DBM(sizes, device=device), k=20, lr=0.15)
     trainer.pretrain(X, 30, lr=0.3, **QUIET)
     pretrained = dbm.log_likelihood(X).value
-    history = trainer.fit(X, 40, validation=X, validate_every=40, **QUIET)
+    history = trainer.fit(X, 80, validation=X, validate_every=80, **QUIET)
     assert pretrained > -6.5
     assert pretrained + 0.7 < dbm.variational_bound(X).value <= history["val_log_likelihood"][-1]
 
