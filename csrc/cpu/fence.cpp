@@ -140,6 +140,7 @@ class FencedSlicedKernel final : public SlicedKernel {
   int64_t workspace_bytes() const override { return kernel_->workspace_bytes(); }
   int64_t scratch_bytes() const override { return kernel_->scratch_bytes(); }
   int64_t efficient_images() const override { return kernel_->efficient_images(); }
+  bool fetches_ahead() const override { return kernel_->fetches_ahead(); }
 
   void prepare(const Frame& frame) const override {
     workspace_.emplace(workspace_bytes());

@@ -2,9 +2,11 @@
 // namespace `fl::cpu::FUSELET_ISA`; `kernels.h` lists the functions that make them.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <span>
 
 #include "core/sanitizer.h"
 #include "graph/backend.h"
@@ -43,6 +45,29 @@ class Kernel {
   virtual void run(const Frame& frame) const = 0;
 };
 
+/// Memory that the next steps of a chain will use, and that is not in the cache yet.
+struct Upcoming {
+  static constexpr int kMostStretches = 4;
+
+  struct Stretch {
+    const std::byte* first;
+    int64_t bytes;
+  };
+
+  /// The `index`th of `shares` equal pieces of each stretch.
+  Upcoming share(int64_t shares, int64_t index) const {
+    Upcoming piece = *this;
+    for (Stretch& stretch : std::span(piece.stretches, count)) {
+      const int64_t size = ceil_div(stretch.bytes, shares), skipped = std::min(index * size, stretch.bytes);
+      stretch = {stretch.first + skipped, std::min(size, stretch.bytes - skipped)};
+    }
+    return piece;
+  }
+
+  Stretch stretches[kMostStretches];
+  int count = 0;
+};
+
 /// A few consecutive images of a batch.
 struct Slice {
   int64_t images;
@@ -51,6 +76,7 @@ struct Slice {
   int part;
   bool opens_part;     ///< Whether it is its part's first slice. Every part has one.
   std::byte* scratch;  ///< Aligned like the workspace. Other kernels use it between slices.
+  Upcoming upcoming;   ///< Empty unless the kernel `fetches_ahead`.
 };
 
 /// A step that treats the images of a batch alike, in a form that lets the executor take a slice through a
@@ -64,6 +90,8 @@ class SlicedKernel {
   virtual int64_t scratch_bytes() const { return 0; }
   /// Slices shorter than this are markedly slower for each image.
   virtual int64_t efficient_images() const { return 1; }
+  /// Whether it is bound by arithmetic, and meanwhile prefetches `Slice::upcoming` for steps that are not.
+  virtual bool fetches_ahead() const { return false; }
 
   /// Reads only slots without a batch axis, such as weights. May use threads.
   virtual void prepare(const Frame&) const {}

@@ -10,8 +10,8 @@ namespace fl::cpu {
 namespace {
 
 /// What a slice of the chain's largest tensor should come to. Several are live at once, beside a
-/// convolution's weights and scratch memory.
-constexpr int64_t kSliceBytes = 128 << 10;
+/// convolution's weights and scratch memory, and what it prefetches.
+constexpr int64_t kSliceBytes = 64 << 10;
 
 int64_t padded(int64_t bytes) { return round_up(bytes + kBufferSlack, kBufferAlignment); }
 
@@ -34,7 +34,7 @@ class ChainKernel final : public Kernel {
       const std::vector<ImageUse> uses = *image_uses(plan.steps[step], batch_);
       for (const ImageUse& use : uses) {
         auto slot = std::ranges::find(slots_, use.slot, &ChainSlot::id);
-        if (slot == slots_.end()) slot = slots_.insert(slot, {use.slot, use.image_bytes, step});
+        if (slot == slots_.end()) slot = slots_.insert(slot, {use.slot, use.image_bytes, use.writes, step});
         slot->last_step = step;
         largest_image = std::max(largest_image, use.image_bytes);
       }
@@ -43,6 +43,7 @@ class ChainKernel final : public Kernel {
     slice_images_ = std::min(std::max(round_up(least_images, image_step), fitting), ceil_div(batch_, parts_));
     member_scratch_offset_ = place_scratch_slots(plan, padded(plan.slots.size() * sizeof(std::byte*)));
     part_bytes_ = member_scratch_offset_ + padded(member_scratch) + kThreadGapBytes;
+    assign_fetches(chain.first);
   }
 
   int64_t workspace_bytes() const override { return kept_bytes_ + parts_ * part_bytes_; }
@@ -54,9 +55,16 @@ class ChainKernel final : public Kernel {
   }
 
  private:
+  struct Fetch {
+    SlotId slot;
+    int64_t image_bytes;
+    bool of_next_slice;
+  };
+
   struct Member {
     std::unique_ptr<SlicedKernel> kernel;
     int64_t workspace_offset;
+    std::vector<Fetch> fetches{};
 
     Frame frame(const Frame& whole, std::byte* const* addresses) const {
       return {addresses, whole.arguments, whole.workspace + workspace_offset, whole.keeper};
@@ -66,6 +74,7 @@ class ChainKernel final : public Kernel {
   struct ChainSlot {
     SlotId id;
     int64_t image_bytes;
+    bool is_result;  ///< Of its first step.
     size_t first_step, last_step = 0;
     int64_t scratch_offset = -1;  ///< Negative unless it is a scratch slot.
   };
@@ -88,6 +97,35 @@ class ChainKernel final : public Kernel {
     return offset;
   }
 
+  /// A slot in memory is prefetched by the last member that can, before the first that uses it. That may be
+  /// in the slice before. Those members see to their own results.
+  void assign_fetches(size_t first_step) {
+    for (const ChainSlot& slot : slots_) {
+      const size_t user = slot.first_step - first_step, count = members_.size();
+      if (slot.scratch_offset >= 0 || slot.image_bytes == 0) continue;
+      if (slot.is_result && members_[user].kernel->fetches_ahead()) continue;
+      for (size_t back = 1; back <= count; ++back) {
+        Member& member = members_[(user + count - back) % count];
+        if (!member.kernel->fetches_ahead()) continue;
+        if (member.fetches.size() < Upcoming::kMostStretches)
+          member.fetches.push_back({slot.id, slot.image_bytes, back > user});
+        break;
+      }
+    }
+  }
+
+  /// `images` are those that the part has yet to finish.
+  Upcoming upcoming_of(const Member& member, const Frame& frame, Range images) const {
+    Upcoming upcoming;
+    for (const auto [slot, image_bytes, of_next_slice] : member.fetches) {
+      const int64_t first = images.begin + of_next_slice * slice_images_;
+      if (first < images.end)
+        upcoming.stretches[upcoming.count++] = {frame.addresses[slot] + first * image_bytes,
+                                                std::min(slice_images_, images.end - first) * image_bytes};
+    }
+    return upcoming;
+  }
+
   void run_part(const Frame& frame, int part) const {
     std::byte* const memory = frame.workspace + kept_bytes_ + part * part_bytes_;
     auto** addresses = reinterpret_cast<std::byte**>(memory);
@@ -96,9 +134,15 @@ class ChainKernel final : public Kernel {
       for (const ChainSlot& slot : slots_)
         addresses[slot.id] = slot.scratch_offset >= 0 ? memory + slot.scratch_offset
                                                       : frame.addresses[slot.id] + first * slot.image_bytes;
-      const Slice slice{std::min(slice_images_, images.end - first), part, first == images.begin,
-                        memory + member_scratch_offset_};
-      for (const Member& member : members_) member.kernel->run_slice(member.frame(frame, addresses), slice);
+      Slice slice{std::min(slice_images_, images.end - first),
+                  part,
+                  first == images.begin,
+                  memory + member_scratch_offset_,
+                  {}};
+      for (const Member& member : members_) {
+        slice.upcoming = upcoming_of(member, frame, {first, images.end});
+        member.kernel->run_slice(member.frame(frame, addresses), slice);
+      }
       check_interrupt();
     }
   }

@@ -106,7 +106,9 @@ class ChainFinder {
       return image.image_bytes > 0 && std::ranges::count(chain_.uses, image.slot, &ImageUse::slot) > 0;
     };
     const Demand both = chain_ + demand;
-    return std::ranges::any_of(demand.uses, in_chain) && fits_cache(both) && can_interleave(plan_, both.uses);
+    // A lone step gains even from strangers, which prefetch for it.
+    const bool gains = members_.size() == 1 || std::ranges::any_of(demand.uses, in_chain);
+    return gains && fits_cache(both) && can_interleave(plan_, both.uses);
   }
 
   void place(size_t step) {

@@ -23,6 +23,7 @@ struct Operands {
   T *target, *weights;
   Ending<T> ending;
   T* prepared;
+  Upcoming upcoming{};  ///< This task's share.
 };
 
 /// Sizes are in elements. Memory is aligned to a cache line, and may be read a line past its end.
@@ -30,6 +31,7 @@ struct Demands {
   int64_t pieces = 1;
   int64_t scratch = 0;
   int64_t efficient_images = 1;
+  bool fetches_ahead = false;  ///< As in `SlicedKernel`.
   /// An estimate for the whole batch, summed over threads, whether they work or wait.
   double cycles = 0;
 };

@@ -93,6 +93,7 @@ class ConvolutionKernel final : public ConvKernel<T> {
   }
   int64_t scratch_bytes() const override { return algorithm_->scratch * sizeof(T) + kBufferSlack; }
   int64_t efficient_images() const override { return algorithm_->efficient_images; }
+  bool fetches_ahead() const override { return algorithm_->fetches_ahead; }
 
   void prepare(const Frame& frame) const override {
     const int64_t tasks = algorithm_->prepare_tasks;
@@ -122,9 +123,10 @@ class ConvolutionKernel final : public ConvKernel<T> {
   }
 
   void run_slice(const Frame& frame, const Slice& slice) const override {
-    const Operands<T> operands = operands_of(frame, slice.images, slice.part);
-    const int64_t pieces = algorithm_->pieces;
-    parallel_for(1, algorithm_->units(slice.images) * pieces, [&](int64_t task, int) {
+    Operands<T> operands = operands_of(frame, slice.images, slice.part);
+    const int64_t pieces = algorithm_->pieces, tasks = algorithm_->units(slice.images) * pieces;
+    parallel_for(1, tasks, [&](int64_t task, int) {
+      operands.upcoming = slice.upcoming.share(tasks, task);
       algorithm_->compute(operands, task % pieces, task / pieces, reinterpret_cast<T*>(slice.scratch));
     });
   }
@@ -175,6 +177,7 @@ class WeightGradientKernel final : public ConvKernel<T> {
   }
   int64_t scratch_bytes() const override { return scratch_ * sizeof(T) + kBufferSlack; }
   int64_t efficient_images() const override { return algorithm_->efficient_images; }
+  bool fetches_ahead() const override { return algorithm_->fetches_ahead; }
 
   void run(const Frame& frame) const override {
     const Operands<T> operands = this->operands(frame, this->step_.geometry.batch);
@@ -190,7 +193,8 @@ class WeightGradientKernel final : public ConvKernel<T> {
     const Operands<T> operands = this->operands(frame, slice.images);
     for (int64_t piece = 0; piece < algorithm_->pieces; ++piece)
       accumulate(operands, piece, {0, algorithm_->units(slice.images)}, slice.opens_part,
-                 kept_sums(operands, slice.part, piece), reinterpret_cast<T*>(slice.scratch));
+                 kept_sums(operands, slice.part, piece), reinterpret_cast<T*>(slice.scratch),
+                 slice.upcoming.share(algorithm_->pieces, piece));
   }
 
   void finish(const Frame& frame) const override {
@@ -213,10 +217,11 @@ class WeightGradientKernel final : public ConvKernel<T> {
     return operands.prepared + part * share_ + piece * sums_;
   }
 
-  void accumulate(const Operands<T>& operands, int64_t piece, Range units, bool first, T* sums,
-                  T* scratch) const {
+  void accumulate(Operands<T> operands, int64_t piece, Range units, bool first, T* sums, T* scratch,
+                  const Upcoming& upcoming = {}) const {
     for (int64_t unit = units.begin; unit < units.end; ++unit) {
       if (unit % 8 == 7) check_interrupt();
+      operands.upcoming = upcoming.share(units.size(), unit - units.begin);
       algorithm_->accumulate(operands, piece, unit, first && unit == units.begin, sums, scratch);
     }
   }

@@ -36,6 +36,7 @@ class Direct final : public Convolution<T> {
     table_ = table_size<T>(volume(boxes_.largest()));
     this->scratch = 2 * table_ + copy_;
     this->efficient_images = images_to_fill(problem, boxes_);
+    this->fetches_ahead = true;
     cold_filter_ = filter_size * sizeof(T) > kLevel2Bytes / 2 || all_units <= 2;
     // Few pixels get through a filter so fast that it has to be fetched in many small steps.
     pass_depth_ = filter_size * sizeof(T) > kLevel2Bytes / 2 && volume(boxes_.largest()) < kMinPixels
@@ -91,10 +92,11 @@ class Direct final : public Convolution<T> {
         if (!this->prepare_tasks) pack_weights(operands, phase, group, j, packed);
         Prefetcher ahead;
         if (cold_filter_) fetch_panel(ahead, operands, phase, group, j + kColumns);
+        const int64_t panels = ceil_div(columns.size(), kColumns), turns = phases_.size() * panels,
+                      turn = p * panels + (j - columns.begin) / kColumns;
+        ahead.add(operands.upcoming.share(turns, turn));
         if (fetches) {
-          const int64_t panels = ceil_div(columns.size(), kColumns);
-          const Range part =
-              share(next.size(), phases_.size() * panels, p * panels + (j - columns.begin) / kColumns);
+          const Range part = share(next.size(), turns, turn);
           fetch_pixels(ahead, problem_.source, images, {next.begin + part.begin, next.begin + part.end},
                        channels);
         }

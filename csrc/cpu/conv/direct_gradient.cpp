@@ -26,6 +26,7 @@ class DirectGradient final : public WeightGradient<T> {
     this->scratch = table_ + windows_.copy_size + pixels * width();
     this->sums_size = rows_.size() * width() * ceil_div(column_block_, kColumns);
     this->efficient_images = images_to_fill(problem, boxes_);
+    this->fetches_ahead = true;
     this->cycles = problem_.groups * cycles_per_step<T>(problem_.target.channels) * 1.05 *
                        (volume(problem.counts) + 32) * weights_.size() * problem_.source.channels +
                    this->pieces * units(problem.counts[0]) * (200 + windows_.copy_cycles);
@@ -54,8 +55,9 @@ class DirectGradient final : public WeightGradient<T> {
       fetch_pixels(ahead, problem_.source, operands.source + first_source, problem_.pixels_new_to(next),
                    depths);
       fetch_pixels(ahead, problem_.target, target, {pixels, pixels + volume(next.size)}, columns);
-      ahead.spread_over(ceil_div(columns, kColumns) * steps_of(rows.size(), pixels));
     }
+    ahead.add(operands.upcoming);
+    ahead.spread_over(ceil_div(columns, kColumns) * steps_of(rows.size(), pixels));
     for (int64_t j = 0; j < columns; j += kColumns, sums += rows_.size() * width()) {
       const int64_t count = std::min(kColumns, columns - j);
       if (packs) pack(target + j, target_pitch, 1, pixels, count, packed, width());

@@ -46,6 +46,7 @@ class Winograd final : public Convolution<float> {
     filter_at_ = std::max(products_size, inputs_at_ + blocks_.slabs * slab_size);
     scratch = filter_at_ + (blocks_.prepared ? 0 : points_ * local_step());
     efficient_images = ceil_div(std::min<int64_t>(blocks_.tiles, 24), image_tiles_);
+    fetches_ahead = blocks_.prepared && pieces == 1 && blocks_.slabs == slabs_;
   }
 
   int64_t units(int64_t images) const override { return ceil_div(images * image_tiles_, blocks_.tiles); }
@@ -100,6 +101,7 @@ class Winograd final : public Convolution<float> {
           const TileRun next = phase.run(operands.images, blocks_.tiles, unit + 1);
           fetch_tiles(ahead, operands.target, problem_.target, operands.images, tiles);
           fetch_tiles(ahead, operands.source, problem_.source, operands.images, next);
+          ahead.add(operands.upcoming);
           ahead.spread_over(steps * panels_);
         }
         multiply_columns(p, columns);

@@ -74,6 +74,7 @@ class WinogradGradient final : public WeightGradient<float> {
     scratch = (input_block_ + output_block_) * tile_block_ * tile_pitch(transforms.points());
     sums_size = points_ * point_step();
     efficient_images = ceil_div(std::min<int64_t>(tile_block_, 32), phase_.tiles(1));
+    fetches_ahead = pieces == 1;
   }
 
   int64_t units(int64_t images) const override { return ceil_div(phase_.tiles(images), tile_block_); }
@@ -94,6 +95,7 @@ class WinogradGradient final : public WeightGradient<float> {
       const int64_t steps = points_ * ceil_div(columns, width_) * output_slabs_ * slab_tiles;
       fetch_tiles(ahead, operands.source, problem_.source, operands.images, next);
       fetch_tiles(ahead, operands.target, problem_.target, operands.images, next);
+      ahead.add(operands.upcoming);
       ahead.spread_over(steps);
     }
     for (int64_t point = 0; point < points_; ++point) {

@@ -32,6 +32,10 @@ class Prefetcher {
     regions_[count_++] = region;
   }
 
+  void add(const Upcoming& upcoming) {
+    for (const auto [first, bytes] : std::span(upcoming.stretches, upcoming.count)) add(first, 1, bytes);
+  }
+
   /// Sets the pace that empties the queue in so many calls of `step`.
   void spread_over(int64_t steps) { pace_ = ceil_div(lines_, std::max<int64_t>(steps, 1)); }
 
@@ -60,7 +64,7 @@ class Prefetcher {
     bool for_writing;
   };
 
-  Region regions_[5];
+  Region regions_[5 + Upcoming::kMostStretches];
   int count_ = 0, current_ = 0;
   int64_t lines_ = 0, pace_ = 0;
   uintptr_t line_ = 0, end_ = 0;
