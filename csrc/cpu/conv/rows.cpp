@@ -16,6 +16,8 @@ namespace {
 
 using V = Vec<float>;
 constexpr int kStep = kLanes<float>, kLongestStride = 3;
+/// Whether part of a vector moves as quickly as a whole one.
+constexpr bool kHasMasks = kVectorBytes == 64;
 
 /// Part of a row, in a plane of the tensor and in its copy.
 struct Run {
@@ -25,6 +27,12 @@ struct Run {
 /// Writes nothing past the end.
 template <int Stride>
 FUSELET_INLINE void copy_every(const float* from, float* to, int64_t count) {
+  if (count < kStep && kHasMasks) {
+    const auto part = [&](int i) FUSELET_INLINED {
+      return load_first(from + i * kStep, std::clamp<int>((count - 1) * Stride + 1 - i * kStep, 0, kStep));
+    };
+    return store_first(to, in_order<Stride>(pick_every<Stride>(part)), count);
+  }
   if (count < kStep) {
     for (int64_t i = 0; i < count; ++i) to[i] = from[opaque(i) * Stride];
     return;
@@ -223,7 +231,7 @@ class Rows final : public Arrangement {
       const int64_t width = rows[kWidth];
       return kCyclesToStartAPlane +
              sheets * volume(rows) / width *
-                 (5 + (width < kStep ? 2 * width : (0.3 + stride) * ceil_div(width, kStep)));
+                 (5 + (width < kStep && !kHasMasks ? 2 * width : (0.3 + stride) * ceil_div(width, kStep)));
     };
     const int64_t count = vectors_in(size, is_direct);
     const int64_t held = source_block * places + (passes > 1 && !is_gradient) * Carry::size(count, targets);

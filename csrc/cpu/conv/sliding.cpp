@@ -97,32 +97,51 @@ class Sliding final : public Convolution<float> {
     float* target;
   };
 
+  /// Adds some neighbouring columns of the filter, from `w` on, which share their loads.
+  template <int Stride, int Taps, int Columns>
+  FUSELET_INLINE void slide(Tile<float, kRows, 1>& tile, const Layer* layer, int64_t w,
+                            int64_t column) const {
+    const int64_t tap_step = phase_.axes[kHeight].weight_step, column_step = phase_.axes[kWidth].weight_step;
+    const auto lanes = pick_every<Stride>([](int i) { return lane_indices<uint32_t>() + i * kStep; });
+    MaskOf<V> inside[Columns];
+    V weights[Columns][Taps];
+    unrolled<Columns>([&](int j) FUSELET_INLINED {
+      inside[j] = lanes + uint32_t(column + j) < uint32_t(problem_.source.size[kWidth]);
+      unrolled<Taps>([&](int tap) FUSELET_INLINED {
+        weights[j][tap] = splat(layer->weights[(w + j) * column_step + tap * tap_step]);
+      });
+    });
+    unrolled<(kRows - 1) * Stride + Taps>([&](int i) FUSELET_INLINED {
+      const float* const from = opaque(layer)->rows[i] + column;
+      V loaded[Stride];
+      unrolled<Stride>([&](int k) FUSELET_INLINED { loaded[k] = opaque(load(from + k * kStep)); });
+      const auto vector = [&](int k) FUSELET_INLINED { return loaded[k]; };
+      unrolled<Columns>([&](int j) FUSELET_INLINED {
+        const V picked = j == 0 ? pick_every<Stride>(vector) : pick_every<Stride, 1>(vector);
+        const V pixels = (V)((MaskOf<V>)picked & inside[j]);
+        unrolled<Taps>([&](int tap) FUSELET_INLINED {
+          const int row = (i - tap) / Stride;
+          if (i >= tap && (i - tap) % Stride == 0 && row < kRows)
+            tile.sums[row][0] = multiply_add(pixels, weights[j][tap], tile.sums[row][0]);
+        });
+      });
+    });
+  }
+
   template <int Stride, int Taps>
   [[gnu::noinline]] void run(const Strip& strip) const {
+    // Two columns' weights have to fit in registers.
+    constexpr bool pairs = Stride == 2 && kRows + 2 * Taps + 6 <= kVectorRegisters;
     const PhaseAxis width = phase_.axes[kWidth];
-    const int64_t tap_step = phase_.axes[kHeight].weight_step;
-    const int inputs = problem_.source.size[kWidth];
-    const auto lanes = pick_every<Stride>([](int i) { return lane_indices<int32_t>() + i * kStep; });
     for (int64_t next = 0; next < width.count; next += kStep) {
       const int64_t first = std::min(next, width.count - kStep);
       Tile<float, kRows, 1> tile{};
       for (const Layer* layer = strip.layer; layer < strip.layer + strip.layers; ++layer) {
-        for (int64_t w = 0; w < width.taps; ++w) {
-          const int64_t column = width.source_of(first, w);
-          const auto inside = (lanes + int(column) >= 0) & (lanes + int(column) < inputs);
-          V weights[Taps];
-          unrolled<Taps>([&](int tap) FUSELET_INLINED {
-            weights[tap] = splat(layer->weights[w * width.weight_step + tap * tap_step]);
-          });
-          unrolled<(kRows - 1) * Stride + Taps>([&](int i) FUSELET_INLINED {
-            const V pixels = (V)((MaskOf<V>)load_every<Stride>(opaque(layer)->rows[i] + column) & inside);
-            unrolled<Taps>([&](int tap) FUSELET_INLINED {
-              const int row = (i - tap) / Stride;
-              if (i >= tap && (i - tap) % Stride == 0 && row < kRows)
-                tile.sums[row][0] = multiply_add(pixels, weights[tap], tile.sums[row][0]);
-            });
-          });
-        }
+        int64_t w = 0;
+        if constexpr (pairs)
+          for (; width.dilation == 1 && w + 1 < width.taps; w += 2)
+            slide<Stride, Taps, 2>(tile, layer, w, width.source_of(first, w));
+        for (; w < width.taps; ++w) slide<Stride, Taps, 1>(tile, layer, w, width.source_of(first, w));
       }
       float* to = strip.target + first;
       tile.each([&](int i, int, V sum) FUSELET_INLINED {

@@ -37,9 +37,10 @@ class Stacks final : public Arrangement {
     pixels_.resize(pixels_.size() + kStep, source_step - kStep);
 
     const int64_t sources = problem.source.channels, targets = problem.target.channels;
-    double each =
-        100 + 14 * ceil_div(sources * source_plane, kStep) +
-        14 * ceil_div(targets * target_plane, kStep) * (is_gradient ? ceil_div(sources, source_block) : 1);
+    constexpr int64_t kCyclesToTransposeASquare = kStep > 8 ? 32 : 14;
+    double each = 100 + kCyclesToTransposeASquare * ceil_div(sources * source_plane, kStep) +
+                  kCyclesToTransposeASquare * ceil_div(targets * target_plane, kStep) *
+                      (is_gradient ? ceil_div(sources, source_block) : 1);
     for (const Phase& phase : problem.phases) {
       const auto scaled = [&](Point steps, int64_t PhaseAxis::* field) {
         for (int i = 0; i < kAxes; ++i) steps[i] *= phase.axes[i].*field;

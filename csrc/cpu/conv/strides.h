@@ -9,8 +9,9 @@ namespace strides {
 
 inline constexpr int kStep = kLanes<float>;
 
-struct EvenInBlocks {
-  static constexpr int lane(int i) { return i % 4 / 2 * kStep + i / 4 * 4 + i % 2 * 2; }
+template <int Phase>
+struct HalvesInBlocks {
+  static constexpr int lane(int i) { return i % 4 / 2 * kStep + i / 4 * 4 + i % 2 * 2 + Phase; }
 };
 struct EvenThenOdd {
   static constexpr int lane(int i) { return 2 * i % (kStep / 2) + i / (kStep / 4); }
@@ -26,14 +27,15 @@ struct EveryThird {
 
 }  // namespace strides
 
-/// Every `Stride`th lane of `vector(0)`, `vector(1)`, ..., in an order that `in_order` undoes.
-template <int Stride, class F>
+/// Every `Stride`th lane of `vector(0)`, `vector(1)`, ..., in an order that `in_order` undoes. A stride of
+/// 2 may start at lane 1.
+template <int Stride, int Phase = 0, class F>
 FUSELET_INLINE auto pick_every(const F& vector) {
   using namespace strides;
   if constexpr (Stride == 1)
     return vector(0);
   else if constexpr (Stride == 2)
-    return shuffle<EvenInBlocks, kStep>(vector(0), vector(1));
+    return shuffle<HalvesInBlocks<Phase>, kStep>(vector(0), vector(1));
   else
     return shuffle<ThirdsOf<2>, kStep>(shuffle<ThirdsOf<1>, kStep>(vector(0), vector(1)), vector(2));
 }

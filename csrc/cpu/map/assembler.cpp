@@ -186,9 +186,11 @@ class Assembler {
     return true;
   }
 
-  /// The hardware cannot foresee the jump from a piece of one row to that of the next.
+  /// The hardware cannot foresee the jump from a piece of one row to that of the next. A reducer that reads
+  /// an input alone would get the prefetches in one burst, which stalls it.
   void prefetch_next_rows() {
     const int axis = tiling_.columns.first();
+    if (program_.code.size() == 1) return;
     if (tiling_.length(tiling_.rows) == 1 || tiling_.tile[axis] == tiling_.extents[axis]) return;
     for (int i = 0; i < tiling_.operands.size(); ++i) {
       const int64_t ahead = tiling_.operands[i].steps[tiling_.rows.last()];

@@ -170,9 +170,10 @@ FUSELET_INLINE void copy_grid(Grid<T> to, Grid<const T> from, int64_t next, int6
       if constexpr (sizeof(T) == 4) {
         const bool apart = from.column_stride == rows && rows < columns;
         const int64_t count = apart ? rows : columns, pitch = apart ? to.row_stride : from.column_stride;
-        if (count >= 2 && count <= 3 && (apart || to.row_stride == columns))
-          return (count == 2 ? weave<2, T> : weave<3, T>)(to.data, from.data, apart ? columns : rows, pitch,
-                                                          apart);
+        if (count >= 2 && count <= (kLanes<T> > 8 ? 4 : 3) && (apart || to.row_stride == columns))
+          return (count == 2   ? weave<2, T>
+                  : count == 3 ? weave<3, T>
+                               : weave<4, T>)(to.data, from.data, apart ? columns : rows, pitch, apart);
       }
       done = transpose_blocks(to, from, next, rows, columns);
     }

@@ -55,13 +55,13 @@ struct Larger {
   template <class T> static constexpr T kIdentity =
       std::is_floating_point_v<T> ? -std::numeric_limits<T>::infinity() : std::numeric_limits<T>::min();
   template <class V> FUSELET_INLINE static V apply(V a, V b) { return Formula<Opcode::Maximum>::apply(b, a); }
-  template <class T> FUSELET_INLINE static bool falls_short(T a, T b) { return a <= b; }
+  template <class T> FUSELET_INLINE static auto falls_short(T a, T b) { return a <= b; }
 };
 struct Smaller {
   template <class T> static constexpr T kIdentity =
       std::is_floating_point_v<T> ? std::numeric_limits<T>::infinity() : std::numeric_limits<T>::max();
   template <class V> FUSELET_INLINE static V apply(V a, V b) { return Formula<Opcode::Minimum>::apply(b, a); }
-  template <class T> FUSELET_INLINE static bool falls_short(T a, T b) { return a >= b; }
+  template <class T> FUSELET_INLINE static auto falls_short(T a, T b) { return a >= b; }
 };
 // clang-format on
 

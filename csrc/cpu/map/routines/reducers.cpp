@@ -304,8 +304,8 @@ struct Winner {
 
   /// The first NaN is never beaten.
   template <class Value>
-  FUSELET_INLINE static bool beats(Value a, Value b) {
-    return !Op::falls_short(a, b) & (b == b);
+  FUSELET_INLINE static auto beats(Value a, Value b) {
+    return (Op::falls_short(a, b) == 0) & (b == b);
   }
 
   /// Total i meets `values[i]`, which lies at `position(i)`.
@@ -324,21 +324,34 @@ struct Winner {
   }
 
   static void add_columns(Totals totals, const Values& values) {
-    if (values.columns >= kLanes<T>) {
-      for (int64_t row = 0; row < values.rows; ++row)
-        challenge(totals, row_of<T>(values, row), values.columns, each(values.position + row));
-      return;
-    }
-    for (int64_t column = 0; column < values.columns; ++column) {
-      T best = totals.field<Wide<T>>(0)[column];
-      for (int64_t row = 0; row < values.rows; ++row) {
-        const T value = row_of<T>(values, row)[column];
-        if (Op::falls_short(value, best)) [[likely]]
-          continue;
-        challenge(totals.from(column), &value, 1, each(values.position + row));
-        best = totals.field<Wide<T>>(0)[column];
+    alignas(kVectorBytes) T bests[Reducer::kMaxColumns], places[Reducer::kMaxColumns];
+    const auto panel = [&]<int Vectors>(const Values& run, Range rows, int64_t column) {
+      Vec<T> best[Vectors], place[Vectors];
+#pragma GCC unroll 4
+      for (int k = 0; k < Vectors; ++k) {
+        best[k] = load((rows.begin == 0 ? row_of<T>(run, 0) : bests) + column + k * kLanes<T>);
+        place[k] = rows.begin == 0 ? Vec<T>{} : load(places + column + k * kLanes<T>);
       }
-    }
+      Vec<T> here = splat(T(rows.begin));
+      for (int64_t row = rows.begin; row < rows.end; ++row, here += 1) {
+#pragma GCC unroll 4
+        for (int k = 0; k < Vectors; ++k) {
+          const Vec<T> value = load(row_of<T>(run, row) + column + k * kLanes<T>);
+          place[k] = beats(value, best[k]) ? here : place[k];
+          best[k] = Op::apply(best[k], value);
+        }
+      }
+#pragma GCC unroll 4
+      for (int k = 0; k < Vectors; ++k) {
+        store(bests + column + k * kLanes<T>, best[k]);
+        store(places + column + k * kLanes<T>, place[k]);
+      }
+    };
+    int64_t first = values.position;
+    for_each_panel<T>(values, panel, [&](const Values& run) {
+      challenge(totals, bests, run.columns, [&, first](int64_t i) { return first + int(places[i]); });
+      first += run.rows;
+    });
   }
 
   static void add_rows_abreast(Totals totals, const Values& values) {
