@@ -153,6 +153,7 @@ class Assembler {
       if (values_[value].section == section && !values_[value].location) order.push_back(value);
     if (section == kVaryingSection) {
       prefetch_next_rows();
+      claim_updated_state();
       detach_stored_inputs();
       for (int value = 0; value < values_.size(); ++value)
         if (values_[value].location) emit_sums(value);
@@ -169,11 +170,14 @@ class Assembler {
     return location && location->pointer() < first_output() && is_direct(location->pointer());
   }
 
+  bool is_updated_in_place(int output) const {
+    return std::ranges::count(loop_.inputs, tiling_.operands[output].slot, &Access::slot) > 0;
+  }
+
   /// An output that has an input's slot lies on top of that one alone. Any other might lie on any input.
   bool may_overlap(int input, int output) const {
     const Operand &read = tiling_.operands[input], &written = tiling_.operands[output];
-    if (std::ranges::count(loop_.inputs, written.slot, &Access::slot) > 0) return read.slot == written.slot;
-    return read.size == written.size;
+    return is_updated_in_place(output) ? read.slot == written.slot : read.size == written.size;
   }
 
   /// An output is stored only once no input that may lie under it is left to read.
@@ -199,6 +203,17 @@ class Assembler {
               .operands = {location_of_operand(i)},
               .immediate = static_cast<int>(ahead)});
     }
+  }
+
+  /// Every core has read the weights that an optimizer updates, and stores would take their lines back one by
+  /// one.
+  void claim_updated_state() {
+    constexpr int kBytesAhead = 1024;
+    for (int i = first_output(); i < tiling_.operands.size(); ++i)
+      if (is_direct(i) && tiling_.operands[i].size == sizeof(float) && is_updated_in_place(i))
+        emit({.handler = routines_.prefetch_for_writing,
+              .operands = {location_of_operand(i)},
+              .immediate = kBytesAhead});
   }
 
   /// An input that is also an output's value must be read before any other output can overwrite it.

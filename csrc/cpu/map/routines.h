@@ -164,8 +164,8 @@ struct MapRoutines {
   /// Does nothing. Some processors mispredict the jumps of a handler that follows itself, so this goes
   /// between.
   Handler spacer;
-  /// Prefetches a later strip of its float32 operand.
-  Handler prefetch;
+  /// These prefetch a later strip of their float32 operand.
+  Handler prefetch, prefetch_for_writing;
   /// A float32 operation that leaves its result in the accumulator.
   /// `Opcode::Load` copies its operand. Null if the operation has no such form.
   /// Comparisons give, and `Opcode::Where` takes, masks of 32 bits in place of bools.

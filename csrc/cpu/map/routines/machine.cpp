@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "cpu/kernels.h"
+#include "cpu/matmul/prefetcher.h"
 
 namespace fl::cpu::FUSELET_ISA {
 namespace {
@@ -141,13 +142,15 @@ void spacer(const Operation* operation, std::byte* const* pointers, Cursor curso
                                                         a6, a7);
 }
 
+template <bool for_writing>
 void prefetch(const Operation* operation, std::byte* const* pointers, Cursor cursor, Floats, Floats, Floats,
               Floats, Floats, Floats, Floats, Floats) {
   const auto* later =
       reinterpret_cast<std::byte*>(strip_at<float>(operation->operands[0], pointers, cursor)) +
       operation->immediate;
 #pragma GCC unroll 8
-  for (int i = 0; i < kStripVectors * kVectorBytes; i += kCacheLine) __builtin_prefetch(later + i);
+  for (int i = 0; i < kStripVectors * kVectorBytes; i += kCacheLine)
+    for_writing ? prefetch_for_writing(later + i) : __builtin_prefetch(later + i);
   jump_to(operation + 1, pointers, cursor);
 }
 
@@ -195,10 +198,22 @@ Handler in_registers(Opcode opcode, Sources sources) {
 }
 
 const MapRoutines& map_routines() {
-  static const MapRoutines routines{
-      kStrip,       kLanes<float>, run,       as_handler(stop), as_handler(spacer),    as_handler(prefetch),
-      in_registers, summing,       in_memory, reducer,          mean_after_variance(), copy,
-      splice,       end_streams,   fill};
+  static const MapRoutines routines{kStrip,
+                                    kLanes<float>,
+                                    run,
+                                    as_handler(stop),
+                                    as_handler(spacer),
+                                    as_handler(prefetch<false>),
+                                    as_handler(prefetch<true>),
+                                    in_registers,
+                                    summing,
+                                    in_memory,
+                                    reducer,
+                                    mean_after_variance(),
+                                    copy,
+                                    splice,
+                                    end_streams,
+                                    fill};
   return routines;
 }
 
