@@ -60,6 +60,7 @@ class Scatter final : public Convolution<float> {
     const double dense = volume(outputs) * tap_rows_ * (y_.channels + 10) * cycles_per_step<float>(row_);
     const double sparse = density < 1 ? sparse_cycles(volume(outputs), density) : dense;
     if (sparse < dense) prepare_to_skip_zeros(volume(outputs));
+    scratch = std::max(scratch, sums_size_ + 2 * whole_lines<float>(boxes_.largest()[kWidth] * x_.channels));
     form = forward.form(Layout::Scatter, sparse < dense);
     cycles = units(x_.size[0]) * (std::min(dense, sparse) + 3.0 * sums_size_ / kLanes<float>);
     cycles = with_idling(cycles, units(x_.size[0]), threads) +
@@ -84,18 +85,32 @@ class Scatter final : public Convolution<float> {
     std::fill_n(sums, sums_size_, 0.f);
     add_windows(operands, box, sums);
     const int64_t length = box.size[kWidth] * x_.channels;
-    const bool plain = operands.ending.is_plain();
+    const Ending<float> ending = along_row(operands.ending, length, sums + sums_size_);
     for_each_row(box.size, [&](const Point& row) {
       const float* from = sums + dot(margins_, strides_) + dot(row, strides_);
       const int64_t first = dot(box.first, x_.strides) + dot(row, x_.strides);
-      if (plain) return void(std::copy_n(from, length, operands.target + first));
-      for (int64_t c = 0; c < x_.channels; ++c)
-        for (int64_t i = c; i < length; i += x_.channels)
-          operands.target[first + i] = operands.ending(from[i], first + i, c);
+      if (ending.is_plain()) return void(std::copy_n(from, length, operands.target + first));
+      for (int64_t i = 0; i < length; i += kLanes<float>) {
+        Tile<float, 1, 1> pixels{{{load(from + i)}}};
+        ending.apply(pixels, i, [&](int) { return first + i; });
+        store_lanes(operands.target + first + i, pixels.sums[0][0],
+                    std::min<int64_t>(kLanes<float>, length - i));
+      }
     });
   }
 
  private:
+  /// The same, with its scale and bias repeated in `room` for each pixel of a row.
+  Ending<float> along_row(Ending<float> ending, int64_t length, float* room) const {
+    for (const float** term : {&ending.scale, &ending.bias}) {
+      if (!*term) continue;
+      std::copy_n(*term, x_.channels, room);
+      for (int64_t i = x_.channels; i < length; ++i) room[i] = room[i - x_.channels];
+      *term = std::exchange(room, room + whole_lines<float>(length));
+    }
+    return ending;
+  }
+
   float* panel(const Operands<float>& operands, int64_t tap_row, int64_t column) const {
     return operands.prepared + panel_offset(tap_row, column);
   }

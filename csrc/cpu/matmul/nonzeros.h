@@ -9,10 +9,10 @@
 
 namespace fl::cpu::FUSELET_ISA {
 
-/// The estimated cycles to look at an element, and to load and multiply a vector for a listed one. Only
-/// AVX2's loads keep up with its multiply-adds, and narrower vectors list without vector instructions.
+/// The estimated cycles to look at an element, and to load and multiply a vector for a listed one. Vectors
+/// narrower than AVX2's list without vector instructions, and their loads fall behind their multiply-adds.
 inline constexpr double kListingCycles = kVectorBytes >= 32 ? 0.5 : 2,
-                        kListedCycles = kVectorBytes == 32 ? 0.6 : 0.85;
+                        kListedCycles = kVectorBytes >= 32 ? 0.6 : 0.85;
 
 /// How many entries past its end the making of a list may spoil.
 inline constexpr int64_t kListSlack = 8;

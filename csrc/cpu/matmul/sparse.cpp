@@ -94,7 +94,7 @@ double SparseProduct::cycles(const ProductBlock<float>& p, double density) const
   const double vectors = panel_width_ / kFloatLanes, panels = ceil_div(p.columns, panel_width_);
   const double passes = p.rows * panels * ceil_div(p.depth, tile_depth_);
   return density * p.rows * p.depth * panels * std::max(kLatency, kListedCycles * (vectors + 1)) +
-         passes * (20 + 2 * vectors * kVectorBytes / 32) +
+         passes * (20 + 2 * vectors) +
          p.rows * p.depth * (kListingCycles + (p.a.column_step == 1 ? kCopying : kTransposing)) +
          p.depth * p.columns * (p.b.column_step == 1 ? kCopying : kTransposing) +
          p.padded * kTransposing * p.rows * p.columns;

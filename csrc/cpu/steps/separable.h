@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "cpu/kernel.h"
+#include "cpu/matmul/tile.h"
 #include "cpu/steps/held_picks.h"
 
 namespace fl::cpu::FUSELET_ISA {
@@ -260,6 +261,14 @@ class Separable {
   /// With channels in the lanes. A pixel's last vector may spill over into later pixels.
   template <class Rule>
   void blend_pixels(SparseMatrix<T> widths, const T* from, T* y, Range pixels, Line line) const {
+    with_constant<4>((sizes_.channels - 1) / kLanes<T> % 4 + 1,
+                     [&]<int Last>() { blend_pixels<Rule, Last>(widths, from, y, pixels, line); });
+  }
+
+  /// A pixel goes four vectors at a time, and then its `Last` few.
+  template <class Rule, int Last>
+  [[gnu::noinline, gnu::flatten]] void blend_pixels(SparseMatrix<T> widths, const T* from, T* y, Range pixels,
+                                                    Line line) const {
     const int64_t channels = sizes_.channels;
     for (int64_t w = pixels.begin, first = w * channels; w < pixels.end; ++w, first += channels) {
       const Range entries = widths.entries(w);
@@ -280,8 +289,11 @@ class Separable {
         line.store(vectors, first + c, sums);
       };
       int64_t c = 0;
-      for (; c + 4 * kLanes<T> <= channels; c += 4 * kLanes<T>) blend.template operator()<4>(c);
-      for (; c < channels; c += kLanes<T>) blend.template operator()<1>(c);
+      for (; c + 4 * kLanes<T> < channels; c += 4 * kLanes<T>) blend.template operator()<4>(c);
+      if (first + c + Last * kLanes<T> <= line.room)
+        blend.template operator()<Last>(c);
+      else
+        for (; c < channels; c += kLanes<T>) blend.template operator()<1>(c);
     }
   }
 

@@ -63,14 +63,19 @@ Step matmul_step(PlanBuilder& builder, VertexId id) {
                     .allow_tf32 = attributes.allow_tf32 != 0};
 }
 
-// Whether a convolution or a pooling comes after the vertex, however distantly.
+bool is_image_kernel(const Vertex& vertex) {
+  return vertex.op == Op::Conv || vertex.op == Op::Pool ||
+         (vertex.op == Op::Routine && vertex.variant_as<Routine>() == Routine::Resample);
+}
+
+// Whether one comes after the vertex, however distantly.
 bool leads_to_image_kernel(const Graph& graph, VertexId id) {
   std::vector<bool> follows(graph.size());
   follows[id] = true;
   for (; id < graph.size(); ++id) {
     if (!follows[id]) continue;
     for (VertexId user : graph[id].users) {
-      if (graph[user].op == Op::Conv || graph[user].op == Op::Pool) return true;
+      if (is_image_kernel(graph[user])) return true;
       follows[user] = true;
     }
   }
