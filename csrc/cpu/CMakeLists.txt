@@ -13,7 +13,8 @@ file(GLOB kernel_sources CONFIGURE_DEPENDS kernels.cpp conv/*.cpp gibbs/*.cpp ma
      recurrence/recurrence.cpp steps/*.cpp)
 
 # GCC interleaves the independent vectors of a long formula only when asked.
-set_source_files_properties(map/routines/memory_operations.cpp gibbs/unit_rows.cpp recurrence/recurrence.cpp PROPERTIES
+set_source_files_properties(map/routines/machine.cpp map/routines/memory_operations.cpp gibbs/unit_rows.cpp
+  recurrence/recurrence.cpp PROPERTIES
   COMPILE_OPTIONS "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
 
 # Linking `fuselet_isa_NAME` compiles a target for that instruction set.

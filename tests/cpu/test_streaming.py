@@ -17,7 +17,7 @@ FORMULAS = {
 
 @pytest.fixture(scope="module")
 def values():
-    return np.random.default_rng(0).integers(-9, 10, 3_500_000).astype(np.float32)
+    return np.random.default_rng(0).integers(-9, 10, 7_000_000).astype(np.float32)
 
 
 @pytest.mark.parametrize("instruction_set", _core.instruction_sets())

@@ -9,8 +9,8 @@ namespace fl::cpu {
 namespace {
 
 /// A tensor below the first size for each thread stays in the cache anyway, and a slice above the second does
-/// not.
-constexpr int64_t kLeastShareBytes = 256 << 10, kMostSliceBytes = 256 << 10;
+/// not stay even in the shared one.
+constexpr int64_t kLeastShareBytes = 256 << 10, kMostSliceBytes = 4 << 20;
 
 class RowChainFinder {
  public:

@@ -75,7 +75,7 @@ struct Sweep {
 /// Whether a step that reads and writes so many bytes does better to write past the caches. That spares
 /// reading the lines that are about to be overwritten.
 inline bool pays_to_stream(int64_t bytes, int threads) {
-  constexpr int64_t kSharedCache = 16 << 20, kShareOfCache = 4 << 20;
+  constexpr int64_t kSharedCache = 48 << 20, kShareOfCache = 4 << 20;
   return bytes >= std::max(kSharedCache, threads * kShareOfCache);
 }
 

@@ -71,10 +71,12 @@ struct Identity {
   }
 };
 
-/// Whether there is a float32 form that works on the accumulator. Dearer formulas would gain little.
+/// Whether there is a float32 form that works on the accumulator. The other dear formulas are too rare to
+/// repay the code.
 template <Opcode opcode>
 inline constexpr bool kInRegisters =
-    Formula<opcode>::kCost < 10 && Formula<opcode>::kTypes != OperandTypes::Bits;
+    (Formula<opcode>::kCost < 10 && Formula<opcode>::kTypes != OperandTypes::Bits) || opcode == Opcode::Exp ||
+    opcode == Opcode::Sigmoid || opcode == Opcode::Tanh || opcode == Opcode::Erf;
 
 Handler in_registers(Opcode opcode, Sources sources);
 Handler in_memory(Opcode opcode, DType result, DType operand);

@@ -1,4 +1,4 @@
-// The map machine's operations from memory to memory: every type but float32, and its dearer formulas.
+// The map machine's operations from memory to memory: every type but float32, and its rarer formulas.
 #include <bit>
 #include <cstring>
 
