@@ -67,6 +67,28 @@ Value with_writes_summed_up(Value write) {
   return write;
 }
 
+// A few writes that cover zeros exactly, as the gradients of a split do, need neither the zeros nor the sums.
+Value joined_if_whole(const Value& write) {
+  constexpr size_t kMostPieces = 8;
+  std::vector<std::pair<Range, Value>> writes;
+  for (const Node* node = &*write; !is_zero(*node); node = &*node->inputs[0]) {
+    const std::optional<Range> range = written_range(*node);
+    if (!range || range->step != 1 || writes.size() == kMostPieces) return write;
+    writes.emplace_back(*range, node->inputs[1]);
+  }
+  std::ranges::sort(writes, {}, [](const auto& entry) { return entry.first.start; });
+  const int axis = writes[0].first.axis;
+  Values pieces;
+  int64_t end = 0;
+  for (const auto& [range, piece] : writes) {
+    if (range.axis != axis || range.start != end) return write;
+    end += range.length;
+    pieces.push_back(piece);
+  }
+  if (end != write->shape[axis]) return write;
+  return record({Op::Concat, {}, write->dtype, write->shape, {axis}}, write->device, std::move(pieces));
+}
+
 }  // namespace
 
 Value constant(Scalar number, DType dtype, Device device, const Shape& shape) {
@@ -174,9 +196,9 @@ Value slice_update(const Value& base, const Range& range, const Value& update) {
 Value add_gradients(const Value& total, const Value& part) {
   if (!part->opens_as(Op::SliceUpdate) || !is_zero(*part->inputs[0]) || part->dtype == DType::BFloat16)
     return elementwise("add", Opcode::Add, total->dtype, {total, part});
-  return with_writes_summed_up(
+  return joined_if_whole(with_writes_summed_up(
       record({Op::SliceUpdate, SliceWrite::Add, part->dtype, part->shape, part->attributes}, part->device,
-             {total, part->inputs[1]}, part->arguments));
+             {total, part->inputs[1]}, part->arguments)));
 }
 
 }  // namespace fl

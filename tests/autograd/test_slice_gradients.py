@@ -82,3 +82,40 @@ def test_writes_to_a_gradient_and_to_its_source_stay_apart(device):
     cotangent.add_(1)
     fl.evaluate()
     np.testing.assert_array_equal(fl.stack(gradients).numpy(force=True), expected * [[1], [2], [1]])
+
+
+@pytest.mark.parametrize(
+    "spans",
+    [
+        [(0, 2), (2, 6)],
+        [(4, 6), (0, 1), (1, 4)],
+        [(0, 2), (3, 6)],
+        [(0, 3), (2, 5)],
+        [(1, 3), (3, 6)],
+        [(0, 3), (3, 5)],
+        [(0, 3), (3, 6), (0, 3), (3, 6)],
+    ],
+)
+def test_slices_that_cover_a_tensor_or_nearly_do(spans, device):
+    x, expected = fl.ones(6, 6, requires_grad=True, device=device), np.zeros((6, 6))
+    for weight, (start, stop) in enumerate(spans, 1):
+        expected[:, start:stop] += weight
+    sum(weight * x[:, start:stop].sum() for weight, (start, stop) in enumerate(spans, 1)).backward()
+    assert x.grad.tolist() == expected.tolist()
+
+
+def test_slices_along_two_axes_do_not_cover_a_tensor(device):
+    x = fl.ones(2, 2, requires_grad=True, device=device)
+    (x[:1].sum() + 2 * x[:, 1:].sum()).backward()
+    assert x.grad.tolist() == [[1, 3], [0, 2]]
+
+
+def test_the_gradient_of_a_split_needs_no_zeros():
+    x = fl.randn(4, 6, requires_grad=True)
+    fl.synchronize()
+    with fl.profile() as taken:
+        values, gates = x.chunk(2, 1)
+        (values * gates).sum().backward()
+        fl.synchronize()
+    assert not any("(24,)" in kernel.description for plan in taken.plans for kernel in plan.kernels)
+    assert x.grad.tolist() == x.detach().roll(3, 1).tolist()

@@ -38,8 +38,12 @@ class Stacks final : public Arrangement {
 
     const int64_t sources = problem.source.channels, targets = problem.target.channels;
     constexpr int64_t kCyclesToTransposeASquare = kStep > 8 ? 32 : 14;
-    double each = 100 + kCyclesToTransposeASquare * ceil_div(sources * source_plane, kStep) +
-                  kCyclesToTransposeASquare * ceil_div(targets * target_plane, kStep) *
+    // Planes that lie whole pages apart all want the same set of L1, which has fewer ways than 16.
+    const auto squares = [](int64_t elements) {
+      return ceil_div(elements, kStep) * (kStep > 8 && elements * sizeof(float) % 4096 == 0 ? 2 : 1);
+    };
+    double each = 100 + kCyclesToTransposeASquare * squares(sources * source_plane) +
+                  kCyclesToTransposeASquare * squares(targets * target_plane) *
                       (is_gradient ? ceil_div(sources, source_block) : 1);
     for (const Phase& phase : problem.phases) {
       const auto scaled = [&](Point steps, int64_t PhaseAxis::* field) {
