@@ -42,14 +42,23 @@ FUSELET_INLINE void for_each_panel(const Values& values, const Body& body, const
   }
 }
 
+/// Vectors of integers become unsigned, so that they wrap as the formulas' scalars do.
+template <class V>
+FUSELET_INLINE auto wrapping(V value) {
+  if constexpr (requires { requires std::is_integral_v<ElementOf<V>>; })
+    return (Vec<std::make_unsigned_t<ElementOf<V>>, kLengthOf<V>>)value;
+  else
+    return value;
+}
+
 // clang-format off
 struct Add {
   template <class T> static constexpr T kIdentity = 0;
-  template <class V> FUSELET_INLINE static V apply(V a, V b) { return formulas::add(a, b); }
+  template <class V> FUSELET_INLINE static V apply(V a, V b) { return (V)formulas::add(wrapping(a), wrapping(b)); }
 };
 struct Multiply {
   template <class T> static constexpr T kIdentity = 1;
-  template <class V> FUSELET_INLINE static V apply(V a, V b) { return formulas::mul(a, b); }
+  template <class V> FUSELET_INLINE static V apply(V a, V b) { return (V)formulas::mul(wrapping(a), wrapping(b)); }
 };
 struct Larger {
   template <class T> static constexpr T kIdentity =
