@@ -74,6 +74,28 @@ def test_the_clone_of_a_slice_lets_go_of_the_rest():
     assert fl.statistics()["bytes_in_use"] < before - 3 * half.numel()
 
 
+@pytest.mark.parametrize(
+    ("rows", "beside"),
+    [
+        (1, lambda whole: whole),
+        (32, lambda whole: whole),
+        (1, lambda whole: whole[1:].clone()),
+        (4, lambda whole: [whole[i : i + 4].clone() for i in range(1, 30)]),
+    ],
+)
+def test_a_clone_lets_go_of_what_was_evaluated_beside_it(rows, beside):
+    def in_tensors():
+        fl.evaluate()
+        return fl.statistics()["bytes_in_use"] - fl.statistics()["arena_bytes"]
+
+    before = in_tensors()
+    whole = fl.randn(64, 1 << 14)
+    kept, others = whole[:rows].clone(), beside(whole)
+    fl.evaluate()
+    del whole, others
+    assert in_tensors() - before < 1.5 * 4 * kept.numel()
+
+
 def test_writes_to_a_gradient_and_to_its_source_stay_apart(device):
     cotangent, gradients = gradients_of_pieces(device)
     expected = cotangent.numpy(force=True).copy()

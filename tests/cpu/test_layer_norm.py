@@ -53,3 +53,13 @@ def test_a_row_that_is_not_finite_spoils_no_other():
     x[1, 20], x[2, 0] = float("inf"), float("nan")
     spoilt = fl.nn.functional.layer_norm(x, [21]).isnan()
     assert spoilt.sum(1).tolist() == [0, 21, 21, 0]
+
+
+@pytest.mark.parametrize("instruction_set", _core.instruction_sets())
+def test_long_rows_that_start_far_from_their_mean(instruction_set):
+    _core.set_instruction_set(instruction_set)
+    torch.manual_seed(0)
+    x = torch.stack([torch.full([8192], 0.1), torch.randn(8192)])
+    x[0, :1024], x[1, 0] = 7.3, 1e6
+    actual = fl.nn.functional.layer_norm(to_fuselet(x, "cpu"), [8192])
+    assert_close(actual, torch.nn.functional.layer_norm(x.double(), [8192]), 2e-6)

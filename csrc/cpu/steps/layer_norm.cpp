@@ -3,8 +3,6 @@
 // one before.
 #include "graph/routines/layer_norm.h"
 
-#include <tuple>
-
 #include "cpu/map/routines/folds.h"
 #include "cpu/steps/routines.h"
 
@@ -66,21 +64,31 @@ class Forward final : public RowKernel {
   }
 
  private:
+  /// Of a row, which is summed in float32.
+  static constexpr int64_t kPiece = 32 * kLanes<float>;
+
   void run_block(const Frame& frame, int64_t first, int64_t rows) const {
     const int64_t columns = columns_, ahead = rows * columns;
     const float *x = frame.at<float>(step_.inputs[0]) + first * columns,
                 *weight = frame.at<float>(step_.inputs[1]), *bias = frame.at<float>(step_.inputs[2]);
-    const float eps = frame.arguments[step_.first_argument].real, share = 1.f / columns;
+    const float eps = frame.arguments[step_.first_argument].real;
+    const double share = 1.0 / columns;
 
     // Short rows overlap their latencies better in short loops.
-    float means[kRunLength], sums[kRunLength], squares[kRunLength], scales[kRunLength];
+    float means[kRunLength], scales[kRunLength];
+    double sums[kRunLength], squares[kRunLength];
     for (int64_t row = 0; row < rows; ++row) means[row] = centre_of(x + row * columns, columns);
-    for (int64_t row = 0; row < rows; ++row)
-      std::tie(sums[row], squares[row]) = sums_about(means[row], x + row * columns, columns);
+    for (int64_t i = 0; i < columns; i += kPiece) {
+      for (int64_t row = 0; row < rows; ++row) {
+        const auto [sum, square] =
+            sums_about(means[row], x + row * columns + i, std::min(kPiece, columns - i));
+        sums[row] = (i > 0 ? sums[row] : 0) + sum, squares[row] = (i > 0 ? squares[row] : 0) + square;
+      }
+    }
     for (int64_t row = 0; row < rows; ++row) {
-      const float offset = sums[row] * share;
+      const double offset = sums[row] * share;
       means[row] += offset;
-      scales[row] = formulas::rsqrt(formulas::relu(squares[row] * share - offset * offset) + eps);
+      scales[row] = formulas::rsqrt(formulas::relu(float(squares[row] * share - offset * offset)) + eps);
     }
     write_rows(frame, first, rows, [&](float* y) {
       for (int64_t row = 0; row < rows; ++row, x += columns, y += columns) {

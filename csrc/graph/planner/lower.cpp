@@ -111,10 +111,13 @@ class Lowering {
                                 location.shape == shape ? location.strides : row_major_strides(shape)});
   }
 
-  // A stored value has no gaps.
+  // A stored value has no gaps, and a part may outlive the others, so it must be a fair share of its owner.
   bool can_be_stored(const Location& part) const {
-    constexpr int64_t kLeastBytes = 64 << 10;
-    return builder_.traits.aligns_to_elements && builder_.plan.slots[part.slot].bytes >= kLeastBytes &&
+    constexpr int64_t kLeastBytes = 64 << 10, kMostParts = 8;
+    const Plan& plan = builder_.plan;
+    const SlotId owner = plan.owner(part.slot);
+    return builder_.traits.aligns_to_elements && part.slot != owner &&
+           plan.slots[part.slot].bytes >= std::max(kLeastBytes, plan.slots[owner].bytes / kMostParts) &&
            is_dense(part.shape, part.strides, memory_order(part.strides));
   }
 
