@@ -136,7 +136,9 @@ class Chooser {
     widen(rows_, next_axis());
     for (int axis; (axis = next_axis()) > 0; widen(rows_, axis)) {
       const bool splits_lines = rows() < kTransposedRows && is_finer(axis, columns_.first());
-      if (rows() * columns() >= kSmallTile && !splits_lines) break;
+      // With two or three rows, laying out a periodic operand is much of a tile's work.
+      const int64_t least = rows() < 4 ? 2 * kSmallTile : kSmallTile;
+      if (rows() * columns() >= least && !splits_lines) break;
     }
   }
 
