@@ -214,3 +214,14 @@ def test_a_file_from_torch_save_gets_advice(tmp_path):
     torch.save({"x": torch.ones(1)}, tmp_path / "net.pt")
     with pytest.raises(ValueError, match=r"safetensors.torch.save_file"):
         fl.load(tmp_path / "net.pt")
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [["outline"], ["version"], ["orders"], ["crc32xxxersion", "outline"], ["version", "outline", "crcxxx"]],
+)
+def test_a_file_with_damaged_keys_does_not_pass_for_another_program_s(keys):
+    metadata = {f"fuselet.{key}": "1" for key in keys}
+    content = safetensors.numpy.save({"x": np.ones(1, np.float32)}, metadata)
+    with pytest.raises(ValueError, match=r"damaged.*wrong keys"):
+        fl.load(io.BytesIO(content))

@@ -985,7 +985,7 @@ def _resample(
     input: Tensor,
     filter: _int,
     size: Sequence[_int],
-    spacing: list[_float],
+    spacing: Sequence[_float],
     align_corners: _bool,
     antialias: _bool,
 ) -> Tensor: ...

@@ -207,8 +207,7 @@ Arrangement::Arrangement(const Correlation& problem, bool is_gradient, int64_t w
       target_plane(volume(problem.target.size) / problem.target.size[0]),
       taps(problem.taps()),
       source_block(even_block(problem.source.channels, wanted_depth / taps)),
-      target_block(even_block(problem.target.channels,
-                              is_gradient ? kMostGradientPlanes : kMostPlanes)) {}
+      target_block(even_block(problem.target.channels, is_gradient ? kMostGradientPlanes : kMostPlanes)) {}
 
 double Arrangement::product_cycles(int64_t vectors, int64_t phase_taps, double load_cycles) const {
   const int64_t sources = problem.source.channels, targets = problem.target.channels;

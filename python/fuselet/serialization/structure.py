@@ -36,10 +36,14 @@ def flatten(obj: Any) -> tuple[dict[str, Entry], dict[str, str]]:
 
 
 def unflatten(entries: dict[str, Entry], metadata: dict[str, str], device: _core.device) -> Any:
-    if _VERSION_KEY not in metadata:
+    own_keys = {key for key in metadata if key.startswith("fuselet.")}
+    if not own_keys:
         return {name: _tensor(name, entry, device) for name, entry in entries.items()}
-    if (version := metadata[_VERSION_KEY]) != FORMAT_VERSION:
+    if (version := metadata.get(_VERSION_KEY, FORMAT_VERSION)) != FORMAT_VERSION:
         raise ValueError(f"it has format version {version}, and this Fuselet reads version {FORMAT_VERSION}")
+    # Damage to the keys may have taken the checksum with it.
+    if own_keys - {_ORDERS_KEY} != {_VERSION_KEY, _OUTLINE_KEY}:
+        raise ValueError("it is damaged: its metadata has the wrong keys")
 
     def rebuild(node: Any, depth: int) -> Any:
         if depth > MAX_DEPTH:
