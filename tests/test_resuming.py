@@ -86,6 +86,8 @@ def test_a_file_is_row_major_whatever_order_it_records(tmp_path):
         == safetensors.numpy.load_file(path)["x"].tolist()
         == values.transpose(2, 0, 1).tolist()
     )
-    path.write_bytes(path.read_bytes().replace(b"[1, 2, 0]", b"[1, 1, 0]").replace(b"fuselet.crc32", b"another.crc32"))
+    path.write_bytes(
+        path.read_bytes().replace(b"[1, 2, 0]", b"[1, 1, 0]").replace(b"fuselet.crc32", b"another.crc32")
+    )
     with pytest.raises(ValueError, match="has 3 axes, but the order"):
         fl.load(path)
