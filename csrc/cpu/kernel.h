@@ -2,13 +2,13 @@
 // namespace `fl::cpu::FUSELET_ISA`; `kernels.h` lists the functions that make them.
 #pragma once
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <span>
 
 #include "core/sanitizer.h"
+#include "cpu/threads.h"
 #include "graph/backend.h"
 
 namespace fl::cpu {
@@ -58,8 +58,8 @@ struct Upcoming {
   Upcoming share(int64_t shares, int64_t index) const {
     Upcoming piece = *this;
     for (Stretch& stretch : std::span(piece.stretches, count)) {
-      const int64_t size = ceil_div(stretch.bytes, shares), skipped = std::min(index * size, stretch.bytes);
-      stretch = {stretch.first + skipped, std::min(size, stretch.bytes - skipped)};
+      const Range bytes = cpu::share(stretch.bytes, shares, index);
+      stretch = {stretch.first + bytes.begin, bytes.size()};
     }
     return piece;
   }

@@ -12,7 +12,7 @@ namespace fl {
 /// | Forward | x, weight, bias | y, mean, r = 1 / sqrt(variance + eps) | eps |
 /// | Backward | x, weight, mean, r, dy | dx, dweight, dbias | |
 struct LayerNormAttributes {
-  /// A row fills a vector, and is short enough to stay in the cache and to be summed in float32.
+  /// A row fills a vector, and is short enough to stay in the cache.
   static constexpr int64_t kLeastColumns = 16, kMostColumns = 8192;
 
   int64_t rows, columns, backward;

@@ -73,11 +73,14 @@ def decode(file: IO[bytes]) -> tuple[dict[str, Entry], dict[str, str]]:
     return {name: _entry(name, **stored[name]) for name in header}, metadata
 
 
+def own_metadata(metadata: dict[str, str]) -> dict[str, str]:
+    return {key: text for key, text in metadata.items() if key.startswith("fuselet.")}
+
+
 def _checksum(parts: dict[str, tuple[str, Any, Any]], metadata: dict[str, str]) -> str:
     """Of each array's name, type, shape and bytes, and of Fuselet's own metadata."""
-    own = {key: text for key, text in metadata.items() if key.startswith("fuselet.")}
     layouts = {name: (dtype, shape) for name, (dtype, shape, _) in parts.items()}
-    checksum = zlib.crc32(json.dumps([layouts, own], sort_keys=True).encode())
+    checksum = zlib.crc32(json.dumps([layouts, own_metadata(metadata)], sort_keys=True).encode())
     for name in sorted(parts):
         checksum = zlib.crc32(parts[name][2], checksum)
     return f"{checksum:08x}"

@@ -16,7 +16,7 @@ import numpy as np
 from fuselet import _core
 from fuselet._arrays import dtype_name, host_array, memory_order, tensor_in_order
 from fuselet._core import Tensor
-from fuselet.serialization.container import METADATA_KEY, Entry
+from fuselet.serialization.container import METADATA_KEY, Entry, own_metadata
 
 FORMAT_VERSION = "1"
 MAX_DEPTH = 100
@@ -36,7 +36,7 @@ def flatten(obj: Any) -> tuple[dict[str, Entry], dict[str, str]]:
 
 
 def unflatten(entries: dict[str, Entry], metadata: dict[str, str], device: _core.device) -> Any:
-    own_keys = {key for key in metadata if key.startswith("fuselet.")}
+    own_keys = own_metadata(metadata).keys()
     if not own_keys:
         return {name: _tensor(name, entry, device) for name, entry in entries.items()}
     if (version := metadata.get(_VERSION_KEY, FORMAT_VERSION)) != FORMAT_VERSION:
